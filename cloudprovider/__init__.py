@@ -1,0 +1,1 @@
+"""The hotnode core: everything but the backends."""

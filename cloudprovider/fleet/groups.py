@@ -1,0 +1,182 @@
+"""Node groups, as the config describes them."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from cloudprovider.fleet.kubelet import DEFAULT_MAX_PODS, Kubelet
+from cloudprovider.fleet.names import GPU_LABEL, GROUP_LABEL, LabelKey, LabelValue
+from cloudprovider.sdk import (
+    Bytes,
+    ConfigPath,
+    GroupSpec,
+    MiB,
+    ResizeMode,
+    Seconds,
+    Settings,
+    Shape,
+    format_bytes,
+)
+
+SIBLING_SUFFIX = ".resized"
+
+Count = Annotated[int, Field(ge=0, le=100_000)]
+Cpus = Annotated[int, Field(ge=1, le=4096)]
+
+
+class Taint(Settings):
+    key: LabelKey
+    value: LabelValue = ""
+    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
+
+
+class Bootstrap(Settings):
+    """How a machine becomes a Node: by the built-in kubeadm join, or by the user's user-data."""
+
+    type: Literal["kubeadm"] | None = None
+    api_server: str | None = Field(default=None, pattern=r"^(\[[0-9a-fA-F:.]+\]|[\w.-]+):\d+$")
+    ssh_keys: tuple[str, ...] = ()
+    user_data: ConfigPath | None = None
+    token_ttl: Seconds = Field(default=15 * 60, gt=0)
+
+    @model_validator(mode="after")
+    def _one_way_to_join(self) -> Self:
+        if (self.type is None) == (self.user_data is None):
+            raise ValueError("give either type: kubeadm or userData: FILE")
+        if self.type and not self.api_server:
+            raise ValueError("kubeadm needs apiServer, the HOST:PORT that new machines can reach")
+        return self
+
+
+class ResizePolicy(Settings):
+    mode: ResizeMode = ResizeMode.HOTPLUG
+    max_cpu: Cpus | None = None
+    max_memory: Bytes | None = None
+    types: tuple[str, ...] = ()
+    timeout: Seconds | None = Field(default=None, gt=0)
+    restart_kubelet: bool = True
+    reset_manager_state: bool = False
+    auto: bool = False
+    shrink_after: Seconds | None = Field(default=10 * 60, gt=0)
+
+    @model_validator(mode="after")
+    def _suits_the_mode(self) -> Self:
+        if self.mode is ResizeMode.RESTART:
+            if not self.types:
+                raise ValueError("mode: restart needs types, the machine types to choose from")
+            if self.auto:
+                raise ValueError("auto never restarts a node: remove it, or use another mode")
+        elif self.types:
+            raise ValueError("types is for mode: restart")
+        elif self.max_cpu is None and self.max_memory is None:
+            raise ValueError("give maxCpu, maxMemory or both")
+        return self
+
+    @property
+    def time_limit(self) -> float:
+        return self.timeout or (30 * 60 if self.mode is ResizeMode.RESTART else 3 * 60)
+
+
+class GroupSettings(Settings):
+    """The keys of `groups.NAME`."""
+
+    backend: str
+    min_size: Count = 0
+    max_size: Count
+    cpu: Cpus | None = None
+    memory: Bytes | None = None
+    disk: Bytes | None = Field(default=None, gt=0)
+    labels: dict[LabelKey, LabelValue] = Field(default_factory=dict)
+    taints: tuple[Taint, ...] = ()
+    resources: dict[LabelKey, Annotated[int, Field(ge=1)]] = Field(default_factory=dict)
+    kubelet: Kubelet = Kubelet()
+    bootstrap: Bootstrap | None = None
+    join_timeout: Seconds = Field(default=10 * 60, gt=0)
+    resize: ResizePolicy | None = None
+    hourly_price: float | None = Field(default=None, ge=0)
+    machine: dict[str, Any] = Field(default_factory=dict)
+
+    @field_validator("resources")
+    @classmethod
+    def _only_extended(cls, resources: dict[str, int]) -> dict[str, int]:
+        for name in resources:
+            if "/" not in name:
+                raise ValueError(f"{name!r} is not an extended resource such as nvidia.com/gpu")
+        return resources
+
+    @field_validator("labels")
+    @classmethod
+    def _not_our_labels(cls, labels: dict[str, str]) -> dict[str, str]:
+        for key in labels.keys() & {GROUP_LABEL, "kubernetes.io/hostname"}:
+            raise ValueError(f"{key} is set for you: remove it")
+        return labels
+
+    @model_validator(mode="after")
+    def _sizes_agree(self) -> Self:
+        if self.min_size > self.max_size:
+            raise ValueError(f"minSize {self.min_size} is above maxSize {self.max_size}")
+        if (self.cpu is None) != (self.memory is None):
+            raise ValueError("give both cpu and memory")
+        if self.cpu is None or self.memory is None:
+            return self
+        if self.memory < 128 * MiB:
+            raise ValueError(f"memory {format_bytes(self.memory)} is below the minimum of 128Mi")
+        if self.resize and self.resize.max_cpu is not None and self.resize.max_cpu < self.cpu:
+            raise ValueError("resize.maxCpu is below cpu")
+        if self.resize and (limit := self.resize.max_memory) is not None and limit < self.memory:
+            raise ValueError("resize.maxMemory is below memory")
+        return self
+
+
+@dataclass(frozen=True)
+class Group:
+    """A configured group, with its files read and its `machine` section validated."""
+
+    name: str
+    settings: GroupSettings
+    spec: GroupSpec[Any]
+    user_data_template: str | None = None
+
+    @cached_property
+    def hardware_digest(self) -> str:
+        """Changes when a new node could report other resources than the last one did."""
+        parts = {"cpu", "memory", "disk", "kubelet"}
+        machine = self.spec.machine.model_dump(mode="json", exclude_defaults=True)
+        ceiling = self.spec.resize and (self.spec.resize.max_cpu, self.spec.resize.max_memory)
+        return _digest(self._dump(parts), machine, ceiling, self.user_data_template)
+
+    @cached_property
+    def launch_digest(self) -> str:
+        """Changes when a new machine would be made differently, which outdates the old ones."""
+        parts = {
+            "labels": True,
+            "taints": True,
+            "resources": True,
+            "bootstrap": {"type", "api_server", "ssh_keys"},
+            "resize": {"mode", "restart_kubelet", "reset_manager_state"},
+        }
+        return _digest(self.hardware_digest, self._dump(parts))
+
+    def _dump(self, parts: Any) -> dict[str, Any]:
+        # Without defaults, so that a key added by a later release outdates nothing.
+        return self.settings.model_dump(mode="json", include=parts, exclude_defaults=True)
+
+    def extended_resources(self, shape: Shape) -> dict[str, int]:
+        return {**shape.resources, **self.settings.resources}
+
+    def max_pods(self, shape: Shape) -> int:
+        return self.settings.kubelet.max_pods or shape.max_pods or DEFAULT_MAX_PODS
+
+    def node_labels(self, shape: Shape) -> dict[str, str]:
+        """The labels of a new node, beyond those that kubelet gives every node."""
+        gpus = [name for name in self.extended_resources(shape) if name.endswith("/gpu")]
+        vendor = {GPU_LABEL: gpus[0].split(".")[0].removesuffix("/gpu")} if gpus else {}
+        return {**vendor, **shape.labels, **self.settings.labels, GROUP_LABEL: self.name}
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:12]

@@ -1,0 +1,73 @@
+"""All that a backend may import. docs/writing-a-backend.md is the guide."""
+
+from cloudprovider.sdk.backend import (
+    Backend,
+    Console,
+    ImageStore,
+    LiveResize,
+    Pricing,
+    RestartResize,
+)
+from cloudprovider.sdk.errors import (
+    BackendError,
+    MisconfiguredError,
+    NoCapacityError,
+    RefusedError,
+    TryAgainError,
+)
+from cloudprovider.sdk.settings import Bytes, ConfigPath, Seconds, Settings
+from cloudprovider.sdk.units import GiB, KiB, MiB, format_bytes
+from cloudprovider.sdk.values import (
+    Finding,
+    GroupSpec,
+    Launch,
+    Listing,
+    Machine,
+    MachineRef,
+    MachineState,
+    MachineType,
+    Placement,
+    Record,
+    ResizeLimits,
+    ResizeMode,
+    ResizeSpec,
+    Shape,
+    Size,
+)
+
+__all__ = [
+    "Backend",
+    "BackendError",
+    "Bytes",
+    "ConfigPath",
+    "Console",
+    "Finding",
+    "GiB",
+    "GroupSpec",
+    "ImageStore",
+    "KiB",
+    "Launch",
+    "Listing",
+    "LiveResize",
+    "Machine",
+    "MachineRef",
+    "MachineState",
+    "MachineType",
+    "MiB",
+    "MisconfiguredError",
+    "NoCapacityError",
+    "Placement",
+    "Pricing",
+    "Record",
+    "RefusedError",
+    "ResizeLimits",
+    "ResizeMode",
+    "ResizeSpec",
+    "RestartResize",
+    "Seconds",
+    "Settings",
+    "Shape",
+    "Size",
+    "TryAgainError",
+    "format_bytes",
+]

@@ -1,0 +1,143 @@
+"""The backend contract: policy lives in the core, mechanics in a backend."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Generic, Protocol, TypeVar, runtime_checkable
+
+from cloudprovider.sdk.settings import Settings
+from cloudprovider.sdk.values import (
+    Finding,
+    GroupSpec,
+    Launch,
+    Listing,
+    Machine,
+    MachineRef,
+    MachineSettingsT,
+    MachineType,
+    Record,
+    Shape,
+    Size,
+)
+
+SettingsT = TypeVar("SettingsT", bound=Settings)
+
+
+class Backend(ABC, Generic[SettingsT, MachineSettingsT]):
+    """Makes and removes machines on one or more hosts (or zones).
+
+    Methods are called from many threads, but never two changes to one machine at once. They may
+    block, provided that a call about one host never waits for another host. They do not retry:
+    they raise a `BackendError`, and the core decides. They see and touch only what carries the
+    mark of `cluster`.
+    """
+
+    settings_model: ClassVar[type[Settings]]
+    """The model of `backends.NAME` in the config, less the keys that the core reads."""
+    machine_model: ClassVar[type[Settings]]
+    """The model of `groups.NAME.machine`."""
+
+    def __init__(self, cluster: str, settings: SettingsT) -> None:
+        """Must not contact a host: the provider starts while hosts are down."""
+        self.cluster = cluster
+        self.settings = settings
+
+    @classmethod
+    def validate_group(cls, group: GroupSpec[MachineSettingsT]) -> None:
+        """Raise ValueError, with the fix, for a group that can never work. Does no I/O."""
+        if group.size is None:
+            raise ValueError("this backend needs cpu and memory")
+
+    @abstractmethod
+    def hosts(self) -> Sequence[str]:
+        """Name the hosts or zones: the parts that can fail separately. Names are stable."""
+
+    @abstractmethod
+    def describe(self, group: GroupSpec[MachineSettingsT]) -> Shape:
+        """Say what a new machine of this group would be."""
+
+    @abstractmethod
+    def list_machines(self, host: str) -> Listing:
+        """List all of the cluster's machines on `host`, or raise.
+
+        The core takes a machine that is left out for gone, and deletes its Node. Never answer in
+        part.
+        """
+
+    @abstractmethod
+    def create(self, launch: Launch[MachineSettingsT]) -> Machine:
+        """Make and start the machine, or finish and return the one that has this name."""
+
+    @abstractmethod
+    def delete(self, machine: MachineRef) -> None:
+        """Remove the machine and whatever was made for it. Succeeds if nothing is left."""
+
+    @abstractmethod
+    def save_record(self, machine: Machine, record: Record) -> None:
+        """Store `record` on the machine, all at once, so that listings return it."""
+
+    @abstractmethod
+    def check(self, groups: Sequence[GroupSpec[MachineSettingsT]]) -> Sequence[Finding]:
+        """Look for what would keep these groups from working, in bounded time. Changes nothing."""
+
+    def close(self) -> None:
+        """Release connections. Machines keep running."""
+
+
+@runtime_checkable
+class LiveResize(Protocol):
+    """For `resize.mode: hotplug`. Such a backend reports `Machine.limits`."""
+
+    def resize(self, machine: Machine, size: Size) -> None:
+        """Give the machine this absolute size, without a restart and across its next one.
+
+        Returns once the hypervisor has accepted. Raises NoCapacityError if the host lacks the
+        room, and RefusedError outside the machine's limits.
+        """
+
+
+@runtime_checkable
+class RestartResize(Protocol):
+    """For `resize.mode: restart`. Each step can be repeated."""
+
+    def types_for(self, machine: Machine, names: Sequence[str]) -> Sequence[MachineType]:
+        """Return those of the named types that the machine could restart as. Changes nothing.
+
+        Raises RefusedError, with the reason, if it cannot be retyped or none of them suits it.
+        """
+
+    def stop(self, machine: Machine) -> None:
+        """Return once the machine is stopped."""
+
+    def retype(self, machine: Machine, type_name: str) -> None:
+        """Change the type of a stopped machine."""
+
+    def start(self, machine: Machine) -> None:
+        """Return once the machine runs. Raises NoCapacityError if it stays stopped for room."""
+
+
+@runtime_checkable
+class Pricing(Protocol):
+    """Prices for groups that have none in the config."""
+
+    def hourly_price(self, group: GroupSpec[Any]) -> float | None: ...
+
+
+@runtime_checkable
+class Console(Protocol):
+    """Lets `hotnode status` show why a machine never joined."""
+
+    def console_tail(self, machine: Machine) -> str:
+        """Return the end of the serial console's output. The core removes secrets from it."""
+
+
+@runtime_checkable
+class ImageStore(Protocol):
+    """For `hotnode image push`."""
+
+    def push_image(self, host: str, name: str, file: Path, sent: Callable[[int], None]) -> bool:
+        """Upload a base image, calling `sent` with the length of each piece.
+
+        Returns False if the host has this very image already. Raises RefusedError if the name
+        holds anything else: machines may be running on it.
+        """

@@ -1,0 +1,48 @@
+"""Building blocks for a backend's part of the config file.
+
+The loader hands every YAML scalar over as text, so `yes` or `1.10` in a `str` field stays what the
+user typed, and pydantic converts it where the field is a number or a boolean.
+"""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo
+from pydantic.alias_generators import to_camel
+
+from cloudprovider.sdk.units import parse_bytes, parse_duration
+
+
+class Settings(BaseModel):
+    """A frozen config section whose `snake_case` fields are `camelCase` keys."""
+
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        validate_by_name=True,
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+    )
+
+
+def _bytes(value: object) -> object:
+    return parse_bytes(value) if isinstance(value, str) else value
+
+
+def _seconds(value: object) -> object:
+    return parse_duration(value) if isinstance(value, str) else value
+
+
+def _beside_config(path: Path, info: ValidationInfo) -> Path:
+    directory: Path = (info.context or {}).get("directory", Path())
+    return directory / path.expanduser()
+
+
+Bytes = Annotated[int, BeforeValidator(_bytes)]
+"""An amount such as `4Gi`, in bytes."""
+
+Seconds = Annotated[float, BeforeValidator(_seconds)]
+"""A duration such as `5m`, in seconds."""
+
+ConfigPath = Annotated[Path, AfterValidator(_beside_config)]
+"""A local path. A relative one starts at the config file's directory."""

@@ -1,0 +1,200 @@
+"""The frozen values that the core and a backend exchange."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Generic, Literal, TypeVar
+
+from cloudprovider.sdk.settings import Settings
+from cloudprovider.sdk.units import format_bytes
+
+MachineSettingsT = TypeVar("MachineSettingsT", bound=Settings)
+
+Record = Mapping[str, str]
+"""What the core knows of a machine, for the backend to store on it and not to interpret.
+
+At most 16 entries. Keys are up to 32 lower-case letters and dashes; values are up to 255 printable
+ASCII characters, and may be empty. A later record has every key of an earlier one.
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Size:
+    """vCPUs and bytes of memory. As free room on an overcommitted host, either may be negative."""
+
+    cpu: int
+    memory: int
+
+    def __add__(self, other: "Size") -> "Size":
+        return Size(self.cpu + other.cpu, self.memory + other.memory)
+
+    def __sub__(self, other: "Size") -> "Size":
+        return Size(self.cpu - other.cpu, self.memory - other.memory)
+
+    def __str__(self) -> str:
+        return f"{self.cpu} CPU, {format_bytes(self.memory)}"
+
+    def fits_in(self, other: "Size") -> bool:
+        return self.cpu <= other.cpu and self.memory <= other.memory
+
+    def at_least(self, other: "Size") -> "Size":
+        return Size(max(self.cpu, other.cpu), max(self.memory, other.memory))
+
+
+class ResizeMode(StrEnum):
+    HOTPLUG = "hotplug"
+    RESTART = "restart"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ResizeSpec:
+    """How a group's machines may change size."""
+
+    mode: ResizeMode
+    max_cpu: int | None = None
+    """In hot-plug mode, None means that the vCPU count never grows. So for `max_memory`."""
+    max_memory: int | None = None
+    types: tuple[str, ...] = ()
+    """In restart mode, the machine types to choose from."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class GroupSpec(Generic[MachineSettingsT]):
+    """What the config says of a group's machines."""
+
+    name: str
+    machine: MachineSettingsT
+    """The group's `machine` section, as the backend's `machine_model`."""
+    size: Size | None = None
+    """None where the config gives no `cpu` and `memory`, and leaves them to `machine`."""
+    disk: int | None = None
+    resize: ResizeSpec | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Placement:
+    """One way to launch a machine. The core moves on to another only after NoCapacityError."""
+
+    host: str
+    variant: str = ""
+    """Tells apart placements on one host, such as a subnet and a market. Opaque to the core."""
+    rank: int = 0
+    """Lower ranks are tried first. Within a rank the core spreads machines over the hosts."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Shape:
+    """What a new machine of a group would be, and where it can go."""
+
+    size: Size
+    """Exactly what `Machine.size` will report, after any rounding."""
+    placements: tuple[Placement, ...]
+    disk: int = 0
+    architecture: str = "amd64"
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """Node labels that are true of every new machine, such as its instance type."""
+    resources: Mapping[str, int] = field(default_factory=dict)
+    """Extended resources, such as `nvidia.com/gpu`."""
+    max_pods: int | None = None
+    memory_overhead: int | None = None
+    """A cautious guess at the bytes that the guest will not see. None leaves it to the core."""
+    identity_script: str | None = None
+    """Shell that sets PROVIDER_ID and NODE_NAME in the guest, where the backend picks them."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Launch(Generic[MachineSettingsT]):
+    """A request for one machine. A retry carries the same values."""
+
+    name: str
+    """The machine's name (a DNS label) and the idempotency key. It is never reused."""
+    provider_id: str
+    """The provider ID to report, unless the shape has an `identity_script`."""
+    group: GroupSpec[MachineSettingsT]
+    placement: Placement
+    record: Record
+    user_data: str = field(default="", repr=False)
+    """For cloud-init, to be passed on untouched. It may hold secrets."""
+
+
+class MachineState(StrEnum):
+    INCOMPLETE = "incomplete"
+    """Half-made, and has never run. The core finishes it with `create`, or deletes it."""
+    STARTING = "starting"
+    RUNNING = "running"
+    STOPPED = "stopped"
+    """Stopping, stopped, paused or crashed. It still exists, and is kept."""
+    TERMINATED = "terminated"
+    """Gone for good. Listing such a machine is optional; it proves the loss in spite of any lag."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ResizeLimits:
+    """The sizes that `LiveResize.resize` can take this machine to from where it is now."""
+
+    smallest: Size
+    largest: Size
+    memory_step: int
+    """Memory changes by whole multiples of this many bytes."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Machine:
+    """A machine that carries the cluster's mark."""
+
+    name: str
+    provider_id: str
+    """Equal to its Node's `spec.providerID`, and constant for life."""
+    host: str
+    state: MachineState
+    size: Size
+    """What it has been given, and would start with again."""
+    record: Record
+    accepted: Size | None = None
+    """What the guest has taken of `size` so far, where the backend can tell."""
+    limits: ResizeLimits | None = None
+    """None unless it can be resized live."""
+    type: str = ""
+    """Its machine type, where the backend has them."""
+    reason: str = ""
+    """Why it is stopped or terminated, if known."""
+
+
+@dataclass(frozen=True, slots=True)
+class MachineRef:
+    """Names a machine, which may be half-made or may never have come to exist."""
+
+    name: str
+    host: str
+    provider_id: str | None = None
+    """None when no call has returned the machine."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Listing:
+    """One host's complete answer."""
+
+    machines: tuple[Machine, ...]
+    room: Size | None = None
+    """What is left after the listed machines and other people's. None if the backend can't tell."""
+    lag: float = 0
+    """For how many seconds after `create` a machine may still be missing from listings."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class MachineType:
+    """A size that `RestartResize` can give a machine."""
+
+    name: str
+    size: Size
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """Node labels that name the type."""
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """One thing that `hotnode check` found wrong, and what to do about it."""
+
+    severity: Literal["error", "warning"]
+    problem: str
+    fix: str
