@@ -1,0 +1,16 @@
+"""The backend contract as a pytest suite. Needs `hotnode[conformance]`.
+
+class TestMyBackend(Conformance):
+    @pytest.fixture
+    def subject(self):
+        return Subject(backend=lambda cluster: MyBackend(cluster, settings), group=group)
+"""
+
+import pytest
+
+pytest.register_assert_rewrite(f"{__name__}.lab", f"{__name__}.optional", f"{__name__}.required")
+
+from cloudprovider.sdk.conformance.lab import Subject  # noqa: E402
+from cloudprovider.sdk.conformance.suite import Conformance  # noqa: E402
+
+__all__ = ["Conformance", "Subject"]

@@ -1,0 +1,125 @@
+"""The rules of the optional protocols. Each is skipped for a backend without that protocol."""
+
+import math
+from contextlib import suppress
+from functools import partial
+
+import pytest
+
+from cloudprovider.sdk import (
+    BackendError,
+    Console,
+    ImageStore,
+    LiveResize,
+    MachineState,
+    Pricing,
+    RefusedError,
+    ResizeMode,
+    ResizeSpec,
+    RestartResize,
+    Size,
+)
+from cloudprovider.sdk.conformance.lab import AnyBackend, Lab
+
+
+def _resize_spec(lab: Lab, mode: ResizeMode) -> ResizeSpec:
+    spec = lab.subject.group.resize
+    return lab.need(spec if spec and spec.mode is mode else None, f"group with resize mode {mode}")
+
+
+def _live(backend: AnyBackend) -> LiveResize:
+    if not isinstance(backend, LiveResize):
+        pytest.skip("the backend has no LiveResize")
+    return backend
+
+
+def _restarting(backend: AnyBackend) -> RestartResize:
+    if not isinstance(backend, RestartResize):
+        pytest.skip("the backend has no RestartResize")
+    return backend
+
+
+class OptionalRules:
+    def test_live_resize_sets_an_absolute_size(self, lab: Lab) -> None:
+        backend = _live(lab.backend)
+        _resize_spec(lab, ResizeMode.HOTPLUG)
+        machine = lab.running()
+        assert machine.limits
+        smallest, largest = machine.limits.smallest, machine.limits.largest
+        assert smallest.fits_in(machine.size)
+        step = machine.size + Size(1, machine.limits.memory_step)
+        size = Size(min(step.cpu, largest.cpu), min(step.memory, largest.memory))
+        assert size != machine.size, "the group leaves no room to grow"
+        for resizer in backend, _live(lab.connect()):
+            lab.persist(partial(resizer.resize, machine, size))
+            grown = lab.wait_for(machine.name, f"have {size}", size=size)
+            assert grown.state is MachineState.RUNNING
+            assert (grown.provider_id, grown.record) == (machine.provider_id, machine.record)
+
+    def test_live_resize_refuses_what_is_out_of_limits_or_not_ours(self, lab: Lab) -> None:
+        backend = _live(lab.backend)
+        _resize_spec(lab, ResizeMode.HOTPLUG)
+        machine = lab.running()
+        assert machine.limits
+        largest = machine.limits.largest
+        for excess in Size(1, 0), Size(0, machine.limits.memory_step):
+            with pytest.raises(RefusedError):
+                backend.resize(machine, largest + excess)
+        with pytest.raises(BackendError):
+            _live(lab.connect(f"{lab.cluster}-2")).resize(machine, largest)
+        assert [each.size for each in lab.listed(machine.name)] == [machine.size]
+
+    def test_each_step_of_a_restart_resize_can_be_repeated(self, lab: Lab) -> None:
+        _restarting(lab.backend)
+        names, machine = _resize_spec(lab, ResizeMode.RESTART).types, lab.running()
+        offered = _restarting(lab.backend).types_for(machine, [machine.type, *names])
+        sizes = {each.name: each.size for each in offered}
+        assert sizes.pop(machine.type, None) == machine.size, "it could not go back to its own type"
+        assert sizes, "the group names no other type"
+        assert sizes.keys() <= set(names)
+        target, size = sizes.popitem()
+
+        backends = _restarting(lab.backend), _restarting(lab.connect())
+        for backend in backends:
+            lab.persist(partial(backend.stop, machine))
+        stopped = lab.wait_for(machine.name, "stop", state=MachineState.STOPPED)
+        for backend in backends:
+            lab.persist(partial(backend.retype, stopped, target))
+        for backend in backends:
+            lab.persist(partial(backend.start, stopped))
+        grown = lab.wait_for(machine.name, "run again", state=MachineState.RUNNING, type=target)
+        assert grown.size == size
+        assert (grown.provider_id, grown.record) == (machine.provider_id, machine.record)
+
+    def test_restart_resize_refuses_unknown_types_and_what_is_not_ours(self, lab: Lab) -> None:
+        backend = _restarting(lab.backend)
+        _resize_spec(lab, ResizeMode.RESTART)
+        machine = lab.running()
+        with pytest.raises(RefusedError):
+            backend.types_for(machine, ["no.such-type"])
+        with suppress(BackendError):
+            _restarting(lab.connect(f"{lab.cluster}-2")).stop(machine)
+        assert [each.state for each in lab.listed(machine.name)] == [MachineState.RUNNING]
+
+    def test_a_price_is_finite_and_not_negative(self, lab: Lab) -> None:
+        if not isinstance(lab.backend, Pricing):
+            pytest.skip("the backend has no Pricing")
+        price = lab.backend.hourly_price(lab.subject.group)
+        assert price is None or 0 <= price < math.inf
+
+    def test_the_console_is_text_even_before_any_output(self, lab: Lab) -> None:
+        if not isinstance(lab.backend, Console):
+            pytest.skip("the backend has no Console")
+        assert isinstance(lab.persist(partial(lab.backend.console_tail, lab.running())), str)
+
+    def test_an_image_is_uploaded_once_and_never_replaced(self, lab: Lab) -> None:
+        if not isinstance(lab.backend, ImageStore):
+            pytest.skip("the backend has no ImageStore")
+        image, other = lab.need(lab.subject.images, "images")
+        push = partial(lab.backend.push_image, lab.backend.hosts()[0], lab.cluster + image.suffix)
+        sent: list[int] = []
+        assert push(image, sent.append)
+        assert sum(sent) == image.stat().st_size
+        with pytest.raises(RefusedError):
+            push(other, sent.append)
+        assert not push(image, sent.append)
