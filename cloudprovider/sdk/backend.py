@@ -66,7 +66,10 @@ class Backend(ABC, Generic[SettingsT, MachineSettingsT]):
 
     @abstractmethod
     def create(self, launch: Launch[MachineSettingsT]) -> Machine:
-        """Make and start the machine, or finish and return the one that has this name."""
+        """Make and start the machine, or finish and return the one that has this name.
+
+        Start it last: once a listing shows it starting or running, the core stops calling.
+        """
 
     @abstractmethod
     def delete(self, machine: MachineRef) -> None:

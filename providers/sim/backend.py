@@ -1,0 +1,186 @@
+"""The backend contract, met with machines that are only data."""
+
+import threading
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from cloudprovider.sdk import (
+    Backend,
+    Finding,
+    GiB,
+    GroupSpec,
+    Launch,
+    Listing,
+    Machine,
+    MachineRef,
+    MachineState,
+    MiB,
+    MisconfiguredError,
+    NoCapacityError,
+    Placement,
+    Record,
+    RefusedError,
+    ResizeLimits,
+    Shape,
+    Size,
+    TryAgainError,
+)
+from providers.sim.faults import Faults
+from providers.sim.settings import SimMachine, SimSettings
+from providers.sim.store import DiskStore, MemoryStore, Stored
+
+_MEMORY_STEP = 128 * MiB
+_DEFAULT_DISK = 20 * GiB
+
+
+class SimBackend(Backend[SimSettings, SimMachine]):
+    settings_model = SimSettings
+    machine_model = SimMachine
+
+    def __init__(self, cluster: str, settings: SimSettings) -> None:
+        super().__init__(cluster, settings)
+        self.store = DiskStore(settings.state_dir) if settings.state_dir else MemoryStore()
+        self.faults = Faults(settings.state_dir)
+        self._hosts = {host.name: host for host in settings.hosts}
+        self._lock = threading.Lock()
+
+    def hosts(self) -> Sequence[str]:
+        return list(self._hosts)
+
+    def describe(self, group: GroupSpec[SimMachine]) -> Shape:
+        assert group.size
+        placements = tuple(Placement(host) for host in self._hosts)
+        return Shape(size=group.size, disk=group.disk or _DEFAULT_DISK, placements=placements)
+
+    def list_machines(self, host: str) -> Listing:
+        self.faults.strike("list", host)
+        present = self._on(host)
+        ours = tuple(_machine(stored) for stored in present if stored.cluster == self.cluster)
+        return Listing(machines=ours, room=self._room(host, present))
+
+    def create(self, launch: Launch[SimMachine]) -> Machine:
+        host, group = launch.placement.host, launch.group.name
+        self.faults.strike("create", host, group)
+        time.sleep(self.settings.create_time)
+        with self._lock:
+            stored = self.store.get(launch.name) or self._allocate(launch)
+        if stored.cluster != self.cluster:
+            raise RefusedError(f"{launch.name} exists and belongs to another cluster")
+        if stored.state is MachineState.INCOMPLETE:
+            self.faults.strike("create", host, group, "midway")
+            stored = self._change(stored, state=MachineState.RUNNING)
+        self.faults.strike("create", host, group, "after")
+        return _machine(stored)
+
+    def delete(self, machine: MachineRef) -> None:
+        stored = self.store.get(machine.name)
+        group = stored.group if stored else ""
+        self.faults.strike("delete", machine.host, group)
+        if stored and stored.cluster == self.cluster and stored.host == machine.host:
+            self._change(stored, state=MachineState.STOPPED)
+            self.faults.strike("delete", machine.host, group, "midway")
+            self.store.remove(machine.name)
+        self.faults.strike("delete", machine.host, group, "after")
+
+    def save_record(self, machine: Machine, record: Record) -> None:
+        group = self._ours(machine).group
+        self.faults.strike("saveRecord", machine.host, group)
+        self._change(self._ours(machine), record=dict(record))
+        self.faults.strike("saveRecord", machine.host, group, "after")
+
+    def resize(self, machine: Machine, size: Size) -> None:
+        self.faults.strike("resize", machine.host, self._ours(machine).group)
+        time.sleep(self.settings.resize_time)
+        with self._lock:
+            stored = self._ours(machine)
+            limits = _limits(stored)
+            if not (limits and limits.smallest.fits_in(size) and size.fits_in(limits.largest)):
+                raise RefusedError(f"{machine.name} cannot be given {size}")
+            self._claim(stored.host, size - stored.size)
+            self._change(stored, size=size)
+        self.faults.strike("resize", machine.host, stored.group, "after")
+
+    def check(self, groups: Sequence[GroupSpec[SimMachine]]) -> Sequence[Finding]:
+        totals = [Size(host.cpu, host.memory) for host in self._hosts.values()]
+        return [
+            Finding("error", f"no host is large enough for group {group.name}", "enlarge a host")
+            for group in groups
+            if group.size and not any(group.size.fits_in(total) for total in totals)
+        ]
+
+    def hourly_price(self, group: GroupSpec[Any]) -> float | None:
+        machine: SimMachine = group.machine
+        return machine.hourly_price
+
+    def console_tail(self, machine: Machine) -> str:
+        """Like a careless guest, a sim machine echoes its user-data to the console."""
+        return f"{self._ours(machine).user_data}\n{machine.name} login:"
+
+    def _allocate(self, launch: Launch[SimMachine]) -> Stored:
+        shape, resize = self.describe(launch.group), launch.group.resize
+        self._claim(launch.placement.host, shape.size)
+        stored = Stored(
+            cluster=self.cluster,
+            group=launch.group.name,
+            name=launch.name,
+            provider_id=launch.provider_id,
+            host=launch.placement.host,
+            state=MachineState.INCOMPLETE,
+            size=shape.size,
+            boot_size=shape.size,
+            ceiling=resize
+            and shape.size.at_least(Size(resize.max_cpu or 0, resize.max_memory or 0)),
+            disk=shape.disk,
+            record=dict(launch.record),
+            user_data=launch.user_data,
+        )
+        self.store.put(stored)
+        return stored
+
+    def _claim(self, host: str, extra: Size) -> None:
+        if not extra.fits_in(self._room(host, self._on(host)).at_least(Size(0, 0))):
+            raise NoCapacityError(f"host {host} has no room for {extra}")
+
+    def _on(self, host: str) -> list[Stored]:
+        if host not in self._hosts:
+            raise MisconfiguredError(f"there is no host {host}")
+        return [stored for stored in self.store.all() if stored.host == host]
+
+    def _room(self, name: str, present: list[Stored]) -> Size:
+        host = self._hosts[name]
+        return Size(
+            host.cpu - host.foreign_cpu - sum(stored.size.cpu for stored in present),
+            host.memory - host.foreign_memory - sum(stored.size.memory for stored in present),
+        )
+
+    def _ours(self, machine: Machine) -> Stored:
+        stored = self.store.get(machine.name)
+        if stored is None:
+            raise TryAgainError(f"{machine.name} is not on {machine.host}")
+        if stored.cluster != self.cluster:
+            raise RefusedError(f"{machine.name} belongs to another cluster")
+        return stored
+
+    def _change(self, stored: Stored, **changes: object) -> Stored:
+        changed = stored.model_copy(update=changes)
+        self.store.put(changed)
+        return changed
+
+
+def _limits(stored: Stored) -> ResizeLimits | None:
+    if stored.ceiling is None:
+        return None
+    return ResizeLimits(smallest=stored.boot_size, largest=stored.ceiling, memory_step=_MEMORY_STEP)
+
+
+def _machine(stored: Stored) -> Machine:
+    return Machine(
+        name=stored.name,
+        provider_id=stored.provider_id,
+        host=stored.host,
+        state=stored.state,
+        size=stored.size,
+        record=stored.record,
+        limits=_limits(stored),
+    )

@@ -1,0 +1,53 @@
+"""Faults on demand: set `Faults.active`, or write a JSON list to `stateDir/faults.json`."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from cloudprovider.sdk import MisconfiguredError, NoCapacityError, TryAgainError
+from providers.sim.settings import Fault, Operation
+
+_ERRORS = {
+    "tryAgain": TryAgainError,
+    "noCapacity": NoCapacityError,
+    "misconfigured": MisconfiguredError,
+}
+_FAULT_LIST = TypeAdapter(list[Fault])
+
+
+class Faults:
+    def __init__(self, state_dir: Path | None) -> None:
+        self.active: list[Fault] = []
+        self._file = state_dir and state_dir / "faults.json"
+
+    def strike(
+        self, operation: Operation, host: str, group: str = "", when: str = "before"
+    ) -> None:
+        while fault := self._match(operation, host, group, when):
+            if fault.effect == "crash":
+                os.kill(os.getpid(), signal.SIGKILL)
+            if fault.effect != "hang":
+                raise _ERRORS[fault.effect](f"simulated {fault.effect} in {operation} on {host}")
+            time.sleep(0.05)
+
+    def _match(self, operation: Operation, host: str, group: str, when: str) -> Fault | None:
+        for fault in (*self.active, *self._from_file()):
+            if (
+                fault.when == when
+                and fault.operation in (None, operation)
+                and fault.host in (None, host)
+                and fault.group in (None, group)
+            ):
+                return fault
+        return None
+
+    def _from_file(self) -> list[Fault]:
+        try:
+            return _FAULT_LIST.validate_json(self._file.read_bytes()) if self._file else []
+        except FileNotFoundError:
+            return []
+        except ValidationError as error:
+            raise TryAgainError(f"{self._file}: {error.errors()[0]['msg']}") from error
