@@ -1,0 +1,97 @@
+#!/bin/bash
+# Restarts kubelet, which reads the machine's size only at start, once for each resize.
+# It polls, because virtio-mem raises no event for a change within a memory block. While nothing
+# changes it runs only builtins. ROOT is for tests.
+shopt -s nullglob
+sys=$ROOT/sys/devices/system
+state=$ROOT/var/lib/kubelet
+known=$ROOT/run/hotnode-size # the size that kubelet has seen
+exec {never}<> <(:)
+
+pause() { read -rt 0.2 -u "$never" || :; }
+
+measure() {
+    read -r present < "$sys/cpu/present"
+    read -r cpus < "$sys/cpu/online"
+    read -r _ memory _ < "$ROOT/proc/meminfo"
+    size="$present $cpus $memory"
+}
+
+# One resize arrives in pieces. Wait for a quiet second, or ten while a new CPU is still offline.
+settle() {
+    local quiet=0 last limit=5
+    while ((quiet++ < limit)); do
+        last=$size
+        pause
+        measure
+        [[ $size == "$last" ]] || quiet=0
+        limit=5
+        [[ $present == "$cpus" || $present == "${old_present:-$present}" ]] || limit=50
+    done
+}
+
+# Movable memory can be unplugged again. auto-movable also leaves the kernel enough of its own.
+online_memory() {
+    local policy=$ROOT/sys/module/memory_hotplug/parameters/online_policy how=online_movable
+    local block now
+    [[ -e $sys/memory/auto_online_blocks ]] || return
+    [[ -e $policy ]] && echo auto-movable > "$policy" && how=online
+    echo $how > "$sys/memory/auto_online_blocks"
+    for block in "$sys"/memory/memory*/state; do
+        read -r now < "$block"
+        [[ $now == offline ]] && echo $how > "$block" && grown=true
+    done
+}
+
+reset_managers() { rm -f "$state/cpu_manager_state" "$state/memory_manager_state"; }
+
+is_static() { grep -qsi '"policyName":"static"' "$state/$1_manager_state"; }
+
+restart_kubelet() {
+    local units
+    units=$(systemctl list-units --plain --no-legend --state=active,activating \
+        kubelet.service k3s.service k3s-agent.service rke2-agent.service | cut -d' ' -f1)
+    settle
+    if [[ $cpus == "$old_cpus" && $memory == "$old_memory" ]]; then
+        return
+    elif [[ $cpus != "$old_cpus" ]] && is_static cpu ||
+        { [[ $memory != "$old_memory" ]] && is_static memory; }; then
+        if [[ $RESET_MANAGER_STATE != true ]]; then
+            echo "kubelet left running: its static CPU or memory manager would reject the new size"
+            return
+        fi
+        [[ $units ]] && systemctl stop $units
+        reset_managers
+        [[ $units ]] && systemctl start $units
+    elif [[ $units ]]; then
+        systemctl restart $units
+    fi
+    [[ $units ]] && echo "restarted" $units "for CPUs $cpus and $memory KiB"
+    echo "$size" > "$known"
+}
+
+# Runs before kubelet starts, so that a machine that boots at a grown size needs no restart.
+prepare() {
+    [[ -e $known ]] && return
+    online_memory
+    measure
+    [[ $grown ]] && settle
+    [[ $RESET_MANAGER_STATE == true ]] && reset_managers
+    echo "$size" > "$known"
+}
+
+watch() {
+    local handled
+    read -r handled < "$known"
+    while [[ $RESTART_KUBELET == true ]]; do
+        measure
+        if [[ $size != "$handled" ]]; then
+            read -r old_present old_cpus old_memory < "$known"
+            restart_kubelet
+            handled=$size
+        fi
+        pause
+    done
+}
+
+"$1"

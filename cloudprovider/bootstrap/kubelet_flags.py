@@ -1,0 +1,70 @@
+"""The kubelet flags that make a node agree with its group's template.
+
+Flags, because they win over the cluster's kubelet-config and outlive `kubeadm upgrade node`.
+"""
+
+from collections.abc import Iterable
+
+from cloudprovider.fleet.groups import Group
+from cloudprovider.sdk import Shape
+
+_RESERVED_DOMAINS = (".kubernetes.io", ".k8s.io")
+_KUBELET_DOMAINS = (".kubelet.kubernetes.io", ".node.kubernetes.io")
+_KUBELET_LABELS = {
+    "beta.kubernetes.io/arch",
+    "beta.kubernetes.io/instance-type",
+    "beta.kubernetes.io/os",
+    "failure-domain.beta.kubernetes.io/region",
+    "failure-domain.beta.kubernetes.io/zone",
+    "kubernetes.io/arch",
+    "kubernetes.io/os",
+    "topology.kubernetes.io/region",
+    "topology.kubernetes.io/zone",
+}
+
+
+def kubelet_flags(group: Group, shape: Shape, provider_id: str) -> dict[str, str]:
+    kubelet = group.settings.kubelet
+    flags = {
+        "provider-id": provider_id,
+        "node-labels": labels(group, shape),
+        "max-pods": str(group.max_pods(shape)),
+        "eviction-hard": _pairs(kubelet.thresholds.items(), "<"),
+        "cpu-manager-policy": kubelet.cpu_manager_policy,
+        "memory-manager-policy": kubelet.memory_manager_policy,
+        # Given even when empty: that clears what the cluster's kubelet-config says.
+        "system-reserved": _pairs(kubelet.system_reserved.items()),
+        "kube-reserved": _pairs(kubelet.kube_reserved.items()),
+        "reserved-cpus": "",
+        "pods-per-core": "0",
+    }
+    if group.settings.taints:
+        flags["register-with-taints"] = taints(group)
+    if kubelet.memory_manager_policy == "Static":
+        flags["reserved-memory"] = f"0:memory={kubelet.withheld('memory', shape.size.memory)}"
+    return flags
+
+
+def labels(group: Group, shape: Shape) -> str:
+    """Only those that a kubelet may give itself: with any other it refuses to start."""
+    return _pairs(item for item in group.node_labels(shape).items() if _kubelet_may_set(item[0]))
+
+
+def taints(group: Group) -> str:
+    return ",".join(
+        f"{taint.key}{'=' if taint.value else ''}{taint.value}:{taint.effect}"
+        for taint in group.settings.taints
+    )
+
+
+def _kubelet_may_set(key: str) -> bool:
+    domain = "." + key.rpartition("/")[0]
+    return (
+        key in _KUBELET_LABELS
+        or domain.endswith(_KUBELET_DOMAINS)
+        or not domain.endswith(_RESERVED_DOMAINS)
+    )
+
+
+def _pairs(items: Iterable[tuple[str, str]], sign: str = "=") -> str:
+    return ",".join(f"{key}{sign}{value}" for key, value in sorted(items))

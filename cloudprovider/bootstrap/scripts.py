@@ -1,0 +1,41 @@
+"""Shell scripts that cloud-init runs in the guest, once, before the machine joins."""
+
+from functools import cache
+from importlib.resources import files
+
+from cloudprovider.fleet.groups import ResizePolicy
+
+NODE_NAME_FILE = "/etc/hotnode/node-name"
+PROVIDER_ID_FILE = "/etc/hotnode/provider-id"
+
+
+@cache
+def guest_file(name: str) -> str:
+    return (files("cloudprovider.bootstrap") / "guest" / name).read_text(encoding="utf-8")
+
+
+def hook_installer(policy: ResizePolicy) -> str:
+    contents = {
+        "/etc/hotnode/resize.sh": guest_file("resize.sh"),
+        "/etc/hotnode/resize.env": (
+            f"RESTART_KUBELET={str(policy.restart_kubelet).lower()}\n"
+            f"RESET_MANAGER_STATE={str(policy.reset_manager_state).lower()}\n"
+        ),
+        "/etc/udev/rules.d/80-hotnode.rules": guest_file("80-hotnode.rules"),
+        "/etc/systemd/system/hotnode-resize.service": guest_file("hotnode-resize.service"),
+    }
+    return (
+        "#!/bin/sh\nset -e\nmkdir -p /etc/hotnode /etc/udev/rules.d\n"
+        + "".join(f"cat > {path} <<'EOF'\n{text}EOF\n" for path, text in contents.items())
+        + "udevadm control --reload\n"
+        + "systemctl enable --quiet --no-reload --now hotnode-resize.service\n"
+    )
+
+
+def identity_recorder(identity_script: str) -> str:
+    """Keeps the names that the backend picked where the user's own scripts can read them."""
+    return (
+        f"#!/bin/sh\nset -e\n{identity_script}\nmkdir -p /etc/hotnode\n"
+        f'echo "$NODE_NAME" > {NODE_NAME_FILE}\n'
+        f'echo "$PROVIDER_ID" > {PROVIDER_ID_FILE}\n'
+    )
