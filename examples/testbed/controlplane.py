@@ -105,7 +105,7 @@ class ControlPlane:
         return self._write_kubeconfig(f"{namespace}.{name}", {"token": token})
 
     def _start(self, name: str, options: Object) -> Server:
-        command = [self.tools[name], *flags(options)]
+        command = [str(self.tools[name]), *flags(options)]
         self._servers[name] = Server(command, self.directory / f"{name}.log")
         return self._servers[name]
 
