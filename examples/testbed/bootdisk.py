@@ -1,0 +1,72 @@
+"""Turns a Debian root directory into a qcow2 disk that boots by BIOS or UEFI.
+
+Each file system is written straight into the disk file, so no loop device or mount is needed.
+"""
+
+import struct
+from pathlib import Path
+
+from testbed.processes import run
+
+PROGRAMS = ("sfdisk", "mke2fs", "mkfs.vfat", "mcopy", "qemu-img", "chroot")
+_SECTOR = 512
+_MIB = 1024 * 1024
+# Where each partition starts, and the disk ends, in MiB.
+_GRUB, _EFI, _ROOT, _END = 1, 2, 10, 2048
+_ROOT_UUID = "7a0d9c52-3f1e-4b6a-9c41-686f746e6f64"  # also in grub.cfg and fstab
+_PARTITIONS = f"""label: gpt
+start={_GRUB}MiB, size={_EFI - _GRUB}MiB, type="BIOS boot"
+start={_EFI}MiB, size={_ROOT - _EFI}MiB, type="EFI System"
+start={_ROOT}MiB, size={_END - _ROOT - 1}MiB, type="Linux root (x86-64)"
+"""
+
+
+def write_disk(root: Path, scratch: Path, output: Path) -> None:
+    """`root` must hold GRUB's modules for both firmwares, and /boot/grub/grub.cfg."""
+    disk = scratch / "disk.raw"
+    with disk.open("wb") as file:
+        file.truncate(_END * _MIB)
+    run(["sfdisk", "--quiet", disk], _PARTITIONS)
+    _install_for_bios(root, disk)
+    _install_for_uefi(root, scratch, disk)
+    options = ["-q", "-t", "ext4", "-U", _ROOT_UUID, "-m", "0", "-E", f"offset={_ROOT * _MIB}"]
+    run(["mke2fs", *options, "-d", root, disk, f"{_END - _ROOT - 1}M"])
+    run(["qemu-img", "convert", "-f", "raw", "-O", "qcow2", disk, output])
+
+
+def _grub(root: Path, platform: str, *modules: str) -> bytes:
+    """GRUB with all that it needs built in."""
+    options = [f"--format={platform}", "--prefix=(,gpt3)/boot/grub", "--output=/grub.img"]
+    run(["chroot", root, "grub-mkimage", *options, "part_gpt", "ext2", "normal", "linux", *modules])
+    image = (root / "grub.img").read_bytes()
+    (root / "grub.img").unlink()
+    return image
+
+
+def _install_for_bios(root: Path, disk: Path) -> None:
+    """What grub-install does, which insists on a block device."""
+    first = _GRUB * _MIB // _SECTOR
+    # The boot sector holds the address of the core's first sector, and that one of the rest.
+    boot = bytearray((root / "usr/lib/grub/i386-pc/boot.img").read_bytes()[:440])
+    struct.pack_into("<Q", boot, 0x5C, first)
+    core = bytearray(_grub(root, "i386-pc", "biosdisk"))
+    struct.pack_into("<Q", core, _SECTOR - 12, first + 1)
+    _write_at(disk, 0, bytes(boot))
+    _write_at(disk, _GRUB, bytes(core))
+
+
+def _install_for_uefi(root: Path, scratch: Path, disk: Path) -> None:
+    # Firmware with no boot entries of its own looks for this name.
+    loader = scratch / "EFI/BOOT/BOOTX64.EFI"
+    loader.parent.mkdir(parents=True)
+    loader.write_bytes(_grub(root, "x86_64-efi", "efi_gop"))
+    partition = scratch / "efi.raw"
+    run(["mkfs.vfat", "-C", partition, str((_ROOT - _EFI) * 1024)])
+    run(["mcopy", "-s", "-i", partition, scratch / "EFI", "::"])
+    _write_at(disk, _EFI, partition.read_bytes())
+
+
+def _write_at(disk: Path, mib: int, data: bytes) -> None:
+    with disk.open("r+b") as file:
+        file.seek(mib * _MIB)
+        file.write(data)

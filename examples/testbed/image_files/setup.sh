@@ -1,0 +1,28 @@
+# Runs inside the image, once its files are in place.
+set -eu
+
+kernel=$(ls /lib/modules)
+mktirfs -o "/boot/initrd.img-$kernel" "$kernel"
+
+systemctl --quiet disable ssh.service grub-common.service e2scrub_reap.service e2scrub_all.timer \
+    apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer getty@tty1.service
+systemctl --quiet enable systemd-networkd.service ssh.socket kubelet.service
+if [ -e /etc/systemd/system/testbed-workload.service ]; then
+    systemctl --quiet enable testbed-workload.service
+fi
+
+# Network add-ons expect the standard plugins here, and put their own beside them.
+mkdir -p /opt/cni/bin /etc/kubernetes/manifests
+cp -l /usr/lib/cni/* /opt/cni/bin
+
+# Nothing that tells one machine from another, and nothing of the machine that built it.
+rm -f /etc/ssh/ssh_host_* /etc/hostname /var/lib/dbus/machine-id /etc/apt/apt.conf.d/99mmdebstrap \
+    /etc/dpkg/dpkg.cfg.d/99mmdebstrap
+: > /etc/machine-id
+echo "127.0.0.1 localhost
+::1 localhost" > /etc/hosts
+
+# Work that the first boot would otherwise do.
+ldconfig
+systemd-sysusers
+touch /etc/.updated /var/.updated
