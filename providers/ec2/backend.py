@@ -1,0 +1,178 @@
+"""The backend contract on EC2. Its hosts are the region's availability zones."""
+
+import threading
+import time
+from collections.abc import Iterator, Sequence
+
+from cloudprovider.sdk import (
+    Backend,
+    Finding,
+    Launch,
+    Listing,
+    Machine,
+    MachineRef,
+    MachineState,
+    MachineType,
+    MisconfiguredError,
+    NoCapacityError,
+    Record,
+    RefusedError,
+    ResizeMode,
+    Shape,
+    TryAgainError,
+)
+from providers.ec2 import preflight, tags
+from providers.ec2.api import Api, Json, code_of, is_shortage
+from providers.ec2.blueprint import Blueprint, resolve
+from providers.ec2.catalog import Catalog
+from providers.ec2.instances import Instances, provider_id_of, reason_of, state_of
+from providers.ec2.request import run_request
+from providers.ec2.retyping import suitable_types
+from providers.ec2.settings import Ec2Group, Ec2Machine, Ec2Settings
+
+_BLUEPRINT_LIFE = 60
+_WAIT_LIMIT = 120
+"""Seconds that `stop` and `start` wait, before they let the core look at its own deadline."""
+_STALE_STATE_LIMIT = 30
+_CONSOLE_TAIL = 8192
+
+
+class Ec2Backend(Backend[Ec2Settings, Ec2Machine]):
+    """Also a `RestartResize` and a `Console`."""
+
+    settings_model = Ec2Settings
+    machine_model = Ec2Machine
+
+    def __init__(self, cluster: str, settings: Ec2Settings) -> None:
+        super().__init__(cluster, settings)
+        self._api = Api(settings)
+        self._catalog = Catalog(self._api)
+        self._instances = Instances(self._api, self._catalog, cluster, settings.lag)
+        self._blueprints: dict[str, tuple[Blueprint, float]] = {}
+        self._in_doubt_since: dict[str, float] = {}
+        self._closed = threading.Event()
+
+    @classmethod
+    def validate_group(cls, group: Ec2Group) -> None:
+        if group.resize and group.resize.mode is ResizeMode.HOTPLUG:
+            raise ValueError(
+                "EC2 cannot add vCPUs or memory to a running instance: "
+                "use resize: {mode: restart, types: [...]}, which drains and stops it"
+            )
+        if group.size:
+            raise ValueError("on EC2 the instance type sets the size: remove cpu and memory")
+        if group.resize and group.machine.market == "spot":
+            raise ValueError("a spot instance cannot change type: remove resize, or market: spot")
+
+    def hosts(self) -> Sequence[str]:
+        return self._catalog.zones()
+
+    def describe(self, group: Ec2Group) -> Shape:
+        return self._blueprint(group).shape(self.settings.region)
+
+    def list_machines(self, host: str) -> Listing:
+        machines = tuple(map(self._instances.as_machine, self._instances.find(host)))
+        return Listing(machines=machines, lag=self.settings.lag)
+
+    def create(self, launch: Launch[Ec2Machine]) -> Machine:
+        try:
+            request = run_request(self.cluster, launch, self._blueprint(launch.group))
+            instance = self._api.call("run_instances", **request)["Instances"][0]
+            # The reply need not show the tags yet.
+            launched = tags.mark(self.cluster, launch.name) | tags.from_record(launch.record)
+            instance["Tags"] = tags.as_list(launched | tags.of(instance))
+        except (MisconfiguredError, RefusedError) as error:
+            instance = self._earlier_attempt(launch, error)
+        self._in_doubt_since.pop(launch.name, None)
+        if state_of(instance) is MachineState.TERMINATED:
+            raise RefusedError(f"{instance['InstanceId']} was terminated: {reason_of(instance)}")
+        return self._instances.as_machine(instance)
+
+    def _earlier_attempt(self, launch: Launch[Ec2Machine], error: Exception) -> Json:
+        """The set-up may have changed since an attempt whose answer was lost."""
+        if found := self._instances.find(launch.placement.host, launch.name):
+            return found[0]
+        if code_of(error) != "IdempotentParameterMismatch":
+            raise error
+        # That attempt either failed or made an instance that reads do not show yet.
+        since = self._in_doubt_since.setdefault(launch.name, time.monotonic())
+        if time.monotonic() - since < self.settings.lag:
+            raise TryAgainError("waiting to see whether an earlier attempt made an instance")
+        raise RefusedError("the launch changed after an attempt that made no instance")
+
+    def delete(self, machine: MachineRef) -> None:
+        self._in_doubt_since.pop(machine.name, None)
+        for instance in self._instances.find(machine.host, machine.name):
+            is_named = machine.provider_id in (None, provider_id_of(instance))
+            if is_named and state_of(instance) is not MachineState.TERMINATED:
+                # One ID a request: in a batch, one protected instance would fail the others.
+                self._api.call("terminate_instances", InstanceIds=[instance["InstanceId"]])
+
+    def save_record(self, machine: Machine, record: Record) -> None:
+        self._instances.save_record(machine, record)
+
+    def check(self, groups: Sequence[Ec2Group]) -> Sequence[Finding]:
+        found = preflight.findings(self._api, self._catalog, self._instances, self.cluster, groups)
+        return list(found)
+
+    def close(self) -> None:
+        self._closed.set()
+        self._api.close()
+
+    def types_for(self, machine: Machine, names: Sequence[str]) -> Sequence[MachineType]:
+        return suitable_types(self._api, self._catalog, self._instances.get(machine), names)
+
+    def stop(self, machine: Machine) -> None:
+        self._api.call("stop_instances", InstanceIds=[self._instances.get(machine)["InstanceId"]])
+        for instance in self._watch(machine):
+            if instance["State"]["Name"] == "stopped":
+                return
+        raise TryAgainError(f"{machine.name} is still stopping")
+
+    def retype(self, machine: Machine, type_name: str) -> None:
+        instance = self._instances.get(machine)
+        # A stopped instance is always told, because the type that we read may be stale.
+        if state_of(instance) is MachineState.STOPPED or instance["InstanceType"] != type_name:
+            self._api.call(
+                "modify_instance_attribute",
+                InstanceId=instance["InstanceId"],
+                InstanceType={"Value": type_name},
+            )
+
+    def start(self, machine: Machine) -> None:
+        self._api.call("start_instances", InstanceIds=[self._instances.get(machine)["InstanceId"]])
+        # An accepted start can fall back to stopped, but a stale read looks just the same.
+        trusted_from = time.monotonic() + min(self.settings.lag, _STALE_STATE_LIMIT)
+        for instance in self._watch(machine):
+            if state_of(instance) is MachineState.RUNNING:
+                return
+            if state_of(instance) is MachineState.STARTING:
+                trusted_from = 0
+            elif instance["State"]["Name"] == "stopped" and time.monotonic() >= trusted_from:
+                is_full = is_shortage(instance.get("StateReason", {}).get("Code", ""))
+                problem = f"{machine.name} did not start: {reason_of(instance)}"
+                raise NoCapacityError(problem) if is_full else RefusedError(problem)
+        raise TryAgainError(f"{machine.name} is still starting")
+
+    def console_tail(self, machine: Machine) -> str:
+        instance = self._instances.get(machine)
+        is_nitro = self._catalog.type(instance["InstanceType"]).facts.get("Hypervisor") == "nitro"
+        reply = self._api.call(
+            "get_console_output", InstanceId=instance["InstanceId"], Latest=is_nitro
+        )
+        return str(reply.get("Output", ""))[-_CONSOLE_TAIL:]
+
+    def _watch(self, machine: Machine) -> Iterator[Json]:
+        deadline, pause = time.monotonic() + _WAIT_LIMIT, 0.1
+        while time.monotonic() < deadline:
+            yield self._instances.get(machine)
+            if self._closed.wait(pause):
+                return
+            pause = min(2 * pause, 5)
+
+    def _blueprint(self, group: Ec2Group) -> Blueprint:
+        blueprint, expiry = self._blueprints.get(group.name, (None, 0))
+        if blueprint is None or blueprint.group != group or time.monotonic() >= expiry:
+            blueprint = resolve(self._api, self._catalog, group)
+            self._blueprints[group.name] = blueprint, time.monotonic() + _BLUEPRINT_LIFE
+        return blueprint

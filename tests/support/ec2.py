@@ -1,0 +1,179 @@
+"""An EC2 endpoint on loopback: moto's server behind the rules of ec2_rules.py, with faults."""
+
+import logging
+import os
+import threading
+from collections import namedtuple
+from contextlib import contextmanager
+from dataclasses import dataclass
+from urllib.parse import parse_qsl
+from xml.sax.saxutils import escape
+
+import boto3
+import pytest
+from botocore.config import Config
+from werkzeug.serving import make_server
+from werkzeug.wrappers import Request, Response
+
+from tests.support.ec2_rules import ARM_IMAGE, IMAGE, REGION, ZONES, AwsError, StrictEc2
+from tests.support.waiting import until
+
+__all__ = ["ARM_IMAGE", "IMAGE", "REGION", "ZONES", "Ec2Simulator", "ec2", "ec2_server"]
+
+Call = namedtuple("Call", "action parameters")
+
+
+@dataclass
+class Fault:
+    action: str | None
+    when: object
+    times: float
+    error: AwsError | None = None
+    after: bool = False
+    """Whether the request takes effect first."""
+    gate: threading.Event | None = None
+    hits: int = 0
+
+    def takes(self, parameters):
+        if not self.times or self.action not in (None, parameters["Action"]):
+            return False
+        if (self.after and "DryRun" in parameters) or (self.when and not self.when(parameters)):
+            return False
+        self.times -= 1
+        return True
+
+    def wait(self):
+        until(lambda: self.hits, f"a request for {self.action}")
+
+    def release(self):
+        self.times = 0
+        if self.gate:
+            self.gate.set()
+
+
+class Ec2Simulator:
+    """`aws` is the simulated region. `client` is another user, whom faults and `calls` ignore."""
+
+    def __init__(self):
+        logging.getLogger("werkzeug").setLevel(logging.ERROR)
+        self._lock = threading.RLock()
+        self._faults = []
+        self.aws = StrictEc2(self._lock)
+        self._server = make_server("127.0.0.1", 0, self._serve, threaded=True)
+        self.url = f"http://127.0.0.1:{self._server.port}"
+        threading.Thread(target=self._server.serve_forever, daemon=True).start()
+        self.client = boto3.Session("bystander", "bystander", region_name=REGION).client(
+            "ec2", endpoint_url=self.url, config=Config(retries={"total_max_attempts": 1})
+        )
+        self.reset()
+
+    def reset(self):
+        with self._lock:
+            for fault in self._faults:
+                fault.release()
+            self._faults, self.calls = [], []
+            self.aws.reset()
+        self.subnets = self.aws.subnets
+        self.security_group = self.aws.security_group
+
+    def close(self):
+        self._server.shutdown()
+        self._server.server_close()
+
+    @property
+    def environment(self):
+        """For a process that is to use this endpoint, and nothing else."""
+        return {
+            "AWS_ENDPOINT_URL": self.url,
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_ACCESS_KEY_ID": "testing",
+            "AWS_SECRET_ACCESS_KEY": "testing",
+            "AWS_CONFIG_FILE": os.devnull,
+            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+        }
+
+    def machine(self, **keys):
+        """A group's `machine` section."""
+        return {
+            "instanceType": "m5.large",
+            "image": IMAGE,
+            "subnets": self.subnets[:1],
+            "securityGroups": [self.security_group],
+            **keys,
+        }
+
+    def requests(self, action):
+        """The parameters of each such request so far, less dry runs."""
+        matching = [call.parameters for call in list(self.calls) if call.action == action]
+        return [parameters for parameters in matching if "DryRun" not in parameters]
+
+    def fail(self, action, code, status=400, *, times=float("inf"), when=None, after=False):
+        """Answer with an error. An `action` of None means any; `when` is given the parameters."""
+        return self._add(Fault(action, when, times, AwsError(code, "injected", status), after))
+
+    def hold(self, action, *, when=None):
+        """Let the next such request take effect, and keep its answer until `release()`."""
+        return self._add(Fault(action, when, 1, after=True, gate=threading.Event()))
+
+    @contextmanager
+    def outage(self, zone):
+        """Fail every request that involves the zone, and listings that name no zone."""
+
+        def involved(parameters):
+            if zones := self.aws.zones_named(parameters):
+                return zone in zones
+            return parameters["Action"] == "DescribeInstances"
+
+        fault = self.fail(None, "Unavailable", 503, when=involved)
+        try:
+            yield
+        finally:
+            fault.release()
+
+    def _add(self, fault):
+        with self._lock:
+            self._faults.append(fault)
+        return fault
+
+    def _serve(self, environ, start_response):
+        request = Request(environ)
+        parameters = dict(parse_qsl(request.get_data(as_text=True), keep_blank_values=True))
+        authorization, fault = request.headers["Authorization"], None
+        with self._lock:
+            if "bystander" not in authorization:
+                self.calls.append(Call(parameters["Action"], dict(parameters)))
+                fault = next((each for each in self._faults if each.takes(parameters)), None)
+            try:
+                if not fault or fault.after:
+                    response = self.aws.handle(parameters, authorization)
+            except AwsError as error:
+                response = _as_response(error)
+            if fault:
+                fault.hits += 1
+        if fault and fault.gate:
+            fault.gate.wait()
+        if fault and fault.error:
+            response = _as_response(fault.error)
+        return response(environ, start_response)
+
+
+def _as_response(error):
+    details = f"<Code>{error.code}</Code><Message>{escape(error.message)}</Message>"
+    body = f"<Response><Errors><Error>{details}</Error></Errors><RequestID>1</RequestID></Response>"
+    return Response(body, error.status, content_type="text/xml")
+
+
+@pytest.fixture(scope="session")
+def ec2_server():
+    simulator = Ec2Simulator()
+    yield simulator
+    simulator.close()
+
+
+@pytest.fixture
+def ec2(ec2_server, monkeypatch):
+    """An empty region, which this process and its children use by default."""
+    for name, value in ec2_server.environment.items():
+        monkeypatch.setenv(name, value)
+    yield ec2_server
+    ec2_server.reset()
