@@ -26,6 +26,7 @@ from providers.ec2.api import Api, Json, code_of, is_shortage
 from providers.ec2.blueprint import Blueprint, resolve
 from providers.ec2.catalog import Catalog
 from providers.ec2.instances import Instances, provider_id_of, reason_of, state_of
+from providers.ec2.pacing import Pacer
 from providers.ec2.request import run_request
 from providers.ec2.retyping import suitable_types
 from providers.ec2.settings import Ec2Group, Ec2Machine, Ec2Settings
@@ -48,6 +49,7 @@ class Ec2Backend(Backend[Ec2Settings, Ec2Machine]):
         self._api = Api(settings)
         self._catalog = Catalog(self._api)
         self._instances = Instances(self._api, self._catalog, cluster, settings.lag)
+        self._pacer = Pacer(settings.launch_rate)
         self._blueprints: dict[str, tuple[Blueprint, float]] = {}
         self._in_doubt_since: dict[str, float] = {}
         self._closed = threading.Event()
@@ -75,6 +77,8 @@ class Ec2Backend(Backend[Ec2Settings, Ec2Machine]):
         return Listing(machines=machines, lag=self.settings.lag)
 
     def create(self, launch: Launch[Ec2Machine]) -> Machine:
+        if self._closed.wait(self._pacer.reserve(time.monotonic())):
+            raise TryAgainError("the provider is stopping")
         try:
             request = run_request(self.cluster, launch, self._blueprint(launch.group))
             instance = self._api.call("run_instances", **request)["Instances"][0]

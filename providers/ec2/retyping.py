@@ -12,9 +12,9 @@ def suitable_types(
     api: Api, catalog: Catalog, instance: Json, names: Sequence[str]
 ) -> list[MachineType]:
     current = catalog.type(instance["InstanceType"])
-    if reason := _why_never(instance, current) or _why_not_allowed(api, instance):
-        raise RefusedError(f"{instance['InstanceId']} cannot change type: {reason}")
     others = [name for name in names if name != current.name]
+    if others and (reason := _why_never(instance, current) or _why_not_allowed(api, instance)):
+        raise RefusedError(f"{instance['InstanceId']} cannot change type: {reason}")
     reasons = {name: _why_not(catalog, instance, current, name) for name in others}
     if others and all(reasons.values()):
         why = "; ".join(f"{name} {reason}" for name, reason in reasons.items())
@@ -39,9 +39,7 @@ def _why_never(instance: Json, current: InstanceType) -> str | None:
             "it is set up to hibernate": instance.get("HibernationOptions", {}).get("Configured"),
             "it is on a dedicated host": instance["Placement"].get("Tenancy") == "host",
             "it is tied to a capacity reservation": reservation.get("CapacityReservationTarget"),
-            "it has CPU options, which EC2 may keep or reset": (
-                has_fewer_cpus and instance["State"]["Name"] == "running"
-            ),
+            "it has CPU options, which EC2 may keep or reset": has_fewer_cpus,
         }
     )
 

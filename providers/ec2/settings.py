@@ -32,6 +32,7 @@ class Ec2Settings(Settings):
     region: Region
     profile: str | None = None
     lag: Seconds = Field(default=5 * 60, ge=0)
+    launch_rate: float = Field(default=2, ge=0.1)
 
 
 class Ec2Machine(Settings):

@@ -14,6 +14,7 @@ from cloudprovider.sdk import (
     Size,
     TryAgainError,
 )
+from providers.ec2.pacing import Pacer
 from tests.support.ec2 import IMAGE, ZONES
 from tests.support.ec2_groups import group_of, instance_id, launch_of, listed, running
 from tests.support.waiting import until
@@ -120,6 +121,12 @@ def test_an_error_says_what_to_do_next_after_one_request(ec2, backend, launch, c
     with pytest.raises(error, match=code):
         backend.create(launch)
     assert len(ec2.requests("RunInstances")) == 1
+
+
+def test_launches_go_five_at_once_and_then_at_the_launch_rate():
+    pacer = Pacer(per_second=2)
+    for now in 0, 60:
+        assert [pacer.reserve(now) for _ in range(8)] == [0, 0, 0, 0, 0, 0.5, 1, 1.5]
 
 
 def test_an_unseen_instance_is_deleted_once_it_shows(ec2, backend, launch):
