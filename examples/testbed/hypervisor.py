@@ -249,8 +249,8 @@ class Hypervisor:
 
     def console(self, domain: str) -> str:
         """Return what one of hotnode's guests has written to its serial console."""
-        log = self.pool_directory / f"{domain}.console"
-        return log.read_text(errors="replace") if log.exists() else ""
+        logs = self.pool_directory.glob(f"{domain}.hotnode-*.console")
+        return "".join(log.read_text(errors="replace") for log in logs)
 
     def virsh(self, *arguments: str) -> str:
         command = ["virsh", "--quiet", "--connect", self.uri, *arguments]

@@ -1,0 +1,109 @@
+"""The contract, handed on to the host that each call is about."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cloudprovider.sdk import (
+    Backend,
+    Finding,
+    GroupSpec,
+    Launch,
+    Listing,
+    Machine,
+    MachineRef,
+    MisconfiguredError,
+    Placement,
+    Record,
+    RefusedError,
+    ResizeMode,
+    Shape,
+    Size,
+    format_bytes,
+)
+from providers.libvirt.hardware import MOST_VCPUS, boot_size, ceiling, memory_step
+from providers.libvirt.settings import LibvirtSettings, MachineSettings, volume_name
+
+# Modules that import libvirt are loaded late, so that a config can be read without it.
+if TYPE_CHECKING:
+    from providers.libvirt.host import Host
+
+
+class LibvirtBackend(Backend[LibvirtSettings, MachineSettings]):
+    """Also a LiveResize, a Console and an ImageStore."""
+
+    settings_model = LibvirtSettings
+    machine_model = MachineSettings
+
+    def __init__(self, cluster: str, settings: LibvirtSettings) -> None:
+        super().__init__(cluster, settings)
+        try:
+            from providers.libvirt.host import Host
+        except ImportError as error:
+            raise MisconfiguredError(
+                f"the libvirt backend needs an extra: pip install 'hotnode[libvirt]' ({error})"
+            ) from error
+        self._hosts = {own.stable_name: Host(cluster, settings, own) for own in settings.hosts}
+
+    @classmethod
+    def validate_group(cls, group: GroupSpec[MachineSettings]) -> None:
+        super().validate_group(group)
+        boot, most = boot_size(group), ceiling(group)
+        if most.cpu > MOST_VCPUS:
+            raise ValueError(f"a libvirt machine can have at most {MOST_VCPUS} vCPUs")
+        if not group.resize:
+            return
+        if group.resize.mode is not ResizeMode.HOTPLUG:
+            raise ValueError("libvirt machines are resized while they run: use mode hotplug")
+        if (group.resize.max_memory or 0) > boot.memory == most.memory:
+            step = format_bytes(memory_step(boot.memory))
+            raise ValueError(f"memory grows in steps of {step}: raise maxMemory or remove it")
+
+    def hosts(self) -> Sequence[str]:
+        return tuple(self._hosts)
+
+    def describe(self, group: GroupSpec[MachineSettings]) -> Shape:
+        placements = tuple(Placement(name) for name in self._hosts)
+        return Shape(size=boot_size(group), placements=placements, disk=group.disk or 0)
+
+    def list_machines(self, host: str) -> Listing:
+        return self._host(host).list_machines()
+
+    def create(self, launch: Launch[MachineSettings]) -> Machine:
+        return self._host(launch.placement.host).create(launch)
+
+    def delete(self, machine: MachineRef) -> None:
+        self._host(machine.host).delete(machine)
+
+    def save_record(self, machine: Machine, record: Record) -> None:
+        self._host(machine.host).save_record(machine, record)
+
+    def resize(self, machine: Machine, size: Size) -> None:
+        self._host(machine.host).resize(machine, size)
+
+    def console_tail(self, machine: Machine) -> str:
+        return self._host(machine.host).console_tail(machine)
+
+    def push_image(self, host: str, name: str, file: Path, sent: Callable[[int], None]) -> bool:
+        try:
+            volume_name(name)
+        except ValueError:
+            raise RefusedError(f"{name!r} cannot be the name of a volume") from None
+        try:
+            return self._host(host).push_image(name, file, sent)
+        except OSError as error:
+            raise MisconfiguredError(f"cannot read {file}: {error.strerror}") from error
+
+    def check(self, groups: Sequence[GroupSpec[MachineSettings]]) -> Sequence[Finding]:
+        from providers.libvirt.checks import check
+
+        return check(list(self._hosts.values()), self.settings, groups)
+
+    def close(self) -> None:
+        for host in self._hosts.values():
+            host.connection.close()
+
+    def _host(self, name: str) -> "Host":
+        if name not in self._hosts:
+            raise MisconfiguredError(f"the config has no libvirt host named {name}")
+        return self._hosts[name]

@@ -1,0 +1,140 @@
+"""Reading a host's domains."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+from xml.etree.ElementTree import Element, fromstring
+
+import libvirt
+
+from cloudprovider.sdk import Machine, MachineState, Size
+from providers.libvirt.elements import attribute, render
+from providers.libvirt.errors import ignoring
+from providers.libvirt.hardware import Hardware
+from providers.libvirt.mark import NAMESPACE, PREFIX, Mark, Phase, stem_of
+
+LIVE: int = libvirt.VIR_DOMAIN_AFFECT_LIVE
+SAVED: int = libvirt.VIR_DOMAIN_AFFECT_CONFIG
+
+_MIGRATED = (libvirt.VIR_DOMAIN_SHUTOFF, libvirt.VIR_DOMAIN_SHUTOFF_MIGRATED)
+_STARTING_UP = (libvirt.VIR_DOMAIN_PAUSED, libvirt.VIR_DOMAIN_PAUSED_STARTING_UP)
+_STOPPED = {
+    libvirt.VIR_DOMAIN_PAUSED: "paused",
+    libvirt.VIR_DOMAIN_SHUTDOWN: "shutting down",
+    libvirt.VIR_DOMAIN_SHUTOFF: "shut off",
+    libvirt.VIR_DOMAIN_CRASHED: "crashed",
+    libvirt.VIR_DOMAIN_PMSUSPENDED: "suspended",
+}
+_REASONS = {
+    _MIGRATED: "migrated to another host",
+    (libvirt.VIR_DOMAIN_PAUSED, libvirt.VIR_DOMAIN_PAUSED_IOERROR): "paused by a disk error",
+    (libvirt.VIR_DOMAIN_SHUTOFF, libvirt.VIR_DOMAIN_SHUTOFF_CRASHED): "crashed",
+    (libvirt.VIR_DOMAIN_SHUTOFF, libvirt.VIR_DOMAIN_SHUTOFF_FAILED): "failed to start",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Domain:
+    """A domain, ours or not, as it was when it was read."""
+
+    handle: libvirt.virDomain
+    xml: Element
+    """The running definition, if there is one."""
+    saved_xml: Element
+    """The definition for the next start."""
+
+    @classmethod
+    def read(cls, handle: libvirt.virDomain) -> Self:
+        xml = fromstring(handle.XMLDesc())
+        if xml.get("id") is None:
+            return cls(handle, xml, xml)
+        return cls(handle, xml, fromstring(handle.XMLDesc(libvirt.VIR_DOMAIN_XML_INACTIVE)))
+
+    @property
+    def active(self) -> bool:
+        return self.xml is not self.saved_xml
+
+    @property
+    def macs(self) -> list[str]:
+        interfaces = self.xml.findall("devices/interface")
+        return [attribute(interface, "mac", "address") for interface in interfaces]
+
+    @property
+    def claim(self) -> Size:
+        """A stopped machine of ours keeps its room, so that it can always start again."""
+        if not self.active and not stem_of(self.saved_xml):
+            return Size(0, 0)
+        return Hardware.read(self.xml).held.at_least(Hardware.read(self.saved_xml).size)
+
+
+@dataclass(frozen=True, slots=True)
+class Guest:
+    """A domain that carries our cluster's mark."""
+
+    domain: Domain
+    mark: Mark
+
+    @classmethod
+    def of(cls, domain: Domain, cluster: str) -> Self | None:
+        mark = Mark.read(domain.saved_xml, cluster)
+        return cls(domain, mark) if mark else None
+
+    def reread(self) -> Self:
+        return replace(self, domain=Domain.read(self.domain.handle))
+
+    def has_migrated(self) -> bool:
+        return tuple(self.domain.handle.state()) == _MIGRATED
+
+    def save(self, mark: Mark) -> Self:
+        handle = self.domain.handle
+        flags = (LIVE if handle.isActive() else 0) | (SAVED if handle.isPersistent() else 0)
+        xml = render(mark.to_element())
+        handle.setMetadata(libvirt.VIR_DOMAIN_METADATA_ELEMENT, xml, PREFIX, NAMESPACE, flags)
+        return replace(self, mark=mark)
+
+    def to_machine(self, host: str) -> Machine:
+        hardware = Hardware.read(self.domain.xml)
+        state, reason = self._state()
+        running = state is MachineState.RUNNING and self.domain.active
+        return Machine(
+            name=self.mark.name,
+            provider_id=self.mark.provider_id,
+            host=host,
+            state=state,
+            size=hardware.size,
+            record=self.mark.record,
+            accepted=hardware.accepted if running else None,
+            limits=hardware.limits(self.mark.remove_cpus) if running else None,
+            reason=reason,
+        )
+
+    def _state(self) -> tuple[MachineState, str]:
+        state, why = self.domain.handle.state()
+        if self.mark.phase is Phase.DRAFT and state == libvirt.VIR_DOMAIN_SHUTOFF:
+            return MachineState.INCOMPLETE, ""
+        if (state, why) == _STARTING_UP:
+            return MachineState.STARTING, ""
+        if state in _STOPPED:
+            return MachineState.STOPPED, _REASONS.get((state, why), _STOPPED[state])
+        return MachineState.RUNNING, ""
+
+
+def all_domains(connection: libvirt.virConnect) -> list[Domain]:
+    domains = []
+    for handle in connection.listAllDomains():
+        with ignoring(libvirt.VIR_ERR_NO_DOMAIN):
+            domains.append(Domain.read(handle))
+    return domains
+
+
+def guests(domains: list[Domain], cluster: str) -> list[Guest]:
+    return [guest for domain in domains if (guest := Guest.of(domain, cluster))]
+
+
+def find_guest(connection: libvirt.virConnect, cluster: str, name: str) -> Guest | None:
+    with ignoring(libvirt.VIR_ERR_NO_DOMAIN):
+        guest = Guest.of(Domain.read(connection.lookupByName(name)), cluster)
+        if guest and guest.mark.name == name:
+            return guest
+    # Somebody may have renamed the domain.
+    ours = guests(all_domains(connection), cluster)
+    return next((guest for guest in ours if guest.mark.name == name), None)

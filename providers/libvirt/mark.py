@@ -1,0 +1,126 @@
+"""What a domain carries in its metadata: whose it is, what was made for it, and its record."""
+
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Self
+from xml.etree.ElementTree import Element
+
+from cloudprovider.sdk import MisconfiguredError, Record
+from providers.libvirt.elements import element
+
+NAMESPACE = "urn:hotnode:machine"
+PREFIX = "hotnode"
+FORMAT = "1"
+
+_VOLUME = re.compile(r"(.+\.hotnode-[0-9a-f]{8})\.(?:qcow2|seed|console(?:\.[0-9]+)?)")
+
+
+def volume_stem(volume: str) -> str | None:
+    """Return the `Mark.stem` of the machine that a volume was made for, if it was for one."""
+    match = _VOLUME.fullmatch(volume)
+    return match[1] if match else None
+
+
+class Phase(StrEnum):
+    """Each is written before the work that it names."""
+
+    DRAFT = "draft"
+    """Its volumes are being made. The domain is defined so that it cannot start."""
+    STARTING = "starting"
+    """Whole, and may have run."""
+    MADE = "made"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Mark:
+    cluster: str
+    name: str
+    uuid: str
+    provider_id: str
+    pool: str
+    phase: Phase
+    remove_cpus: bool
+    record: Record
+
+    @property
+    def stem(self) -> str:
+        return _stem(self.name, self.uuid)
+
+    @property
+    def disk(self) -> str:
+        return f"{self.stem}.qcow2"
+
+    @property
+    def seed(self) -> str:
+        return f"{self.stem}.seed"
+
+    @property
+    def console(self) -> str:
+        return f"{self.stem}.console"
+
+    def to_element(self) -> Element:
+        """Without its namespace, as `setMetadata` wants it."""
+        return element(
+            "machine",
+            *(element("record", key=key, value=value) for key, value in self.record.items()),
+            format=FORMAT,
+            cluster=self.cluster,
+            name=self.name,
+            uuid=self.uuid,
+            providerID=self.provider_id,
+            pool=self.pool,
+            phase=self.phase,
+            removeCpus="yes" if self.remove_cpus else "no",
+        )
+
+    def to_metadata(self) -> Element:
+        machine = self.to_element()
+        for part in machine.iter():
+            part.tag = f"{PREFIX}:{part.tag}"
+        machine.set(f"xmlns:{PREFIX}", NAMESPACE)
+        return element("metadata", machine)
+
+    @classmethod
+    def read(cls, domain: Element, cluster: str) -> Self | None:
+        """Return the domain's mark if it is this cluster's."""
+        found = _find(domain)
+        if found is None or found.get("cluster") != cluster:
+            return None
+        # To leave out a machine that we cannot read would be to report it gone.
+        subject = f"the hotnode metadata of domain {domain.findtext('name')}"
+        if found.get("format") != FORMAT:
+            raise MisconfiguredError(f"{subject} has format {found.get('format')}: upgrade hotnode")
+        entries = found.findall(f"{{{NAMESPACE}}}record")
+        try:
+            return cls(
+                cluster=cluster,
+                name=found.attrib["name"],
+                uuid=found.attrib["uuid"],
+                provider_id=found.attrib["providerID"],
+                pool=found.attrib["pool"],
+                phase=Phase(found.attrib["phase"]),
+                remove_cpus=found.get("removeCpus") == "yes",
+                record={entry.attrib["key"]: entry.attrib["value"] for entry in entries},
+            )
+        except (KeyError, ValueError) as error:
+            raise MisconfiguredError(f"{subject} is damaged ({error}): use virsh edit") from error
+
+
+def stem_of(domain: Element) -> str | None:
+    """Return the `Mark.stem` of a domain that is a machine of any cluster."""
+    found = _find(domain)
+    return None if found is None else _stem(found.get("name", ""), found.get("uuid", ""))
+
+
+def _stem(name: str, uuid: str) -> str:
+    """Volumes cannot carry a mark, so their names have a part that nobody else would pick."""
+    return f"{name}.hotnode-{uuid[:8]}"
+
+
+def _find(domain: Element) -> Element | None:
+    found = domain.find(f"metadata/{{{NAMESPACE}}}machine")
+    # A clone inherits the metadata, but it is somebody else's machine.
+    if found is None or found.get("uuid") not in (None, domain.findtext("uuid")):
+        return None
+    return found

@@ -1,0 +1,93 @@
+"""Real libvirt hosts, and the values that the core would hand to their backend."""
+
+import shutil
+import tempfile
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+
+from cloudprovider.sdk import GroupSpec, Launch, MachineRef, MiB, Placement, Size
+from providers.libvirt import LibvirtBackend, LibvirtSettings, MachineSettings
+from testbed.hypervisor import PROGRAMS, Bridge, Hypervisor
+from tests.support import machine, tiny_guest
+
+CLUSTER = "lab"
+BRIDGE = "virt0"
+SMALL = Size(1, 256 * MiB)
+ROOMY = {"reserved": {"memory": 0, "disk": 0}, "overcommit": {"cpu": 64, "memory": 8}}
+"""So that what fits does not depend on the machine that runs the tests."""
+
+_numbers = count(1)
+
+
+@contextmanager
+def _short_directory():
+    """pytest's own can be too long to hold a unix socket."""
+    directory = Path(tempfile.mkdtemp(prefix="hotnode-"))
+    try:
+        yield directory
+    finally:
+        shutil.rmtree(directory)
+
+
+@contextmanager
+def running_bridge():
+    machine.require(*PROGRAMS)
+    with _short_directory() as directory, Bridge(directory, BRIDGE, "10.91.0.1/24") as bridge:
+        yield bridge
+
+
+@contextmanager
+def running_host():
+    machine.require(*PROGRAMS)
+    with (
+        _short_directory() as directory,
+        Hypervisor(directory, tcp_port=machine.free_port()) as host,
+    ):
+        tiny_guest.install(host)
+        yield host
+
+
+def settings(uris, **changes):
+    """The config of a backend whose hosts are named a, b and c."""
+    hosts = [{"name": name, "uri": uri} for name, uri in zip("abc", uris, strict=False)]
+    way_out = {} if "network" in changes else {"bridge": BRIDGE}
+    return {"hosts": hosts, "virtualization": "tcg", **way_out, **ROOMY, **changes}
+
+
+def backend_for(*uris, cluster=CLUSTER, **changes):
+    return LibvirtBackend(cluster, LibvirtSettings.model_validate(settings(uris, **changes)))
+
+
+def group(size=SMALL, *, disk=None, resize=None, boots=False, **machine_settings):
+    """Unless it `boots`, its machines are real QEMU processes that idle in their firmware."""
+    base = tiny_guest.SETTINGS if boots else {"image": tiny_guest.SETTINGS["image"]}
+    section = MachineSettings.model_validate(base | machine_settings)
+    return GroupSpec(name="workers", machine=section, size=size, disk=disk, resize=resize)
+
+
+def launch(spec=None, *, host="a", name=None, user_data=""):
+    name = name or f"workers-{next(_numbers)}"
+    return Launch(
+        name=name,
+        provider_id=f"hotnode://{CLUSTER}/{name}",
+        group=spec or group(),
+        placement=Placement(host),
+        record={"group": "workers"},
+        user_data=user_data,
+    )
+
+
+def ref(made):
+    return MachineRef(made.name, made.host, made.provider_id)
+
+
+def listed(backend, name, host="a"):
+    return next((m for m in backend.list_machines(host).machines if m.name == name), None)
+
+
+def foreign_domain(name, size=SMALL, kind="qemu"):
+    return (
+        f"<domain type='{kind}'><name>{name}</name><vcpu>{size.cpu}</vcpu>"
+        f"<memory unit='b'>{size.memory}</memory><os><type>hvm</type></os></domain>"
+    )

@@ -1,0 +1,168 @@
+"""A guest that boots in seconds without KVM: Debian's cloud kernel and busybox, with no root disk.
+
+It does what a node's cloud-init and resize hook would: reads its seed, asks for an address, and
+brings hot-plugged CPUs and memory online. It prints what it sees whenever that changes.
+"""
+
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.support import machine
+from tests.support.waiting import until
+
+IMAGE_MACHINE_ID = "0123456789abcdef0123456789abcdef"
+DISK_SIZE = 64 * 2**20
+SETTINGS = {
+    "image": "tiny.qcow2",
+    "kernel": "vmlinuz",
+    "initrd": "initrd",
+    "cmdline": "console=ttyS0 quiet mitigations=off cryptomgr.notests no_timer_check",
+}
+"""The `machine` section of a group that boots it."""
+
+_MODULES = (
+    "virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci virtio_blk "
+    "failover net_failover virtio_net virtio_mem cdrom isofs"
+)
+
+_INIT = f"""#!/bin/busybox sh
+/bin/busybox mkdir -p /proc /sys /dev /seed /var/lib/cloud/instance
+/bin/busybox mount -t proc proc /proc
+/bin/busybox --install -s /bin
+mount -t sysfs sysfs /sys
+mount -t devtmpfs dev /dev
+echo online_movable >/sys/devices/system/memory/auto_online_blocks
+for module in {_MODULES}; do [ -e /modules/$module.ko ] && insmod /modules/$module.ko; done
+
+mount -t iso9660 -o ro /dev/vdb /seed
+hostname "$(sed -n 's/^local-hostname: //p' /seed/meta-data)"
+# As a client that derives its identity from the machine id would, before and after cloud-init.
+grep -q early-dhcp /proc/cmdline && identity=$(cat /etc/machine-id)
+sh /seed/vendor-data 2>/dev/null
+ip link set eth0 up
+udhcpc -q -n -t 60 -T 1 -s /bin/lease -x hostname:$(hostname) \\
+    -x 0x3d:ff${{identity:-$(cat /etc/machine-id)}} >/dev/null 2>&1
+
+firmware=bios; [ -d /sys/firmware/efi ] && firmware=uefi
+fixed="boot=$(cat /proc/sys/kernel/random/boot_id) hostname=$(hostname) firmware=$firmware"
+fixed="$fixed machine_id=$(cat /etc/machine-id) address=$(cat /address)"
+fixed="$fixed disk=$(blockdev --getsize64 /dev/vda)"
+fixed="$fixed user_data=$(md5sum </seed/user-data | cut -c-32)"
+while :; do
+    cpus=1
+    for cpu in /sys/devices/system/cpu/cpu[1-9]*/online; do
+        [ -e $cpu ] || continue
+        read online <$cpu
+        [ $online = 1 ] || echo 1 >$cpu && cpus=$((cpus + 1))
+    done
+    read _ memory _ </proc/meminfo
+    report="$fixed cpus=$cpus memory=$((memory * 1024))"
+    [ "$report" = "$last" ] || echo "REPORT $report END"
+    last=$report
+    sleep 0.3
+done
+"""
+
+_LEASE = """#!/bin/sh
+[ $1 = bound ] && ip address add $ip/$mask dev $interface && echo $ip >/address
+"""
+
+
+@dataclass(frozen=True)
+class Report:
+    """What the guest says of itself."""
+
+    boot: str
+    hostname: str
+    firmware: str
+    machine_id: str
+    address: str
+    user_data: str
+    disk: int
+    cpus: int
+    memory: int
+
+
+def reports(console):
+    found = []
+    for line in re.findall(r"REPORT (.*) END", console):
+        fields = dict(field.split("=") for field in line.split())
+        numbers = {key: int(fields[key]) for key in ("disk", "cpus", "memory")}
+        found.append(Report(**fields | numbers))
+    return found
+
+
+def report(host, name, condition=lambda report: True):
+    """Wait until the latest report of a guest on a `Hypervisor` meets the condition."""
+
+    def latest():
+        return next(filter(condition, reports(host.console(name))[-1:]), None)
+
+    try:
+        return until(latest, f"a report from {name}", timeout=240)
+    except AssertionError as error:
+        raise AssertionError(f"{error}; its console ends:\n{host.console(name)[-2000:]}") from None
+
+
+def install(host):
+    """Put the guest's files in a `Hypervisor`'s pool."""
+    for file in build().iterdir():
+        host.add_image(file)
+
+
+def build():
+    """Return a directory with the volumes that SETTINGS names. It is cached between runs."""
+    machine.require("apt-get", "dpkg-deb", "busybox", "cpio", "qemu-img")
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hotnode"
+    guest = cache / f"tiny-guest-{hashlib.sha256(Path(__file__).read_bytes()).hexdigest()[:12]}"
+    if not guest.exists():
+        cache.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=cache) as scratch:
+            built = _build(Path(scratch))
+            if not guest.exists():
+                built.rename(guest)
+    return guest
+
+
+def _build(scratch):
+    package, root, built = (scratch / part for part in ("package", "root", "built"))
+    for directory in (root / "bin", root / "etc", root / "modules", built):
+        directory.mkdir(parents=True)
+    _unpack_kernel(scratch, package)
+    shutil.copy(next(package.glob("boot/vmlinuz-*")), built / "vmlinuz")
+    for file in package.rglob("*.ko*"):
+        if file.name.split(".")[0] in _MODULES.split():
+            copy = shutil.copy(file, root / "modules")
+            if file.suffix == ".xz":
+                _run("busybox", "unxz", copy)
+    shutil.copy(shutil.which("busybox"), root / "bin")
+    for name, script in (("init", _INIT), ("bin/lease", _LEASE)):
+        (root / name).write_text(script)
+        (root / name).chmod(0o755)
+    (root / "etc/machine-id").write_text(IMAGE_MACHINE_ID + "\n")
+    os.utime(root / "etc/machine-id", (0, 0))
+    names = "\n".join(str(path.relative_to(root)) for path in sorted(root.rglob("*")))
+    archive = _run("cpio", "--create", "--format=newc", cwd=root, input=names.encode())
+    (built / "initrd").write_bytes(archive)
+    _run("qemu-img", "create", "-f", "qcow2", built / "tiny.qcow2", str(DISK_SIZE))
+    return built
+
+
+def _unpack_kernel(scratch, target):
+    listing = subprocess.getoutput("LC_ALL=C apt-cache depends linux-image-cloud-amd64")
+    if not (kernel := re.search(r"Depends: (linux-image-\S+)", listing)):
+        machine.missing("Debian's package lists, to download linux-image-cloud-amd64")
+    _run(*machine.online(["apt-get", "download", kernel[1]]), cwd=scratch)
+    _run("dpkg-deb", "--extract", next(scratch.glob("*.deb")), target)
+
+
+def _run(*command, **options):
+    done = subprocess.run(command, capture_output=True, **options)
+    assert done.returncode == 0, f"{command}: {done.stderr.decode()}"
+    return done.stdout
