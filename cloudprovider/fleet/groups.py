@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from cloudprovider.fleet.kubelet import DEFAULT_MAX_PODS, Kubelet
 from cloudprovider.fleet.names import GPU_LABEL, GROUP_LABEL, LabelKey, LabelValue
@@ -16,16 +16,27 @@ from cloudprovider.sdk import (
     GroupSpec,
     MiB,
     ResizeMode,
+    ResizeSpec,
     Seconds,
     Settings,
     Shape,
     format_bytes,
 )
+from cloudprovider.sdk.units import parse_quantity
 
 SIBLING_SUFFIX = ".resized"
 
+
+def _whole_cpus(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    if (count := parse_quantity(value)) % 1:
+        raise ValueError(f"{value!r} is not a whole number of vCPUs")
+    return int(count)
+
+
 Count = Annotated[int, Field(ge=0, le=100_000)]
-Cpus = Annotated[int, Field(ge=1, le=4096)]
+Cpus = Annotated[int, Field(ge=1, le=4096), BeforeValidator(_whole_cpus)]
 
 
 class Taint(Settings):
@@ -75,6 +86,12 @@ class ResizePolicy(Settings):
         elif self.max_cpu is None and self.max_memory is None:
             raise ValueError("give maxCpu, maxMemory or both")
         return self
+
+    @property
+    def spec(self) -> ResizeSpec:
+        return ResizeSpec(
+            mode=self.mode, max_cpu=self.max_cpu, max_memory=self.max_memory, types=self.types
+        )
 
     @property
     def time_limit(self) -> float:
@@ -160,6 +177,17 @@ class Group:
             "resize": {"mode", "restart_kubelet", "reset_manager_state"},
         }
         return _digest(self.hardware_digest, self._dump(parts))
+
+    @property
+    def joins_by_token(self) -> bool:
+        return self.settings.bootstrap is not None and self.settings.bootstrap.type == "kubeadm"
+
+    @property
+    def kubernetes_feature(self) -> tuple[str, str] | None:
+        """The key of a setting that cannot work without the Kubernetes API, if there is one."""
+        if self.joins_by_token:
+            return "bootstrap", "type"
+        return ("resize", "auto") if self.settings.resize and self.settings.resize.auto else None
 
     def _dump(self, parts: Any) -> dict[str, Any]:
         # Without defaults, so that a key added by a later release outdates nothing.

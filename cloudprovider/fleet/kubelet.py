@@ -2,9 +2,9 @@
 
 import math
 import struct
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from cloudprovider.sdk import Settings
 from cloudprovider.sdk.units import parse_bytes, parse_quantity
@@ -62,6 +62,14 @@ class Kubelet(Settings):
             elif not 0 <= parse_quantity(text[:-1]) < 100:
                 raise ValueError(f"{signal}: {text!r} is not between 0% and 100%")
         return thresholds
+
+    @model_validator(mode="after")
+    def _kubelet_would_start(self) -> Self:
+        if self.cpu_manager_policy == "static" and not self.withheld("cpu", 0):
+            raise ValueError("cpuManagerPolicy: static needs cpu in systemReserved or kubeReserved")
+        if self.memory_manager_policy == "Static" and "%" in self.thresholds["memory.available"]:
+            raise ValueError("memoryManagerPolicy: Static needs an amount for memory.available")
+        return self
 
     @property
     def thresholds(self) -> dict[str, str]:

@@ -149,7 +149,7 @@ class Machine:
     state: MachineState
     size: Size
     """What it has been given, and would start with again."""
-    record: Record
+    record: Record = field(default_factory=dict)
     accepted: Size | None = None
     """What the guest has taken of `size` so far, where the backend can tell."""
     limits: ResizeLimits | None = None

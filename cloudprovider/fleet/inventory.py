@@ -1,0 +1,181 @@
+"""Bringing the fleet in line with what a host says it has.
+
+Ticks order events within this process. A listing begun before our last change to a machine may
+not show that change, so it is ignored for that machine.
+"""
+
+from dataclasses import dataclass, replace
+
+from cloudprovider.fleet import records
+from cloudprovider.fleet.slots import Failure, FailureCode, Slot
+from cloudprovider.fleet.state import Fleet, Host, HostKey
+from cloudprovider.sdk import Listing, Machine, MachineState
+
+_STARTED = (MachineState.STARTING, MachineState.RUNNING)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Answer:
+    host: HostKey
+    listing: Listing
+    began_tick: int
+    ended_tick: int
+    began_at: float
+
+
+def mark_silent(fleet: Fleet, key: HostKey, error: str) -> Fleet:
+    host = fleet.hosts.get(key, Host())
+    if key in fleet.hosts and host.error == error:
+        return fleet
+    return replace(fleet, hosts={**fleet.hosts, key: replace(host, error=error)})
+
+
+def apply(fleet: Fleet, answer: Answer, now: float) -> Fleet:
+    listed = {machine.name: machine for machine in answer.listing.machines}
+    living = {name: m for name, m in listed.items() if m.state is not MachineState.TERMINATED}
+    changed, ignored = [], []
+    for name, machine in living.items():
+        if slot := fleet.slots.get(name):
+            changed.append(_seen(fleet, slot, machine, answer))
+        elif (record := records.decode(machine.record)) is None:
+            ignored.append(name)
+        elif not _is_for_another_backend(fleet, record.group, answer.host[0]):
+            changed.append(_adopted(fleet, record, machine, answer))
+    for slot in fleet.slots.values():
+        if slot.name not in living and (slot.backend, slot.host) == answer.host:
+            changed.append(_absent(slot, listed.get(slot.name), answer))
+    host = Host(
+        error="",
+        room=answer.listing.room,
+        listed={name: machine.size for name, machine in living.items()},
+        listed_tick=answer.began_tick,
+        ignored=tuple(ignored),
+    )
+    fleet = _with_changes(fleet, [s for s in changed if s is not fleet.slots.get(s.name)])
+    return sweep(replace(fleet, hosts={**fleet.hosts, answer.host: host}), now)
+
+
+def _with_changes(fleet: Fleet, changed: list[Slot]) -> Fleet:
+    """Also notes machines that have come back, and those resized behind our back."""
+    if not changed:
+        return fleet
+    drifted = [slot for slot in changed if _has_drifted(slot)]
+    returned = {slot.name for slot in changed}
+    fleet = replace(
+        fleet,
+        miscopied=fleet.miscopied | {s.record.group for s in drifted if not s.record.resized},
+        departed={name: gone for name, gone in fleet.departed.items() if name not in returned},
+    )
+    return fleet.with_slots([*changed, *map(_accept_drift, drifted)])
+
+
+def _has_drifted(slot: Slot) -> bool:
+    if not (slot.machine and slot.is_made) or slot.missing_since or slot.record.resize:
+        return False
+    return slot.machine.size != slot.record.wanted
+
+
+def _accept_drift(slot: Slot) -> Slot:
+    """Someone chose this size, so it is a floor. What a failed resize left behind is not."""
+    assert slot.machine
+    size, ours = slot.machine.size, bool(slot.outcome and slot.outcome.error)
+    return slot.revised(wanted=size, floor=slot.record.floor if ours else size, resized=True)
+
+
+def _is_for_another_backend(fleet: Fleet, group: str, backend: str) -> bool:
+    """Two backends may share a host. The group's own takes the machine, if it sees it too."""
+    owner = fleet.groups[group].settings.backend if group in fleet.groups else backend
+    return owner != backend and any(
+        name == owner and (backend, host) in fleet.hosts for name, host in fleet.hosts
+    )
+
+
+def _adopted(fleet: Fleet, record: records.MachineRecord, machine: Machine, answer: Answer) -> Slot:
+    gone = fleet.departed.get(machine.name)
+    return Slot(
+        name=machine.name,
+        backend=answer.host[0],
+        record=record,
+        machine=machine,
+        launched_at=record.created,
+        saved_revision=record.revision,
+        deleting=bool(gone and gone.deleted),
+    )
+
+
+def _seen(fleet: Fleet, slot: Slot, machine: Machine, answer: Answer) -> Slot:
+    if answer.began_tick < slot.touched:
+        return slot
+    if (slot.backend, slot.host) != answer.host and not _has_moved(fleet, slot, machine):
+        return slot
+    if machine == slot.machine and _is_settled(slot):
+        return slot
+    # A record that cannot be read may come from a later release: leave it as it is.
+    stored = records.decode(machine.record) or slot.record
+    slot = replace(
+        slot,
+        backend=answer.host[0],
+        machine=machine,
+        record=stored if stored.revision > slot.record.revision else slot.record,
+        saved_revision=stored.revision,
+        missing_since=None,
+        delete_returned=False,
+    )
+    if slot.launch and (slot.launch.returned or machine.state in _STARTED):
+        return replace(slot, launch=None, failure=None, error="")
+    return slot
+
+
+def _is_settled(slot: Slot) -> bool:
+    waits = slot.launch or slot.missing_since or slot.delete_returned or _has_drifted(slot)
+    return not waits and slot.saved_revision > 0
+
+
+def _has_moved(fleet: Fleet, slot: Slot, there: Machine) -> bool:
+    """During a migration both hosts list the machine, and the source may keep a stopped copy."""
+    if slot.missing_since or (slot.backend, slot.host or "") not in fleet.hosts:
+        return True
+    runs_here = slot.machine is not None and slot.machine.state is MachineState.RUNNING
+    moved_host = there.host != slot.host and there.state is MachineState.RUNNING
+    return moved_host and not (runs_here and fleet.host_of(slot).answering)
+
+
+def _absent(slot: Slot, remains: Machine | None, answer: Answer) -> Slot:
+    if answer.began_tick < slot.touched or slot.missing_since:
+        return slot
+    if remains is None and answer.began_at < slot.launched_at + answer.listing.lag:
+        # A machine that is not visible yet may have escaped the delete, so that is repeated.
+        return replace(slot, delete_returned=False) if slot.delete_returned else slot
+    if slot.deleting:
+        return replace(slot, missing_since=answer.ended_tick) if slot.delete_returned else slot
+    if slot.failure or (slot.launch and not slot.launch.returned):
+        return slot
+    return replace(slot, missing_since=answer.ended_tick, error=remains.reason if remains else "")
+
+
+def sweep(fleet: Fleet, now: float) -> Fleet:
+    """Let go of the missing machines that cannot merely have moved to another host."""
+    gone = [slot for slot in fleet.slots.values() if _is_gone(fleet, slot)]
+    stillborn = {s.name: _lost(s) for s in gone if _never_came_up(fleet, s)}
+    fleet = fleet.without_slots((slot for slot in gone if slot.name not in stillborn), now)
+    return fleet.with_slots(stillborn.values())
+
+
+def _is_gone(fleet: Fleet, slot: Slot) -> bool:
+    since = slot.missing_since
+    return since is not None and all(
+        host.listed_tick > since or not host.answering
+        for (backend, name), host in fleet.hosts.items()
+        if backend == slot.backend and name != slot.host
+    )
+
+
+def _never_came_up(fleet: Fleet, slot: Slot) -> bool:
+    waiting = slot.launch is not None or (fleet.tracks_nodes and not slot.record.joined)
+    return waiting and not slot.deleting
+
+
+def _lost(slot: Slot) -> Slot:
+    """It stays listed as failed, which makes the autoscaler back off and then delete it."""
+    why = f"the machine disappeared before it was up{': ' if slot.error else ''}{slot.error}"
+    return replace(slot, failure=Failure(FailureCode.LOST, why), missing_since=None)

@@ -1,0 +1,50 @@
+"""The taint, cordon and annotation that a Node should have for what is being done to it.
+
+They follow from the slot's state alone, so a crash cannot leave one behind. An annotation lists
+the marks that we set, so that we never lift someone else's cordon.
+"""
+
+from typing import Any
+
+from cloudprovider.fleet.nodes import Node
+from cloudprovider.fleet.resize_steps import keeps_pods_off
+from cloudprovider.fleet.slots import Slot
+
+SHRINKING_TAINT = "hotnode/shrinking"
+MARKS_ANNOTATION = "hotnode/marks"
+NO_SCALE_DOWN_ANNOTATION = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+
+
+def patch_for(slot: Slot, node: Node) -> dict[str, Any] | None:
+    """Return the merge patch that the Node needs, or None when it is right."""
+    closed, resize = keeps_pods_off(slot), slot.record.resize
+    restarting = bool(closed and resize and resize.types)
+    shrinking = closed and not restarting
+    ours = set(filter(None, node.annotations.get(MARKS_ANNOTATION, "").split(",")))
+    spec: dict[str, Any] = {}
+    annotations: dict[str, str | None] = {}
+
+    cordon = restarting or slot.drain_deadline is not None
+    if _toggle(ours, "cordon", wanted=cordon, present=node.unschedulable):
+        spec["unschedulable"] = cordon
+    shielded = node.annotations.get(NO_SCALE_DOWN_ANNOTATION) == "true"
+    if _toggle(ours, "shield", wanted=restarting, present=shielded):
+        annotations[NO_SCALE_DOWN_ANNOTATION] = "true" if restarting else None
+    if shrinking != node.has_taint(SHRINKING_TAINT):
+        others = [taint.manifest for taint in node.taints if taint.key != SHRINKING_TAINT]
+        spec["taints"] = others + [{"key": SHRINKING_TAINT, "effect": "NoSchedule"}] * shrinking
+    if not (spec or annotations):
+        return None
+    annotations[MARKS_ANNOTATION] = ",".join(sorted(ours)) or None
+    return {"metadata": {"resourceVersion": node.version, "annotations": annotations}, "spec": spec}
+
+
+def _toggle(ours: set[str], mark: str, *, wanted: bool, present: bool) -> bool:
+    """Say whether `mark` has to be written, and keep `ours` up to date."""
+    if wanted and not present:
+        ours.add(mark)
+        return True
+    if not wanted and mark in ours:
+        ours.remove(mark)
+        return True
+    return False

@@ -1,0 +1,94 @@
+"""The record that each machine carries, and its stored form.
+
+The fields of these classes are stored under their own names. Add one only with a default; any
+other change needs a new FORMAT and a migration in `decode`.
+"""
+
+import json
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from cloudprovider.fleet.resources import NodeResources
+from cloudprovider.sdk import Record, Size
+
+FORMAT = 1
+
+
+class Step(StrEnum):
+    """A hot-plug is [guard], plug, confirm. A restart is drain, stop, retype, start, confirm."""
+
+    GUARD = "guard"
+    PLUG = "plug"
+    DRAIN = "drain"
+    STOP = "stop"
+    RETYPE = "retype"
+    START = "start"
+    CONFIRM = "confirm"
+    RELEASE = "release"
+    """Waits for our taint or cordon to leave the Node."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Resize:
+    """A resize in progress, from `previous` to the record's wanted size."""
+
+    id: int
+    step: Step
+    deadline: int
+    previous: Size
+    shown: tuple[int, int] = (0, 0)
+    """The Node's CPU and memory capacity beforehand."""
+    types: tuple[str, str] | None = None
+    """For a resize by restart, the old and the new machine type."""
+    failed: bool = False
+    """It has failed, and the remaining steps undo it."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class MachineRecord:
+    cluster: str
+    group: str
+    revision: int = 1
+    """Rises with each change, which settles whether the journal or the machine is ahead."""
+    created: int
+    digests: tuple[str, str]
+    """The group's hardware and launch digests when the machine was made."""
+    initial: Size
+    ceiling: Size
+    wanted: Size
+    floor: Size
+    """The size last set by hand. Automatic shrinking stops here."""
+    resized: bool = False
+    """Whether the autoscaler sees it in the sibling group."""
+    resize: Resize | None = None
+    joined: bool = False
+    initial_resources: NodeResources | None = None
+
+    def revised(self, **changes: Any) -> "MachineRecord":
+        return replace(self, revision=self.revision + 1, **changes)
+
+
+_ADAPTER = TypeAdapter(MachineRecord)
+
+
+def encode(record: MachineRecord) -> Record:
+    """One entry for each field, so that none outgrows an EC2 tag."""
+    fields = {"format": FORMAT, **_ADAPTER.dump_python(record, mode="json")}
+    return {
+        name.replace("_", "-"): json.dumps(value, separators=(",", ":"))
+        for name, value in fields.items()
+    }
+
+
+def decode(stored: Record) -> MachineRecord | None:
+    """Return None for a record that is damaged, or that a later release wrote."""
+    if stored.get("format") != str(FORMAT):
+        return None
+    try:
+        fields = {key.replace("-", "_"): json.loads(text) for key, text in stored.items()}
+        return _ADAPTER.validate_python(fields)
+    except ValueError:
+        return None

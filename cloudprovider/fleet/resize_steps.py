@@ -1,0 +1,90 @@
+"""How a resize in progress moves on, ends, or is undone."""
+
+from dataclasses import replace
+
+from cloudprovider.fleet.records import Resize, Step
+from cloudprovider.fleet.slots import ResizeOutcome, Slot
+from cloudprovider.sdk import Size
+
+_NEXT = {
+    Step.GUARD: Step.PLUG,
+    Step.PLUG: Step.CONFIRM,
+    Step.DRAIN: Step.STOP,
+    Step.STOP: Step.RETYPE,
+    Step.RETYPE: Step.START,
+    Step.START: Step.CONFIRM,
+    Step.CONFIRM: Step.RELEASE,
+}
+_TIME_TO_RELEASE = 30
+_TIME_TO_REPLUG = 60
+_TIME_TO_FALL_BACK = 15 * 60
+
+
+def keeps_pods_off(slot: Slot) -> bool:
+    """Whether the Node should be closed to new pods: for a shrink, its undoing, or a restart."""
+    resize = slot.record.resize
+    if resize is None or resize.step is Step.RELEASE:
+        return False
+    return bool(resize.types or resize.failed or not resize.previous.fits_in(slot.record.wanted))
+
+
+def advance(slot: Slot, now: float) -> Slot:
+    """The present step is done."""
+    resize = _resize(slot)
+    step = _NEXT.get(resize.step)
+    if step is Step.CONFIRM and resize.failed:
+        step = Step.RELEASE
+    if step is None or (step is Step.RELEASE and not keeps_pods_off(slot)):
+        return finish(slot)
+    deadline = int(now) + _TIME_TO_RELEASE if step is Step.RELEASE else resize.deadline
+    return replace(slot.revised(resize=replace(resize, step=step, deadline=deadline)), error="")
+
+
+def fail(slot: Slot, why: str, now: float) -> Slot:
+    """The present step cannot be done. Go back to what is safe, then end as failed."""
+    resize, wanted = _resize(slot), slot.record.wanted
+    if resize.step is Step.RELEASE:
+        return finish(slot)
+    if resize.failed:
+        why = f"{_error(slot)}; going back to {resize.previous} failed too: {why}"
+    slot = replace(slot, outcome=ResizeOutcome(resize.id, why), error="")
+    if not keeps_pods_off(slot):
+        # A guest may be using what was plugged, so a failed growth is left as it stands.
+        return finish(slot)
+    if resize.failed or resize.step in (Step.GUARD, Step.DRAIN):
+        return _undo(slot, Step.RELEASE, resize.previous, now + _TIME_TO_RELEASE)
+    if resize.types:
+        step = Step.START if resize.step is Step.STOP else Step.STOP
+        return _undo(slot, step, resize.previous, now + _TIME_TO_FALL_BACK)
+    # A shrink left pending could complete later, under new pods.
+    return _undo(slot, Step.PLUG, resize.previous.at_least(wanted), now + _TIME_TO_REPLUG)
+
+
+def finish(slot: Slot) -> Slot:
+    resize, record = _resize(slot), slot.record
+    error = _error(slot)
+    wanted = slot.machine.size if error and not resize.failed and slot.machine else record.wanted
+    floor = Size(min(record.floor.cpu, wanted.cpu), min(record.floor.memory, wanted.memory))
+    ended = slot.revised(resize=None, wanted=wanted, floor=floor)
+    return replace(ended, outcome=ResizeOutcome(resize.id, error), error="")
+
+
+def cancel(slot: Slot, why: str) -> Slot:
+    return finish(replace(slot, outcome=ResizeOutcome(_resize(slot).id, why)))
+
+
+def _undo(slot: Slot, step: Step, size: Size, deadline: float) -> Slot:
+    resize = replace(_resize(slot), step=step, failed=True, deadline=int(deadline))
+    return slot.revised(resize=resize, wanted=size)
+
+
+def _error(slot: Slot) -> str:
+    resize = _resize(slot)
+    if slot.outcome and slot.outcome.id == resize.id:
+        return slot.outcome.error
+    return "it failed before the provider restarted" if resize.failed else ""
+
+
+def _resize(slot: Slot) -> Resize:
+    assert slot.record.resize
+    return slot.record.resize

@@ -1,0 +1,180 @@
+"""When a resize may start, and when it is done."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from cloudprovider.fleet.errors import RefusalError
+from cloudprovider.fleet.groups import ResizePolicy
+from cloudprovider.fleet.nodes import Node
+from cloudprovider.fleet.placement import NOTHING, free_room
+from cloudprovider.fleet.pods import Pod
+from cloudprovider.fleet.records import MachineRecord, Resize, Step
+from cloudprovider.fleet.resources import Amounts, amounts_of, format_amounts, total
+from cloudprovider.fleet.slots import Slot
+from cloudprovider.fleet.state import Fleet
+from cloudprovider.sdk import MachineState, MachineType, MiB, ResizeLimits, Size, format_bytes
+
+# MemTotal moves a little from boot to boot. This is well under any memory step.
+_JITTER = 48 * MiB
+
+
+def policy_for(fleet: Fleet, slot: Slot, node: Node | None) -> ResizePolicy:
+    """Return the policy under which this machine may be resized now, or refuse."""
+    group = fleet.groups.get(slot.record.group)
+    if group is None or group.settings.resize is None:
+        raise RefusalError(f"group {slot.record.group} has no resize section in the config")
+    policy = group.settings.resize
+    if group.settings.kubelet.has_static_manager and not policy.reset_manager_state:
+        raise RefusalError(
+            f"{slot.name} has a static CPU or memory manager, whose saved state would keep kubelet "
+            "from starting; set resize.resetManagerState to discard that state"
+        )
+    if reason := _obstacle(fleet, slot, node):
+        raise RefusalError(f"{slot.name} {reason}")
+    return policy
+
+
+def _obstacle(fleet: Fleet, slot: Slot, node: Node | None) -> str | None:
+    if slot.leaving or (node and node.being_deleted):
+        return "is being deleted"
+    if slot.record.resize:
+        return f"is already being resized to {slot.record.wanted}"
+    if slot.machine is None or slot.failure:
+        return "has not been created"
+    if not fleet.host_of(slot).answering:
+        return f"is on host {slot.host}, which does not answer"
+    if slot.machine.state is not MachineState.RUNNING:
+        return f"is {slot.machine.state}"
+    if fleet.tracks_nodes and not (node and slot.record.initial_resources):
+        return "has no Node yet"
+    return None
+
+
+def limits_of(slot: Slot, policy: ResizePolicy) -> ResizeLimits:
+    """What the machine allows, within the group's present ceiling."""
+    if slot.machine is None or slot.machine.limits is None:
+        raise RefusalError(f"{slot.name} was made without room to grow; only new machines have it")
+    limits, initial = slot.machine.limits, slot.record.initial
+    allowed = Size(policy.max_cpu or initial.cpu, policy.max_memory or initial.memory)
+    allowed = allowed.at_least(slot.record.wanted)
+    largest = Size(min(allowed.cpu, limits.largest.cpu), min(allowed.memory, limits.largest.memory))
+    return replace(limits, largest=largest)
+
+
+def aligned(slot: Slot, size: Size, limits: ResizeLimits) -> Size:
+    """Round memory up to a whole number of steps from the present size."""
+    return Size(
+        size.cpu, size.memory + (slot.record.wanted.memory - size.memory) % limits.memory_step
+    )
+
+
+def begin_hotplug(
+    fleet: Fleet, slot: Slot, size: Size, node: Node | None, now: float, *, by_hand: bool
+) -> Slot:
+    policy = policy_for(fleet, slot, node)
+    limits = limits_of(slot, policy)
+    size = aligned(slot, size, limits)
+    if not size.fits_in(limits.largest):
+        raise RefusalError(f"{size} is above {slot.name}'s ceiling of {limits.largest}")
+    if not limits.smallest.fits_in(size):
+        raise RefusalError(f"{slot.name} cannot go below {limits.smallest} while it runs")
+    growth = (size - slot.record.wanted).at_least(NOTHING)
+    room = free_room(fleet).get((slot.backend, slot.host or ""), growth).at_least(NOTHING)
+    if not growth.fits_in(room):
+        raise RefusalError(f"host {slot.host} has no room for {growth} more; {room} is free")
+    guarded = node is not None and not slot.record.wanted.fits_in(size)
+    step = Step.GUARD if guarded else Step.PLUG
+    return _begun(slot, size, step, now + policy.time_limit, node, None, by_hand)
+
+
+def begin_restart(
+    fleet: Fleet,
+    slot: Slot,
+    size: Size,
+    node: Node | None,
+    now: float,
+    types: Sequence[MachineType],
+) -> Slot:
+    policy = policy_for(fleet, slot, node)
+    assert slot.machine
+    fitting = [option for option in types if size.fits_in(option.size)]
+    if not fitting:
+        offered = "; ".join(f"{option.name} ({option.size})" for option in types)
+        raise RefusalError(f"none of the allowed types has {size}: {offered}")
+    best = min(fitting, key=lambda option: (option.size.cpu, option.size.memory))
+    if best.name == slot.machine.type:
+        raise RefusalError(f"{slot.name} is already {best.name}, the smallest type with {size}")
+    step, change = Step.DRAIN if node else Step.STOP, (slot.machine.type, best.name)
+    return _begun(slot, best.size, step, now + policy.time_limit, node, change, True)
+
+
+def _begun(
+    slot: Slot,
+    size: Size,
+    step: Step,
+    deadline: float,
+    node: Node | None,
+    types: tuple[str, str] | None,
+    by_hand: bool,
+) -> Slot:
+    """One revision both moves the machine to the sibling group and states the intent."""
+    resize = Resize(
+        id=slot.record.revision + 1,
+        step=step,
+        deadline=int(deadline) + 1,
+        previous=slot.record.wanted,
+        shown=node.shown if node else (0, 0),
+        types=types,
+    )
+    floor = size if by_hand else slot.record.floor
+    moved = slot.revised(wanted=size, floor=floor, resized=True, resize=resize)
+    return replace(moved, error="", outcome=None)
+
+
+def allocatable_at(record: MachineRecord, node: Node, size: Size) -> Amounts:
+    """What the Node will offer once it shows `size`."""
+    assert record.initial_resources
+    then = record.initial_resources.plus(amounts_of(size - record.initial)).capacity
+    change = {name: then[name] - node.resources.capacity.get(name, 0) for name in ("cpu", "memory")}
+    return total([node.resources.allocatable, change])
+
+
+def check_requests(record: MachineRecord, node: Node, pods: Sequence[Pod]) -> None:
+    """Refuse a shrink that would leave the node with less than its pods have been promised."""
+    assert record.resize
+    requested = total(pod.requests for pod in pods)
+    left = allocatable_at(record, node, record.wanted)
+    for name, change in amounts_of(record.wanted - record.resize.previous).items():
+        if change < 0 and requested.get(name, 0) > left[name]:
+            need, have = (format_amounts({name: n})[name] for n in (requested[name], left[name]))
+            raise RefusalError(f"its pods request {need} of {name}, and only {have} would be left")
+
+
+def node_shows_wanted(record: MachineRecord, node: Node) -> bool:
+    resize, wanted = record.resize, record.wanted
+    cpu, memory = node.shown
+    if resize and resize.types:
+        new = node.shown != resize.shown or wanted == resize.previous
+        return node.ready and new and cpu == wanted.cpu * 1000 and memory <= wanted.memory
+    if record.initial_resources is None:
+        return False
+    growth = wanted - record.initial
+    expected = record.initial_resources.plus(amounts_of(growth)).capacity
+    shortfall = expected["memory"] - memory
+    # Plugged memory counts in full until a reboot, after which the kernel keeps its share of it.
+    still_old = resize and resize.previous.memory != wanted.memory and memory == resize.shown[1]
+    allowance = 0 if still_old else max(growth.memory, 0) // 50
+    return cpu == expected["cpu"] and -_JITTER <= shortfall <= _JITTER + allowance
+
+
+def why_not_shown(slot: Slot, node: Node | None) -> str:
+    machine = slot.machine
+    if machine and machine.accepted and machine.accepted != slot.record.wanted:
+        return f"the guest has {machine.accepted} in use, not {slot.record.wanted}"
+    if node is None:
+        return f"nothing has confirmed {slot.record.wanted}"
+    cpu, memory = node.shown
+    return (
+        f"the Node still shows {cpu // 1000} CPU, {format_bytes(memory)}; check that the guest "
+        "brings new CPUs and memory online and restarts kubelet"
+    )

@@ -1,0 +1,126 @@
+"""Requests that change a target size. Each checks everything first, and returns changed slots."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from cloudprovider.fleet.errors import InvalidRequestError, RefusalError, UnknownError
+from cloudprovider.fleet.groups import SIBLING_SUFFIX, Group
+from cloudprovider.fleet.records import MachineRecord
+from cloudprovider.fleet.slots import Launching, Slot, slot_id
+from cloudprovider.fleet.state import Fleet
+from cloudprovider.fleet.views import is_up
+from cloudprovider.sdk import MachineState, Size
+
+
+@dataclass(frozen=True, slots=True)
+class NodeRef:
+    provider_id: str
+    name: str
+    unregistered: bool = False
+    """The autoscaler made this node up, for an instance that has no Node."""
+
+
+def new_record(fleet: Fleet, group: Group, now: float) -> MachineRecord:
+    shape, resize = fleet.shape(group.name), group.settings.resize
+    size = shape.size if shape else group.spec.size or Size(0, 0)
+    ceiling = Size(resize.max_cpu or 0, resize.max_memory or 0) if resize else size
+    return MachineRecord(
+        cluster=fleet.cluster,
+        group=group.name,
+        created=int(now),
+        digests=(group.hardware_digest, group.launch_digest),
+        initial=size,
+        ceiling=ceiling.at_least(size),
+        wanted=size,
+        floor=size,
+    )
+
+
+def increase(
+    fleet: Fleet, group_id: str, delta: int, now: float, new_suffix: Callable[[], str]
+) -> list[Slot]:
+    group = fleet.group(group_id.removesuffix(SIBLING_SUFFIX))
+    if delta <= 0:
+        raise InvalidRequestError(f"the increase must be positive, not {delta}")
+    if group_id != group.name:
+        raise RefusalError(f"{group_id} holds resized machines only; add to {group.name}")
+    size, limit = len(fleet.members(group.name)), group.settings.max_size
+    if size + delta > limit:
+        raise RefusalError(f"{group.name} has {size}; {delta} more would pass its maxSize {limit}")
+    record, launch = new_record(fleet, group, now), Launching()
+    slots: dict[str, Slot] = {}
+    while len(slots) < delta:
+        name = f"{group.name}-{new_suffix()}"
+        if name not in fleet.slots and name not in fleet.departed:
+            slots[name] = Slot(
+                name=name, backend=group.settings.backend, record=record, launch=launch
+            )
+    return list(slots.values())
+
+
+def decrease(fleet: Fleet, group_id: str, delta: int, registered: Collection[str]) -> list[Slot]:
+    """Withdraw up to `-delta` slots that have no machine, and whose id no Node has."""
+    fleet.group(group_id.removesuffix(SIBLING_SUFFIX))
+    if delta >= 0:
+        raise InvalidRequestError(f"the decrease must be negative, not {delta}")
+    empty = [
+        slot
+        for slot in fleet.slots.values()
+        if slot.group_id == group_id
+        and not slot.deleting
+        and slot.id not in registered
+        and (slot.machine is None or slot.machine.state is MachineState.INCOMPLETE)
+    ]
+    least_promising_first = sorted(empty, key=lambda s: (s.wants_launch, s.host is not None))
+    return [replace(slot, deleting=True) for slot in least_promising_first[:-delta]]
+
+
+def delete_nodes(
+    fleet: Fleet, group_id: str, nodes: Sequence[NodeRef], registered: Collection[str]
+) -> list[Slot]:
+    group = fleet.group(group_id.removesuffix(SIBLING_SUFFIX))
+    named: dict[str, Slot] = {}
+    unregistered = set()
+    for node in nodes:
+        slot = _resolve(fleet, node.provider_id, node.name)
+        if slot is None:
+            continue
+        if slot.record.group != group.name:
+            raise RefusalError(f"{slot.name} belongs to {slot.record.group}, not {group.name}")
+        named[slot.name] = slot
+        if node.unregistered and slot.provider_id not in registered:
+            unregistered.add(slot.name)
+    check_minimum(fleet, named.values(), unregistered)
+    return [replace(slot, deleting=True) for slot in named.values() if not slot.deleting]
+
+
+def _resolve(fleet: Fleet, provider_id: str, name: str) -> Slot | None:
+    """Return None for a machine of ours that is already gone."""
+    if slot := fleet.by_provider_id.get(provider_id) if provider_id else fleet.slots.get(name):
+        return slot
+    if provider_id:
+        was_ours = provider_id.startswith(slot_id(fleet.cluster, "")) or any(
+            gone.provider_id == provider_id for gone in fleet.departed.values()
+        )
+    else:
+        was_ours = name in fleet.departed
+    if not was_ours:
+        raise UnknownError(f"{provider_id or name!r} is not a machine of cluster {fleet.cluster}")
+    return None
+
+
+def check_minimum(fleet: Fleet, going: Iterable[Slot], unregistered: Collection[str] = ()) -> None:
+    """Refuse to take healthy machines out of a group that would end up below its minSize."""
+    slots = {slot.name: slot for slot in going}
+    healthy = [s for s in slots.values() if s.name not in unregistered and _is_healthy(fleet, s)]
+    for name in {slot.record.group for slot in healthy} & fleet.groups.keys():
+        left = sum(
+            not (slot.name in slots or slot.leaving or slot.failure) for slot in fleet.members(name)
+        )
+        if left < (minimum := fleet.groups[name].settings.min_size):
+            raise RefusalError(f"that would leave {name} with {left}, below its minSize {minimum}")
+
+
+def _is_healthy(fleet: Fleet, slot: Slot) -> bool:
+    stopped = slot.machine is not None and slot.machine.state is MachineState.STOPPED
+    return is_up(fleet, slot) and not slot.deleting and not (stopped and not slot.record.resize)

@@ -1,0 +1,139 @@
+"""A slot is one unit of a group's target size: a machine, or the promise of one.
+
+The journal stores these classes under their field names, less the fields marked `Transient`.
+"""
+
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Annotated, Any, TypeVar
+
+from pydantic import Field
+
+from cloudprovider.fleet.groups import SIBLING_SUFFIX
+from cloudprovider.fleet.records import MachineRecord
+from cloudprovider.sdk import Machine, MachineState, Placement
+
+_T = TypeVar("_T")
+Transient = Annotated[_T, Field(exclude=True)]
+
+
+class FailureCode(StrEnum):
+    """The autoscaler makes these a metric label, so the set stays small."""
+
+    NO_CAPACITY = "NoCapacity"
+    MISCONFIGURED = "Misconfigured"
+    UNREACHABLE = "Unreachable"
+    LOST = "Lost"
+    JOIN_TIMEOUT = "JoinTimeout"
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    code: FailureCode
+    message: str
+    console: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Launching:
+    """A launch, from the moment it is asked for until a listing shows the machine started."""
+
+    placement: Placement | None = None
+    """While set, the machine may exist there, and the launch may go nowhere else."""
+    refused: tuple[Placement, ...] = ()
+    refusal: str = ""
+    held: bool = False
+    """Listed but not launched, because growing a node may make it needless."""
+    returned: bool = False
+    unsent: Transient[bool] = False
+    """No call has been made for this placement. After a restart we can no longer be sure."""
+
+
+@dataclass(frozen=True, slots=True)
+class ResizeOutcome:
+    id: int
+    error: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Slot:
+    name: str
+    backend: str
+    record: MachineRecord
+    launch: Launching | None = None
+    launched_at: float = 0
+    """The end of the last attempt to create the machine."""
+    machine: Machine | None = None
+    failure: Failure | None = None
+    drain_deadline: float | None = None
+    """Set while `hotnode delete` waits for the pods to leave."""
+    deleting: bool = False
+    outcome: ResizeOutcome | None = None
+    error: str = ""
+    """The last thing that went wrong short of a failed launch."""
+    saved_revision: Transient[int] = 0
+    delete_returned: Transient[bool] = False
+    touched: Transient[int] = 0
+    """The tick of our last change to the machine. A listing begun before it says nothing."""
+    missing_since: Transient[int | None] = None
+    """The tick at which its own host answered without it."""
+
+    @property
+    def id(self) -> str:
+        return slot_id(self.record.cluster, self.name)
+
+    @property
+    def provider_id(self) -> str:
+        return self.machine.provider_id if self.machine else self.id
+
+    @property
+    def group_id(self) -> str:
+        return self.record.group + SIBLING_SUFFIX if self.record.resized else self.record.group
+
+    @property
+    def host(self) -> str | None:
+        if self.machine:
+            return self.machine.host
+        return self.launch.placement.host if self.launch and self.launch.placement else None
+
+    @property
+    def is_made(self) -> bool:
+        """Whether a listing has shown the whole machine."""
+        whole = self.machine is not None and self.machine.state is not MachineState.INCOMPLETE
+        return whole and self.launch is None
+
+    @property
+    def leaving(self) -> bool:
+        return self.deleting or self.drain_deadline is not None
+
+    @property
+    def wants_launch(self) -> bool:
+        launch = self.launch
+        return bool(
+            launch and not (launch.held or launch.returned or self.failure or self.deleting)
+        )
+
+    def revised(self, **record_changes: Any) -> "Slot":
+        return replace(self, record=self.record.revised(**record_changes))
+
+    def with_launch(self, **changes: Any) -> "Slot":
+        return replace(self, launch=replace(self.launch, **changes)) if self.launch else self
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Departed:
+    """What is kept of a slot that is gone: to delete its Node, and to say what went wrong."""
+
+    name: str
+    group: str
+    provider_id: str
+    at: float
+    had_machine: bool
+    deleted: bool
+    """We were asked to delete it, so we do again if it turns up late."""
+    failure: Failure | None = None
+
+
+def slot_id(cluster: str, name: str) -> str:
+    """A slot's id, and its machine's provider ID unless the backend has its own."""
+    return f"hotnode://{cluster}/{name}"

@@ -1,0 +1,129 @@
+"""Everything that the provider knows, as one frozen value."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from cloudprovider.fleet.errors import UnknownError
+from cloudprovider.fleet.groups import Group
+from cloudprovider.fleet.names import GPU_LABEL
+from cloudprovider.fleet.rates import Rates
+from cloudprovider.fleet.resources import NodeResources
+from cloudprovider.fleet.slots import Departed, Slot
+from cloudprovider.sdk import Shape, Size
+
+HostKey = tuple[str, str]
+"""A backend's name and a host's."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Host:
+    error: str = "it has not answered yet"
+    """Empty while it answers."""
+    room: Size | None = None
+    listed: Mapping[str, Size] = field(default_factory=dict)
+    """The machines that `room` has already allowed for."""
+    listed_tick: int = 0
+    """When its last listing began."""
+    ignored: tuple[str, ...] = ()
+    """Machines with our mark that are left alone, because their record cannot be read."""
+
+    @property
+    def answering(self) -> bool:
+        return not self.error
+
+
+@dataclass(frozen=True, slots=True)
+class Description:
+    """What a backend has said of a group's new machines."""
+
+    shape: Shape
+    hourly_price: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fleet:
+    cluster: str
+    groups: Mapping[str, Group]
+    rates: Rates | None = None
+    tracks_nodes: bool = False
+    """Whether there is a Kubernetes connection."""
+    descriptions: Mapping[str, Description] = field(default_factory=dict)
+    group_errors: Mapping[str, str] = field(default_factory=dict)
+    hosts: Mapping[HostKey, Host] = field(default_factory=dict)
+    listings_wanted: int = 0
+    """Hosts whose last listing began before this tick are asked again at once."""
+
+    # The journal keeps the fields below.
+    slots: Mapping[str, Slot] = field(default_factory=dict)
+    departed: Mapping[str, Departed] = field(default_factory=dict)
+    recorded: Mapping[str, NodeResources] = field(default_factory=dict)
+    """The smallest initial resources seen, by `templates.recording_key`."""
+    miscopied: frozenset[str] = frozenset()
+    """Groups whose template the autoscaler may have copied from a resized node."""
+    tokens: frozenset[str] = frozenset()
+    """Machines that may have a bootstrap token."""
+
+    def with_slots(self, slots: Iterable[Slot]) -> "Fleet":
+        changed = {slot.name: slot for slot in slots}
+        return replace(self, slots={**self.slots, **changed}) if changed else self
+
+    def without_slots(self, slots: Iterable[Slot], now: float) -> "Fleet":
+        gone = {slot.name: _departure(slot, now) for slot in slots}
+        if not gone:
+            return self
+        kept = {name: slot for name, slot in self.slots.items() if name not in gone}
+        return replace(self, slots=kept, departed={**self.departed, **gone})
+
+    def group(self, name: str) -> Group:
+        if name not in self.groups:
+            raise UnknownError(f"there is no group {name!r}; try {', '.join(self.groups)}")
+        return self.groups[name]
+
+    def shape(self, group: str) -> Shape | None:
+        description = self.descriptions.get(group)
+        return description.shape if description else None
+
+    @property
+    def gpu_types(self) -> set[str]:
+        labels = (
+            g.node_labels(shape) for g in self.groups.values() if (shape := self.shape(g.name))
+        )
+        return {some[GPU_LABEL] for some in labels if GPU_LABEL in some}
+
+    def members(self, group: str) -> list[Slot]:
+        """The slots of a group and its sibling that count toward their target sizes."""
+        return [s for s in self.slots.values() if s.record.group == group and not s.deleting]
+
+    def host_of(self, slot: Slot) -> Host:
+        return self.hosts.get((slot.backend, slot.host or ""), _UNCONFIGURED)
+
+    def is_current(self, slot: Slot) -> bool:
+        """Whether `slot.machine` shows all that we have done to it."""
+        host = self.host_of(slot)
+        return host.answering and host.listed_tick > slot.touched and slot.missing_since is None
+
+    @cached_property
+    def by_provider_id(self) -> Mapping[str, Slot]:
+        """A slot's own id resolves for life, also after a backend has given it another."""
+        return {key: slot for slot in self.slots.values() for key in (slot.id, slot.provider_id)}
+
+    def find(self, name_or_id: str) -> Slot:
+        if slot := self.slots.get(name_or_id) or self.by_provider_id.get(name_or_id):
+            return slot
+        raise UnknownError(f"there is no machine {name_or_id!r}; see hotnode status")
+
+
+_UNCONFIGURED = Host(error="it is not in the config, or its backend has not answered")
+
+
+def _departure(slot: Slot, now: float) -> Departed:
+    return Departed(
+        name=slot.name,
+        group=slot.record.group,
+        provider_id=slot.provider_id,
+        at=now,
+        had_machine=slot.host is not None,
+        deleted=slot.deleting,
+        failure=slot.failure,
+    )

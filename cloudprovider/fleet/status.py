@@ -1,0 +1,72 @@
+"""The fleet in words, for people."""
+
+from collections import Counter
+
+from cloudprovider.fleet.slots import Slot
+from cloudprovider.fleet.state import Fleet
+from cloudprovider.sdk import MachineState
+
+STATES = (
+    "held",
+    "pending",
+    "creating",
+    "joining",
+    "running",
+    "resizing",
+    "stopped",
+    "unreachable",
+    "draining",
+    "deleting",
+    "failed",
+)
+
+
+def state_of(fleet: Fleet, slot: Slot) -> str:
+    stopped = slot.machine is not None and slot.machine.state is MachineState.STOPPED
+    first_that_holds = {
+        "deleting": slot.deleting,
+        "draining": slot.leaving,
+        "failed": slot.failure,
+        "held": slot.launch and slot.launch.held,
+        "pending": slot.host is None,
+        "unreachable": not fleet.host_of(slot).answering,
+        "creating": not slot.is_made,
+        "resizing": slot.record.resize,
+        "stopped": stopped,
+        "joining": fleet.tracks_nodes and not slot.record.joined,
+    }
+    return next((state for state, holds in first_that_holds.items() if holds), "running")
+
+
+def last_error(slot: Slot) -> str:
+    if slot.failure:
+        return slot.failure.message
+    reason = slot.machine.reason if slot.machine else ""
+    return slot.error or (slot.outcome.error if slot.outcome else "") or reason
+
+
+def is_outdated(fleet: Fleet, slot: Slot) -> bool:
+    group = fleet.groups.get(slot.record.group)
+    return bool(group and slot.machine and group.launch_digest != slot.record.digests[1])
+
+
+def warnings(fleet: Fleet) -> list[str]:
+    orphans = Counter(
+        s.record.group for s in fleet.slots.values() if s.record.group not in fleet.groups
+    )
+    return [
+        *(
+            f"group {group} is not in the config; its {count} machine(s) are left alone"
+            for group, count in sorted(orphans.items())
+        ),
+        *(
+            f"{name} on {host} has a damaged record, or one from a later release; it is left alone"
+            for (_, host), known in fleet.hosts.items()
+            for name in known.ignored
+        ),
+        *(
+            f"a machine of {group} was resized outside hotnode, and the autoscaler may have copied "
+            "it; that clears once the group has no machine of its initial size"
+            for group in sorted(fleet.miscopied)
+        ),
+    ]

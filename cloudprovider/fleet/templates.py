@@ -1,0 +1,135 @@
+"""What a group's next node will look like. Never taken from a node's present size."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from cloudprovider.fleet.groups import Group, Taint
+from cloudprovider.fleet.names import (
+    INITIAL_RESOURCES_ANNOTATION,
+    KUBELET_INITIAL_CAPACITY_ANNOTATION,
+)
+from cloudprovider.fleet.nodes import Node
+from cloudprovider.fleet.records import MachineRecord
+from cloudprovider.fleet.resources import (
+    MEASURED,
+    Amounts,
+    NodeResources,
+    amounts_of,
+    format_amounts,
+    parse_amounts,
+)
+from cloudprovider.fleet.state import Fleet
+from cloudprovider.sdk import GiB, MiB, Shape
+
+_ANNOTATION_FORMAT = 1
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Template:
+    name: str
+    labels: Mapping[str, str]
+    taints: tuple[Taint, ...]
+    resources: NodeResources
+    recorded: bool
+
+
+def recording_key(group: str, hardware_digest: str) -> str:
+    return f"{group}/{hardware_digest}"
+
+
+def template(fleet: Fleet, group: Group) -> Template | None:
+    """Return None until the group's backend has described it."""
+    shape = fleet.shape(group.name)
+    if shape is None:
+        return None
+    recorded = fleet.recorded.get(recording_key(group.name, group.hardware_digest))
+    name = f"{group.name}-template"
+    labels = {
+        "kubernetes.io/os": "linux",
+        "kubernetes.io/arch": shape.architecture,
+        "kubernetes.io/hostname": name,
+        **group.node_labels(shape),
+    }
+    resources = (recorded or estimate(group, shape)).plus(group.extended_resources(shape))
+    return Template(
+        name=name,
+        labels=labels,
+        taints=group.settings.taints,
+        resources=resources,
+        recorded=recorded is not None,
+    )
+
+
+def estimate(group: Group, shape: Shape) -> NodeResources:
+    """Err on the small side: a template that promises too much launches nodes that do not help."""
+    # Linux 6.1 keeps about 100Mi and 1.7%; firmware and other kernels take some more.
+    overhead = shape.memory_overhead or 160 * MiB + shape.size.memory * 3 // 100
+    # Boot partitions come off the disk first, then the file system's own structures.
+    storage = (shape.disk - GiB) * 9 // 10
+    capacity = {
+        "cpu": shape.size.cpu * 1000,
+        "memory": max(shape.size.memory - overhead, 0) // MiB * MiB,
+        "ephemeral-storage": max(storage, 0) // MiB * MiB,
+        "pods": group.max_pods(shape),
+    }
+    allocatable = dict(capacity)
+    for name in ("cpu", "memory", "ephemeral-storage"):
+        withheld = group.settings.kubelet.withheld(name, capacity[name])
+        allocatable[name] = max(capacity[name] - withheld, 0)
+    return NodeResources(capacity, allocatable)
+
+
+def initial_resources(record: MachineRecord, node: Node) -> NodeResources | None:
+    """What a node had at first, or None if it is too early to tell."""
+    if annotated := _from_our_annotation(node):
+        return annotated
+    now = NodeResources(_measured(node.resources.capacity), _measured(node.resources.allocatable))
+    # Kubelet may register before it has looked at its disk.
+    complete = node.ready or all(now.capacity.get(name) for name in MEASURED)
+    if not (complete and now.capacity.get("memory") and now.allocatable):
+        return None
+    if first := _from_kubelet_annotation(node):
+        return now.plus({k: first[k] - amount for k, amount in now.capacity.items() if k in first})
+    return now.plus(amounts_of(record.initial - record.wanted))
+
+
+def annotation(resources: NodeResources) -> str:
+    return json.dumps(
+        {
+            "format": _ANNOTATION_FORMAT,
+            "capacity": format_amounts(resources.capacity),
+            "allocatable": format_amounts(resources.allocatable),
+        }
+    )
+
+
+def _measured(amounts: Amounts) -> Amounts:
+    return {name: amounts[name] for name in MEASURED if name in amounts}
+
+
+def _from_our_annotation(node: Node) -> NodeResources | None:
+    stored = _json_object(node.annotations.get(INITIAL_RESOURCES_ANNOTATION))
+    capacity, allocatable = _amounts(stored.get("capacity")), _amounts(stored.get("allocatable"))
+    readable = stored.get("format") == _ANNOTATION_FORMAT and capacity and allocatable
+    return NodeResources(capacity, allocatable) if readable else None
+
+
+def _from_kubelet_annotation(node: Node) -> Amounts:
+    return _amounts(_json_object(node.annotations.get(KUBELET_INITIAL_CAPACITY_ANNOTATION)))
+
+
+def _json_object(text: str | None) -> dict[str, Any]:
+    try:
+        value = json.loads(text or "")
+    except ValueError:
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+def _amounts(quantities: Any) -> Amounts:
+    try:
+        return _measured(parse_amounts({name: str(text) for name, text in quantities.items()}))
+    except (AttributeError, ValueError):
+        return {}
