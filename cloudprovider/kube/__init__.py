@@ -1,0 +1,7 @@
+"""Kubernetes access. The only importer of lightkube."""
+
+from cloudprovider.kube.api import Api, KubeError
+from cloudprovider.kube.cluster import Cluster
+from cloudprovider.kube.tokens import Tokens
+
+__all__ = ["Api", "Cluster", "KubeError", "Tokens"]

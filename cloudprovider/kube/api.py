@@ -1,0 +1,159 @@
+"""Plain JSON calls to the API server, over lightkube's connection.
+
+lightkube reads the kubeconfig, and handles TLS, exec plugins and rotated tokens. Its typed client
+is not used: it has no delete preconditions, no watch bookmarks and no watch read timeout.
+"""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import httpx2 as httpx
+from lightkube import KubeConfig
+from lightkube.config import client_adapter
+from lightkube.core.exceptions import ConfigError
+
+Json = dict[str, Any]
+
+# A journal write must fail inside the autoscaler's 5 s deadline.
+_TIMEOUT = 4
+_LIST_TIMEOUT = 60
+_WATCH_SECONDS = 30
+_PAGE = 500
+
+
+class KubeError(Exception):
+    def __init__(self, message: str, status: int = 0) -> None:
+        super().__init__(message)
+        self.status = status
+        """The HTTP status, or 0 where there was no answer."""
+
+
+class Api:
+    def __init__(self, kubeconfig: Path | None, namespace: str | None = None) -> None:
+        """Without a kubeconfig, use the pod's service account and namespace."""
+        try:
+            loaded = (
+                KubeConfig.from_file(kubeconfig)
+                if kubeconfig
+                else KubeConfig.from_service_account()
+            )
+            config = loaded.get()
+            if config is None:
+                raise ConfigError("it has no current context")
+            connection = client_adapter.ConnectionParams(timeout=httpx.Timeout(_TIMEOUT))
+            self._http = client_adapter.Client(config, connection)
+        except Exception as error:  # lightkube lets YAML, TLS and key errors through.
+            source = f"kubeconfig {kubeconfig}" if kubeconfig else "the in-cluster credentials"
+            detail = str(error) if isinstance(error, ConfigError | OSError) else "it is malformed"
+            raise KubeError(f"cannot use {source}: {detail}") from error
+        self.namespace = namespace or ("kube-system" if kubeconfig else config.namespace)
+
+    def get(self, path: str) -> Json | None:
+        with _tolerating(404):
+            return self._call("GET", path)
+        return None
+
+    def pages(self, path: str, **query: str) -> Iterator[Json]:
+        params = {**query, "limit": str(_PAGE)}
+        while True:
+            page = self._call("GET", path, params=params, timeout=_LIST_TIMEOUT)
+            yield page
+            if not (token := page["metadata"].get("continue")):
+                return
+            params["continue"] = token
+
+    def items(self, path: str, **query: str) -> Iterator[Json]:
+        for page in self.pages(path, **query):
+            yield from page["items"] or ()
+
+    def create(self, path: str, body: Json) -> Json:
+        return self._call("POST", path, json=body)
+
+    def replace(self, path: str, body: Json) -> Json:
+        return self._call("PUT", f"{path}/{body['metadata']['name']}", json=body)
+
+    def save(self, path: str, body: Json) -> Json:
+        """Replace the object, or create it."""
+        with _tolerating(404):
+            return self.replace(path, body)
+        return self.create(path, body)
+
+    def patch(self, path: str, body: Json, kind: str = "merge") -> Json:
+        headers = {"Content-Type": f"application/{kind}-patch+json"}
+        return self._call("PATCH", path, content=json.dumps(body), headers=headers)
+
+    def delete(self, path: str, uid: str | None = None) -> None:
+        """With a UID, leave alone another object that has taken the name."""
+        with _tolerating(404, 409):
+            self._call("DELETE", path, json={"preconditions": {"uid": uid}} if uid else None)
+
+    def watch(self, path: str, version: str, **query: str) -> Iterator[Json]:
+        """Yield events until the server ends the watch, which it does soon to prove it is alive."""
+        params = {
+            **query,
+            "watch": "true",
+            "resourceVersion": version,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": str(_WATCH_SECONDS),
+        }
+        timeout = httpx.Timeout(_TIMEOUT, read=_WATCH_SECONDS + 10)
+        with (
+            _translating(),
+            self._http.stream("GET", path, params=params, timeout=timeout) as reply,
+        ):
+            _check(reply)
+            for line in _lines(reply.iter_bytes()):
+                event = json.loads(line)
+                if event["type"] == "ERROR":
+                    raise KubeError(event["object"]["message"], event["object"]["code"])
+                yield event
+
+    def _call(self, method: str, path: str, **options: Any) -> Json:
+        with _translating():
+            reply = self._http.request(method, path, **options)
+            _check(reply)
+            body: Json = reply.json()
+            return body
+
+
+def timestamp(seconds: float, precision: str = "seconds") -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec=precision).replace("+00:00", "Z")
+
+
+def _lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """httpx would also split at the Unicode line breaks that a JSON string may hold."""
+    rest = b""
+    for chunk in chunks:
+        *lines, rest = (rest + chunk).split(b"\n")
+        yield from lines
+
+
+def _check(reply: httpx.Response) -> None:
+    if reply.is_success:
+        return
+    try:
+        message = json.loads(reply.read())["message"]
+    except (ValueError, KeyError, TypeError):
+        message = f"HTTP {reply.status_code}"
+    raise KubeError(message, reply.status_code)
+
+
+@contextmanager
+def _translating() -> Iterator[None]:
+    try:
+        yield
+    except (httpx.HTTPError, ConfigError, OSError, ValueError) as error:
+        raise KubeError(f"the Kubernetes API does not answer: {error}") from error
+
+
+@contextmanager
+def _tolerating(*statuses: int) -> Iterator[None]:
+    try:
+        yield
+    except KubeError as error:
+        if error.status not in statuses:
+            raise

@@ -1,0 +1,78 @@
+"""Nodes and Pods: what we know of them, and the few things that we do to them."""
+
+from collections.abc import Callable
+
+from cloudprovider.fleet.nodes import Node
+from cloudprovider.fleet.pods import Pod
+from cloudprovider.kube import parse
+from cloudprovider.kube.api import Api, Json, KubeError
+from cloudprovider.kube.events import Events
+from cloudprovider.kube.mirror import Mirror
+
+_NODES = "/api/v1/nodes"
+_PODS = "/api/v1/pods"
+_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+
+
+class Cluster:
+    def __init__(self, api: Api) -> None:
+        self.api = api
+        self.events = Events(api)
+        self.nodes = Mirror(api, _NODES, parse.node, lambda node: node.provider_id)
+        self.pods = Mirror(api, _PODS, parse.pod, lambda pod: pod.node, fieldSelector=_UNFINISHED)
+
+    def start(self, on_node: Callable[[], None], on_pod: Callable[[], None]) -> None:
+        self.nodes.start(on_node)
+        self.pods.start(on_pod)
+        self.events.start()
+
+    @property
+    def is_current(self) -> bool:
+        """While this is false, the absence of a Node or a Pod proves nothing."""
+        return self.nodes.current_since is not None and self.pods.current_since is not None
+
+    def node_with_id(self, provider_id: str) -> Node | None:
+        """A renamed machine has left a dead Node with the same ID, so prefer a ready one."""
+        return max(self.nodes.grouped(provider_id), key=lambda node: node.ready, default=None)
+
+    def pods_on(self, node: Node) -> list[Pod]:
+        return self.pods.grouped(node.name)
+
+    def unbound_pods(self) -> list[Pod]:
+        return self.pods.grouped("")
+
+    def fetch_pods_on(self, node: Node) -> list[Pod]:
+        """Ask the API server, for decisions that must not rest on a copy that lags."""
+        selector = f"spec.nodeName={node.name},{_UNFINISHED}"
+        return [parse.pod(item) for item in self.api.items(_PODS, fieldSelector=selector)]
+
+    def patch_node(self, node: Node, patch: Json) -> None:
+        """Does nothing if the Node has changed or gone: its watch event will bring us back."""
+        metadata = {"uid": node.uid, **patch.get("metadata", {})}
+        try:
+            self.api.patch(f"{_NODES}/{node.name}", {**patch, "metadata": metadata})
+        except KubeError as error:
+            if error.status not in (404, 409):
+                raise
+
+    def delete_node(self, node: Node) -> None:
+        self.api.delete(f"{_NODES}/{node.name}", node.uid)
+
+    def evict(self, pod: Pod) -> str | None:
+        """Return why the eviction was refused, as by a disruption budget."""
+        eviction = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": pod.name},
+            "deleteOptions": {"preconditions": {"uid": pod.uid}},
+        }
+        try:
+            self.api.create(
+                f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/eviction", eviction
+            )
+        except KubeError as error:
+            if error.status in (429, 500):
+                return str(error)
+            if error.status not in (404, 409):
+                raise
+        return None

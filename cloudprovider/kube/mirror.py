@@ -1,0 +1,117 @@
+"""A local copy of one collection, kept by listing and watching."""
+
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+import structlog
+import tenacity
+
+from cloudprovider.kube.api import Api, Json, KubeError
+
+T = TypeVar("T")
+log = structlog.get_logger()
+
+
+class Mirror(Generic[T]):
+    """Holds only what `parse` keeps of each object, grouped by `index`."""
+
+    def __init__(
+        self,
+        api: Api,
+        path: str,
+        parse: Callable[[Json], T],
+        index: Callable[[T], str],
+        **query: str,
+    ) -> None:
+        self._api, self._path, self._query = api, path, query
+        self._parse, self._index = parse, index
+        self._lock = threading.Lock()
+        self._objects: dict[str, T] = {}
+        self._groups: dict[str, dict[str, T]] = defaultdict(dict)
+        self._on_change: Callable[[], None] = lambda: None
+        self.current_since: float | None = None
+        """When the copy was last made whole. None while it may be out of date."""
+
+    def start(self, on_change: Callable[[], None]) -> None:
+        self._on_change = on_change
+        threading.Thread(target=self._run, name=f"watch {self._path}", daemon=True).start()
+
+    def all(self) -> list[T]:
+        with self._lock:
+            return list(self._objects.values())
+
+    def get(self, key: str) -> T | None:
+        """Look an object up by `name`, or by `namespace/name`."""
+        return self._objects.get(key)
+
+    def grouped(self, value: str) -> list[T]:
+        with self._lock:
+            group = self._groups.get(value)
+            return list(group.values()) if group else []
+
+    def _run(self) -> None:
+        while True:
+            wait = tenacity.wait_random_exponential(multiplier=0.2, min=0.1, max=5)
+            version = tenacity.Retrying(wait=wait, before_sleep=self._log_first)(self._list)
+            try:
+                while True:
+                    version = self._watch(version)
+            except Exception as error:
+                # Listing again covers an expired version too, and misses no deletion.
+                if not (isinstance(error, KubeError) and error.status == 410):
+                    self.current_since = None
+                    log.warning("a watch broke", path=self._path, error=str(error))
+                    time.sleep(1)
+
+    def _log_first(self, attempt: tenacity.RetryCallState) -> None:
+        self.current_since = None
+        if attempt.attempt_number == 1 and attempt.outcome:
+            log.warning("cannot list", path=self._path, error=str(attempt.outcome.exception()))
+
+    def _list(self) -> str:
+        objects: dict[str, T] = {}
+        version = ""
+        for page in self._api.pages(self._path, **self._query):
+            objects |= {_key(item): self._parse(item) for item in page["items"] or ()}
+            version = page["metadata"]["resourceVersion"]
+        with self._lock:
+            for key in self._objects.keys() - objects.keys():
+                self._store(key, None)
+            for key, value in objects.items():
+                self._store(key, value)
+        self.current_since = self.current_since or time.time()
+        self._on_change()
+        return version
+
+    def _watch(self, version: str) -> str:
+        for event in self._api.watch(self._path, version, **self._query):
+            item = event["object"]
+            version = item["metadata"]["resourceVersion"]
+            if event["type"] != "BOOKMARK":
+                value = None if event["type"] == "DELETED" else self._parse(item)
+                with self._lock:
+                    changed = self._store(_key(item), value)
+                if changed:
+                    self._on_change()
+        return version
+
+    def _store(self, key: str, value: T | None) -> bool:
+        old = self._objects.get(key)
+        if old is not None:
+            group = self._groups[self._index(old)]
+            del group[key]
+            if not group:
+                del self._groups[self._index(old)]
+        if value is None:
+            self._objects.pop(key, None)
+        else:
+            self._objects[key] = self._groups[self._index(value)][key] = value
+        return old != value
+
+
+def _key(item: Json) -> str:
+    metadata = item["metadata"]
+    return "/".join(filter(None, (metadata.get("namespace"), metadata["name"])))

@@ -1,0 +1,82 @@
+"""A kubeadm bootstrap token for each machine.
+
+A token is derived from the machine's name and one secret key. So a retried launch has the same
+user-data, the journal holds no secret, and we need no right to read kube-system's Secrets.
+"""
+
+import base64
+import hmac
+import secrets
+import string
+import threading
+import time
+
+import yaml
+
+from cloudprovider.kube.api import Api, KubeError, timestamp
+
+_SECRETS = "/api/v1/namespaces/kube-system/secrets"
+_CLUSTER_INFO = "/api/v1/namespaces/kube-public/configmaps/cluster-info"
+_ALPHABET = string.ascii_lowercase + string.digits
+
+
+class Tokens:
+    def __init__(self, api: Api, cluster: str) -> None:
+        self._api, self._cluster = api, cluster
+        self._lock = threading.Lock()
+        self._key: bytes | None = None
+
+    def issue(self, machine: str, ttl: float) -> str:
+        """Make the machine's token valid for `ttl` seconds from now, and return it."""
+        token_id, secret = self._derive(machine)
+        body = {
+            "metadata": {
+                "name": f"bootstrap-token-{token_id}",
+                "labels": {"hotnode/cluster": self._cluster, "hotnode/machine": machine},
+            },
+            "type": "bootstrap.kubernetes.io/token",
+            "stringData": {
+                "description": f"hotnode: joins {machine}",
+                "token-id": token_id,
+                "token-secret": secret,
+                "expiration": timestamp(time.time() + ttl),
+                "usage-bootstrap-authentication": "true",
+                "usage-bootstrap-signing": "true",
+                "auth-extra-groups": "system:bootstrappers:kubeadm:default-node-token",
+            },
+        }
+        try:
+            self._api.create(_SECRETS, body)
+        except KubeError as error:
+            if error.status != 409:
+                raise
+            # Not an update, whose reply would let this role read any Secret.
+            self.revoke(machine)
+            self._api.create(_SECRETS, body)
+        return f"{token_id}.{secret}"
+
+    def revoke(self, machine: str) -> None:
+        self._api.delete(f"{_SECRETS}/bootstrap-token-{self._derive(machine)[0]}")
+
+    def cluster_ca(self) -> str:
+        info = self._api.get(_CLUSTER_INFO) or {}
+        try:
+            (entry,) = yaml.safe_load(info["data"]["kubeconfig"])["clusters"]
+            return base64.b64decode(entry["cluster"]["certificate-authority-data"]).decode()
+        except (KeyError, TypeError, ValueError, yaml.YAMLError) as error:
+            raise KubeError("kube-public/cluster-info is missing or names no CA", 404) from error
+
+    def _derive(self, machine: str) -> tuple[str, str]:
+        number = int.from_bytes(hmac.digest(self._load_key(), machine.encode(), "sha256"))
+        text = "".join(_ALPHABET[number // 36**place % 36] for place in range(22))
+        return text[:6], text[6:]
+
+    def _load_key(self) -> bytes:
+        path = f"/api/v1/namespaces/{self._api.namespace}/secrets"
+        name = f"hotnode-{self._cluster}-token-key"
+        with self._lock:
+            if self._key is None:
+                new = {"metadata": {"name": name}, "stringData": {"key": secrets.token_hex(32)}}
+                stored = self._api.get(f"{path}/{name}") or self._api.create(path, new)
+                self._key = base64.b64decode(stored["data"]["key"])
+            return self._key
