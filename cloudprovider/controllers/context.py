@@ -1,0 +1,89 @@
+"""What every controller works with."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import structlog
+import tenacity
+
+from cloudprovider.bootstrap import redact
+from cloudprovider.controllers.jobs import Jobs
+from cloudprovider.controllers.live import LiveState
+from cloudprovider.controllers.refreshes import Refreshes
+from cloudprovider.controllers.runtime import Runtime
+from cloudprovider.fleet.nodes import Node
+from cloudprovider.fleet.slots import Slot
+from cloudprovider.fleet.state import Fleet
+from cloudprovider.kube import Cluster
+from cloudprovider.sdk import Backend, BackendError, TryAgainError
+
+T = TypeVar("T")
+log = structlog.get_logger()
+
+_ATTEMPTS = 10
+_BACKOFF = tenacity.wait_random_exponential(multiplier=0.5, min=0.2, max=8)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    state: LiveState
+    backends: Mapping[str, Backend[Any, Any]]
+    jobs: Jobs
+    refreshes: Refreshes
+    runtime: Runtime
+    kube: Cluster | None = None
+
+    @property
+    def fleet(self) -> Fleet:
+        return self.state.fleet
+
+    def now(self) -> float:
+        return self.runtime.now()
+
+    def node_of(self, slot: Slot) -> Node | None:
+        return self.kube.node_with_id(slot.provider_id) if self.kube else None
+
+    def ask(self, backend: str, operation: str, call: Callable[[], T]) -> T:
+        """Call a backend once. Whatever goes wrong comes out as a BackendError with no secret."""
+        try:
+            return call()
+        except BackendError as error:
+            error.args = (redact(str(error)),)
+            raise
+        except Exception as error:
+            log.exception("a backend broke its contract", backend=backend, operation=operation)
+            raise TryAgainError(redact(f"{type(error).__name__}: {error}")) from error
+
+    def change(
+        self,
+        slot: Slot,
+        operation: str,
+        call: Callable[[], T],
+        still_wanted: Callable[[Slot], bool] = lambda _: True,
+    ) -> T:
+        """Change a machine, through the one retry layer."""
+
+        def give_up(tried: tenacity.RetryCallState) -> bool:
+            current = self.fleet.slots.get(slot.name)
+            return tried.attempt_number >= _ATTEMPTS or not (current and still_wanted(current))
+
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(TryAgainError),
+            stop=give_up,
+            wait=_BACKOFF,
+            sleep=self.runtime.sleep,
+            reraise=True,
+        )
+        try:
+            return retrying(lambda: self.ask(slot.backend, operation, call))
+        finally:
+            self.state.update_slot(slot.name, lambda s: replace(s, touched=self.state.tick()))
+
+    def report(self, slot: Slot, reason: str, message: str, *, warning: bool = False) -> None:
+        """Tell people, in the log and in an Event on the machine's Node."""
+        (log.warning if warning else log.info)(message, machine=slot.name, reason=reason)
+        if self.kube:
+            node = self.node_of(slot)
+            about = {"name": node.name, "uid": node.uid} if node else {"name": slot.name}
+            self.kube.events.emit({"kind": "Node", **about}, reason, message, warning=warning)

@@ -1,0 +1,102 @@
+"""Removes the machines that were named for deletion. A listing, not the call, proves them gone."""
+
+from dataclasses import replace
+from functools import partial
+
+import structlog
+
+from cloudprovider.controllers.context import Context
+from cloudprovider.controllers.drain import evict_pods
+from cloudprovider.fleet.slots import Slot
+from cloudprovider.fleet.state import Fleet
+from cloudprovider.kube import KubeError
+from cloudprovider.sdk import MachineRef, MachineState
+
+log = structlog.get_logger()
+
+
+class Deleter:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def reconcile(self) -> bool:
+        context = self._context
+        slots = context.fleet.slots.values()
+        deleting = [slot for slot in slots if slot.deleting]
+        if any(map(_was_never_made, deleting)):
+            context.state.update(self._withdraw)
+        for slot in deleting:
+            if not (slot.delete_returned or _was_never_made(slot)):
+                context.jobs.submit(slot, "delete", self._delete)
+        if any(map(_is_abandoned, slots)):
+            context.state.commit_slots(_abandoned)
+        return bool(deleting)
+
+    def _withdraw(self, fleet: Fleet) -> Fleet:
+        empty = [slot for slot in fleet.slots.values() if slot.deleting and _was_never_made(slot)]
+        return fleet.without_slots(empty, self._context.now())
+
+    def _delete(self, slot: Slot) -> None:
+        assert slot.host
+        context = self._context
+        reference = MachineRef(slot.name, slot.host, slot.provider_id if slot.machine else None)
+        log.info("deleting", host=slot.host)
+        context.change(slot, "delete", partial(context.backends[slot.backend].delete, reference))
+        context.jobs.rest(slot, "delete")
+        context.state.update_slot(
+            slot.name,
+            lambda current: replace(
+                current,
+                delete_returned=current.host == slot.host,
+                touched=context.state.tick(),
+                error="",
+            ),
+        )
+
+
+class Drainer:
+    """Empties the nodes that `hotnode delete` named, then hands them to the Deleter."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def reconcile(self) -> bool:
+        slots = self._context.fleet.slots.values()
+        draining = [slot for slot in slots if slot.drain_deadline and not slot.deleting]
+        for slot in draining:
+            self._drain(slot)
+        return bool(draining)
+
+    def _drain(self, slot: Slot) -> None:
+        assert slot.drain_deadline
+        context, name = self._context, slot.name
+        try:
+            waits_for = evict_pods(context, slot)
+        except KubeError as error:
+            waits_for = str(error)
+        if waits_for is None:
+            context.state.commit_slots(
+                lambda f: (
+                    [replace(f.slots[name], deleting=True, error="")] if name in f.slots else []
+                )
+            )
+        elif context.now() > slot.drain_deadline:
+            why = f"the drain timed out, and the machine was kept: {waits_for}"
+            context.state.update_slot(name, lambda s: replace(s, drain_deadline=None, error=why))
+            context.report(slot, "DrainFailed", why, warning=True)
+        elif waits_for != slot.error:
+            context.state.update_slot(name, lambda s: replace(s, error=waits_for))
+
+
+def _was_never_made(slot: Slot) -> bool:
+    return slot.host is None or bool(slot.launch and slot.launch.unsent)
+
+
+def _is_abandoned(slot: Slot) -> bool:
+    """Our own half-made machine, whose launch was lost with the journal."""
+    half_made = slot.machine is not None and slot.machine.state is MachineState.INCOMPLETE
+    return half_made and not (slot.launch or slot.deleting or slot.record.revision > 1)
+
+
+def _abandoned(fleet: Fleet) -> list[Slot]:
+    return [replace(slot, deleting=True) for slot in fleet.slots.values() if _is_abandoned(slot)]

@@ -1,0 +1,181 @@
+"""Asks each host for its machines, each in a thread of its own so that none waits for another."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+import structlog
+
+from cloudprovider.controllers.context import Context
+from cloudprovider.fleet import inventory
+from cloudprovider.fleet.groups import Group
+from cloudprovider.fleet.records import Step
+from cloudprovider.fleet.state import Description, Fleet, Host, HostKey
+from cloudprovider.sdk import BackendError, Pricing
+
+log = structlog.get_logger()
+
+_SILENT_AFTER = 10
+_SHORTEST_GAP = 0.2
+_DESCRIBE_EVERY = 300
+
+
+@dataclass
+class _Poll:
+    began: float = float("-inf")
+    ended: float = float("-inf")
+    running: bool = False
+    failed: bool = False
+
+
+class Inventory:
+    def __init__(self, context: Context, intervals: Mapping[str, float]) -> None:
+        """`intervals` gives each backend's seconds between listings when nothing is going on."""
+        self._context, self._intervals = context, intervals
+        self._surveys = {backend: _Poll() for backend in context.backends}
+        self._surveyed: dict[str, Mapping[str, Group]] = {}
+        self._listings: dict[HostKey, _Poll] = {}
+
+    @property
+    def has_heard_from_all(self) -> bool:
+        polls = [self._listings.get(key, _Poll()) for key in self._context.fleet.hosts]
+        return all(poll.ended > 0 for poll in (*self._surveys.values(), *polls))
+
+    def reconcile(self) -> bool:
+        now = self._context.now()
+        for backend, poll in self._surveys.items():
+            gap = self._intervals[backend] if poll.failed else _DESCRIBE_EVERY
+            new_config = self._surveyed.get(backend) is not self._context.fleet.groups
+            if not poll.running and (new_config or now >= poll.ended + gap):
+                self._start(poll, f"survey {backend}", partial(self._survey, backend))
+        fleet = self._context.fleet
+        awaited = _awaited_hosts(fleet)
+        for key in fleet.hosts:
+            poll = self._listings.setdefault(key, _Poll())
+            gap = self._intervals[key[0]]
+            if key in awaited and not poll.failed:
+                gap = min(gap, max(_SHORTEST_GAP, 3 * (poll.ended - poll.began)))
+            if not poll.running and now >= poll.ended + gap:
+                self._start(poll, f"list {key[1]}", partial(self._list, key))
+            elif poll.running and now > poll.began + _SILENT_AFTER:
+                self._silence(key, f"no answer for over {_SILENT_AFTER} s")
+        return bool(awaited)
+
+    def _start(self, poll: _Poll, name: str, work: Callable[[], bool]) -> None:
+        def run() -> None:
+            try:
+                poll.failed = not work()
+            finally:
+                poll.ended, poll.running = self._context.now(), False
+
+        poll.began, poll.running = self._context.now(), True
+        self._context.runtime.spawn(name, run)
+
+    def _survey(self, name: str) -> bool:
+        """Learn a backend's hosts, and what its groups' new machines would be."""
+        context, backend = self._context, self._context.backends[name]
+        groups = self._surveyed[name] = context.fleet.groups
+        worked = True
+        try:
+            hosts = context.ask(name, "hosts", backend.hosts)
+            context.state.update(partial(_with_hosts, [(name, host) for host in hosts]))
+        except BackendError as error:
+            log.warning("a backend does not name its hosts", backend=name, error=str(error))
+            worked = False
+        ours = [group for group in groups.values() if group.settings.backend == name]
+        return all([worked, *map(self._describe, ours)])
+
+    def _describe(self, group: Group) -> bool:
+        context, name = self._context, group.settings.backend
+        backend = context.backends[name]
+
+        def describe() -> Description:
+            price = backend.hourly_price(group.spec) if isinstance(backend, Pricing) else None
+            return Description(backend.describe(group.spec), price)
+
+        try:
+            answer: Description | str = context.ask(name, "describe", describe)
+        except BackendError as error:
+            answer = str(error)
+            if context.fleet.group_errors.get(group.name) != answer:
+                log.warning("a group cannot be described", group=group.name, error=answer)
+        context.state.update(partial(_with_description, group, answer))
+        return isinstance(answer, Description)
+
+    def _list(self, key: HostKey) -> bool:
+        context, (backend, host) = self._context, key
+        began_tick, began_at = context.state.tick(), context.now()
+        try:
+            call = partial(context.backends[backend].list_machines, host)
+            listing = context.ask(backend, "list", call)
+        except BackendError as error:
+            self._silence(key, str(error) or type(error).__name__)
+            return False
+        answer = inventory.Answer(
+            host=key,
+            listing=listing,
+            began_tick=began_tick,
+            ended_tick=context.state.tick(),
+            began_at=began_at,
+        )
+        self._update(key, lambda fleet: inventory.apply(fleet, answer, context.now()))
+        return True
+
+    def _silence(self, key: HostKey, why: str) -> None:
+        now = self._context.now()
+        self._update(
+            key, lambda fleet: inventory.sweep(inventory.mark_silent(fleet, key, why), now)
+        )
+
+    def _update(self, key: HostKey, change: Callable[[Fleet], Fleet]) -> None:
+        before, after = self._context.state.update(change)
+        if (error := after.hosts[key].error) != before.hosts[key].error:
+            report = partial(log.warning, "a host is silent", error=error)
+            (report if error else partial(log.info, "a host answers"))(backend=key[0], host=key[1])
+        if after.slots is before.slots:
+            return
+        for name, old in before.slots.items():
+            new = after.slots.get(name)
+            if new is None:
+                log.info("deleted" if old.deleting else "gone from its host", machine=name)
+            elif new.failure and not old.failure:
+                self._context.report(new, "LaunchFailed", new.failure.message, warning=True)
+            elif new.record.resized and not old.record.resized:
+                self._context.report(new, "ResizedElsewhere", f"found at {new.record.wanted}")
+
+
+def _awaited_hosts(fleet: Fleet) -> set[HostKey]:
+    """The hosts whose next listing something is waiting for."""
+    after = dict.fromkeys(fleet.hosts, fleet.listings_wanted)
+    awaited = set()
+    for slot in fleet.slots.values():
+        resize = slot.record.resize
+        if slot.missing_since:
+            for key in after:
+                if key[0] == slot.backend and key[1] != slot.host:
+                    after[key] = max(after[key], slot.missing_since)
+        elif slot.touched or resize:
+            key = (slot.backend, slot.host or "")
+            after[key] = max(after.get(key, 0), slot.touched)
+            if resize and resize.step is Step.CONFIRM and not resize.types:
+                awaited.add(key)
+    hosts = fleet.hosts.items()
+    return {
+        k for k, host in hosts if host.answering and (k in awaited or host.listed_tick < after[k])
+    }
+
+
+def _with_hosts(keys: list[HostKey], fleet: Fleet) -> Fleet:
+    new = {key: Host() for key in keys if key not in fleet.hosts}
+    return replace(fleet, hosts={**fleet.hosts, **new}) if new else fleet
+
+
+def _with_description(group: Group, answer: Description | str, fleet: Fleet) -> Fleet:
+    """A group that was described once keeps that description through a later error."""
+    if fleet.groups.get(group.name) != group:
+        return fleet
+    errors = {name: error for name, error in fleet.group_errors.items() if name != group.name}
+    if isinstance(answer, str):
+        return replace(fleet, group_errors={**errors, group.name: answer})
+    descriptions = {**fleet.descriptions, group.name: answer}
+    return replace(fleet, descriptions=descriptions, group_errors=errors)

@@ -1,0 +1,87 @@
+"""The live state: one frozen Fleet, swapped under a lock and kept in the journal."""
+
+import itertools
+import threading
+from collections.abc import Callable, Iterable
+
+from cloudprovider.fleet.slots import Slot
+from cloudprovider.fleet.state import Fleet
+from cloudprovider.journal import Journal, JournalError
+
+_JOURNAL_WAIT = 3
+
+
+class LiveState:
+    """Readers take `fleet` with no lock. Changes are pure functions, applied one at a time."""
+
+    def __init__(self, fleet: Fleet, journal: Journal) -> None:
+        self.fleet = fleet
+        self.journal = journal
+        self.on_change: Callable[[], None] = lambda: None
+        self._lock = threading.Lock()
+        self._journal_lock = threading.Lock()
+        self._saved: Fleet | None = None
+        self._ticks = itertools.count(1)
+
+    def tick(self) -> int:
+        return next(self._ticks)
+
+    def update(self, change: Callable[[Fleet], Fleet]) -> tuple[Fleet, Fleet]:
+        """Apply what we could find out again after a crash. Returns the fleet before and after."""
+        with self._lock:
+            before = self.fleet
+            after = self.fleet = change(before)
+        if after is not before:
+            self.on_change()
+        return before, after
+
+    def update_slot(self, name: str, change: Callable[[Slot], Slot]) -> Slot | None:
+        """Returns the slot if it exists and `change` gave a new one."""
+
+        def apply(fleet: Fleet) -> Fleet:
+            old = fleet.slots.get(name)
+            return fleet.with_slots([new]) if old and (new := change(old)) is not old else fleet
+
+        before, after = self.update(apply)
+        return None if after is before else after.slots[name]
+
+    def commit(self, change: Callable[[Fleet], Fleet]) -> None:
+        """Apply an intent. Nothing acts on it before it is in the journal, or if that fails."""
+
+        def write_first(fleet: Fleet) -> Fleet:
+            changed = change(fleet)
+            if changed is not fleet:
+                self._save(changed)
+            return changed
+
+        if not self._journal_lock.acquire(timeout=_JOURNAL_WAIT):
+            raise JournalError("the journal is not taking writes")
+        try:
+            self.update(write_first)
+        finally:
+            self._journal_lock.release()
+
+    def commit_slots(self, decide: Callable[[Fleet], Iterable[Slot]]) -> list[Slot]:
+        slots: list[Slot] = []
+
+        def change(fleet: Fleet) -> Fleet:
+            slots.extend(decide(fleet))
+            return fleet.with_slots(slots)
+
+        self.commit(change)
+        return slots
+
+    def reconcile(self) -> bool:
+        """Bring the journal up to date, which also takes back a commit that half failed."""
+        while True:
+            with self._journal_lock:
+                fleet = self.fleet
+                if fleet is not self._saved:
+                    self._save(fleet)
+                if not self.journal.compact(fleet):
+                    return False
+
+    def _save(self, fleet: Fleet) -> None:
+        self._saved = None
+        self.journal.save(fleet)
+        self._saved = fleet

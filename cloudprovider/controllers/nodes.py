@@ -1,0 +1,82 @@
+"""Keeps Nodes in step with their machines: our marks while they live, and deletion afterwards."""
+
+from dataclasses import replace
+
+import structlog
+
+from cloudprovider.controllers.context import Context
+from cloudprovider.fleet import marks
+from cloudprovider.fleet.slots import Departed
+from cloudprovider.fleet.state import Fleet
+from cloudprovider.kube import Cluster
+
+log = structlog.get_logger()
+
+_REMEMBER_MACHINES = 60 * 60
+_REMEMBER_FAILURES = 24 * 60 * 60
+_MOST_FAILURES = 50
+_MOST_WITHOUT_MACHINE = 500
+
+
+class NodeMarker:
+    def __init__(self, context: Context, kube: Cluster) -> None:
+        self._context, self._kube = context, kube
+
+    def reconcile(self) -> bool:
+        if self._kube.nodes.current_since is None:
+            return False
+        patched = False
+        for slot in self._context.fleet.slots.values():
+            node = None if slot.deleting else self._context.node_of(slot)
+            if node and (patch := marks.patch_for(slot, node)):
+                self._kube.patch_node(node, patch)
+                patched = True
+        return patched
+
+
+class Cleaner:
+    """Deletes the Nodes of machines that are gone, which the autoscaler never does.
+
+    A machine is remembered for a while, because its Node may register after the deletion.
+    """
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def reconcile(self) -> bool:
+        kube, fleet = self._context.kube, self._context.fleet
+        if kube and kube.nodes.current_since is None:
+            return False
+        if kube:
+            _delete_nodes(kube, fleet)
+        if old := _too_old(list(fleet.departed.values()), self._context.now()):
+            self._context.state.update(lambda fleet: _forgetting(old, fleet))
+        return False
+
+
+def _delete_nodes(kube: Cluster, fleet: Fleet) -> None:
+    for gone in fleet.departed.values():
+        for node in kube.nodes.grouped(gone.provider_id):
+            if not node.terminating and gone.provider_id not in fleet.by_provider_id:
+                kube.delete_node(node)
+                log.info("deleted its Node", machine=gone.name, node=node.name)
+
+
+def _too_old(departed: list[Departed], now: float) -> set[str]:
+    newest_first = sorted(departed, key=lambda gone: -gone.at)
+    failures = [
+        gone for gone in newest_first if gone.failure and now < gone.at + _REMEMBER_FAILURES
+    ]
+    recent = [gone for gone in newest_first if now < gone.at + _REMEMBER_MACHINES]
+    kept = (
+        failures[:_MOST_FAILURES]
+        + [gone for gone in recent if gone.had_machine]
+        + [gone for gone in recent if not gone.had_machine][:_MOST_WITHOUT_MACHINE]
+    )
+    return {gone.name for gone in departed} - {gone.name for gone in kept}
+
+
+def _forgetting(names: set[str], fleet: Fleet) -> Fleet:
+    return replace(
+        fleet, departed={n: gone for n, gone in fleet.departed.items() if n not in names}
+    )

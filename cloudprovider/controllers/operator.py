@@ -1,0 +1,108 @@
+"""What people ask for through the admin service. Each request records an intent and returns."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import structlog
+
+from cloudprovider.controllers.autoscaler import random_suffix
+from cloudprovider.controllers.context import Context
+from cloudprovider.fleet import resize_steps, resizing, scaling
+from cloudprovider.fleet.errors import InvalidRequestError, RefusalError
+from cloudprovider.fleet.slots import Slot
+from cloudprovider.fleet.state import Fleet
+from cloudprovider.sdk import BackendError, MachineType, ResizeMode, RestartResize, Size
+
+log = structlog.get_logger()
+
+
+class Operator:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def add(self, group: str, count: int) -> list[Slot]:
+        now = self._context.now()
+        added = self._context.state.commit_slots(
+            lambda fleet: scaling.increase(fleet, group, count, now, random_suffix)
+        )
+        log.info("an operator adds machines", group=group, count=count)
+        return added
+
+    def delete(self, machines: Sequence[str], *, force: bool, timeout: float) -> list[Slot]:
+        """Drain first, unless forced. If one machine cannot go, none does."""
+        deadline = self._context.now() + timeout
+
+        def decide(fleet: Fleet) -> list[Slot]:
+            slots = [self.find(fleet, machine) for machine in machines]
+            scaling.check_minimum(fleet, slots)
+            return [self._leaving(slot, force, deadline) for slot in slots]
+
+        slots = self._context.state.commit_slots(decide)
+        for slot in slots:
+            log.info("an operator deletes it", machine=slot.name, force=force)
+        return slots
+
+    def _leaving(self, slot: Slot, force: bool, deadline: float) -> Slot:
+        if force or slot.deleting or not slot.is_made:
+            return replace(slot, deleting=True)
+        self._require_kubernetes(f"{slot.name} cannot be drained")
+        return replace(slot, drain_deadline=deadline, error="")
+
+    def resize(self, machine: str, cpu: int | None, memory: int | None, *, force: bool) -> Slot:
+        if cpu is None and memory is None:
+            raise InvalidRequestError("give a CPU count, an amount of memory, or both")
+        context = self._context
+        types = self._types_for(self.find(context.fleet, machine))
+
+        def decide(fleet: Fleet) -> list[Slot]:
+            slot = self.find(fleet, machine)
+            node, present = context.node_of(slot), slot.record.wanted
+            size = Size(
+                present.cpu if cpu is None else cpu, present.memory if memory is None else memory
+            )
+            if types is None:
+                begun = resizing.begin_hotplug(fleet, slot, size, node, context.now(), by_hand=True)
+            else:
+                begun = resizing.begin_restart(fleet, slot, size, node, context.now(), types)
+            if resize_steps.keeps_pods_off(begun) and not (force and context.kube is None):
+                self._require_kubernetes(f"the pods on {slot.name} cannot be checked")
+            if context.kube and node and types is None:
+                resizing.check_requests(begun.record, node, context.kube.pods_on(node))
+            return [begun]
+
+        (slot,) = context.state.commit_slots(decide)
+        context.report(slot, "Resizing", f"resizing to {slot.record.wanted}, as an operator asked")
+        return slot
+
+    def _types_for(self, slot: Slot) -> Sequence[MachineType] | None:
+        """Return None for a machine that is resized live."""
+        context = self._context
+        policy = resizing.policy_for(context.fleet, slot, context.node_of(slot))
+        if policy.mode is not ResizeMode.RESTART:
+            return None
+        assert slot.machine
+        backend = context.backends[slot.backend]
+        if not isinstance(backend, RestartResize):
+            raise RefusalError(f"{slot.name} is on backend {slot.backend}, which cannot retype it")
+        try:
+            ask = partial(backend.types_for, slot.machine, policy.types)
+            return context.ask(slot.backend, "types", ask)
+        except BackendError as error:
+            raise RefusalError(str(error)) from error
+
+    def _require_kubernetes(self, otherwise: str) -> None:
+        kube = self._context.kube
+        if kube is None:
+            raise RefusalError(
+                f"{otherwise} with no Kubernetes connection; use --force to go ahead"
+            )
+        if not kube.is_current:
+            raise RefusalError(f"{otherwise} while the Kubernetes API does not answer")
+
+    def find(self, fleet: Fleet, machine: str) -> Slot:
+        """By name or provider ID, or by the name of its Node where that differs."""
+        kube = self._context.kube
+        node = kube.nodes.get(machine) if kube and machine not in fleet.slots else None
+        known = node is not None and node.provider_id in fleet.by_provider_id
+        return fleet.find(node.provider_id if node and known else machine)

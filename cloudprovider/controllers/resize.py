@@ -1,0 +1,166 @@
+"""Takes each resize through its steps. Every step is on the machine's record before it starts."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import cast
+
+from cloudprovider.controllers.context import Context
+from cloudprovider.controllers.drain import evict_pods
+from cloudprovider.controllers.records import save_record
+from cloudprovider.fleet import marks, resize_steps, resizing
+from cloudprovider.fleet.errors import RefusalError
+from cloudprovider.fleet.records import Resize, Step
+from cloudprovider.fleet.slots import Slot
+from cloudprovider.sdk import BackendError, LiveResize, RestartResize, TryAgainError
+
+# The scheduler may still bind a pod that it placed just before it saw our taint.
+_BINDINGS_SETTLE = 2.0
+_DRAIN_EVERY = 1.0
+# Past the deadline, as after our own restart, a last look can save undoing a resize that worked.
+_WAIT_FOR_SIGHT = 30.0
+
+
+class Resizer:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._tainted_at: dict[tuple[str, int], float] = {}
+
+    def reconcile(self) -> bool:
+        slots = self._context.fleet.slots.values()
+        under_way = [(slot, slot.record.resize) for slot in slots if slot.record.resize]
+        for slot, resize in under_way:
+            self._look_at(slot, resize)
+        if not under_way:
+            self._tainted_at.clear()
+        return bool(under_way)
+
+    def _look_at(self, slot: Slot, resize: Resize) -> None:
+        context = self._context
+        if slot.deleting:
+            self._move(slot, partial(resize_steps.cancel, why="the machine is being deleted"))
+        elif resize.step is Step.RELEASE and self._is_marked_rightly(slot):
+            self._advance(slot)
+        elif resize.step is Step.CONFIRM and self._is_shown(slot):
+            if resize.types and context.kube and context.now() <= resize.deadline:
+                context.jobs.submit(slot, "resize", partial(self._run, self._relabel))
+            else:
+                self._advance(slot)
+        elif context.now() > resize.deadline:
+            self._time_out(slot, resize)
+        elif work := self._work_for(slot, resize):
+            context.jobs.submit(slot, "resize", partial(self._run, work))
+
+    def _work_for(self, slot: Slot, resize: Resize) -> Callable[[Slot], bool] | None:
+        if resize.step is Step.GUARD:
+            return self._check_requests if self._has_settled(slot, resize) else None
+        if resize.step is Step.DRAIN:
+            return self._drain
+        return None if resize.step in (Step.CONFIRM, Step.RELEASE) else self._change_hardware
+
+    def _run(self, work: Callable[[Slot], bool], slot: Slot) -> None:
+        try:
+            save_record(self._context, slot)
+            if work(slot):
+                self._advance(slot)
+        except TryAgainError:
+            raise
+        except (BackendError, RefusalError) as error:
+            self._fail(slot, str(error))
+
+    def _has_settled(self, slot: Slot, resize: Resize) -> bool:
+        if not (self._context.node_of(slot) and self._is_marked_rightly(slot)):
+            return False
+        since = self._tainted_at.setdefault((slot.name, resize.id), self._context.now())
+        return self._context.now() >= since + _BINDINGS_SETTLE
+
+    def _check_requests(self, slot: Slot) -> bool:
+        kube, node = self._context.kube, self._context.node_of(slot)
+        if kube and node:
+            resizing.check_requests(slot.record, node, kube.fetch_pods_on(node))
+        return node is not None
+
+    def _drain(self, slot: Slot) -> bool:
+        if (waits_for := evict_pods(self._context, slot)) is None:
+            return True
+        self._context.jobs.rest(slot, "resize", _DRAIN_EVERY)
+        self._context.state.update_slot(slot.name, lambda s: replace(s, error=waits_for))
+        return False
+
+    def _change_hardware(self, slot: Slot) -> bool:
+        resize, machine, backend = (
+            slot.record.resize,
+            slot.machine,
+            self._context.backends[slot.backend],
+        )
+        assert resize
+        assert machine
+        if resize.types:
+            restartable, type_name = cast(RestartResize, backend), resize.types[not resize.failed]
+            call = {
+                Step.STOP: partial(restartable.stop, machine),
+                Step.RETYPE: partial(restartable.retype, machine, type_name),
+                Step.START: partial(restartable.start, machine),
+            }[resize.step]
+        else:
+            call = partial(cast(LiveResize, backend).resize, machine, slot.record.wanted)
+        self._context.change(slot, resize.step, call, lambda now: now.record.resize == resize)
+        return True
+
+    def _relabel(self, slot: Slot) -> bool:
+        """Nothing else corrects the instance-type labels of a Node that has registered."""
+        context, machine, node = self._context, slot.machine, self._context.node_of(slot)
+        assert machine
+        backend = cast(RestartResize, context.backends[slot.backend])
+        types = context.ask(
+            slot.backend, "types", partial(backend.types_for, machine, [machine.type])
+        )
+        if context.kube and node and types:
+            context.kube.patch_node(node, {"metadata": {"labels": dict(types[0].labels)}})
+        return True
+
+    def _is_shown(self, slot: Slot) -> bool:
+        machine, wanted = slot.machine, slot.record.wanted
+        if not (machine and machine.size == wanted and self._context.fleet.is_current(slot)):
+            return False
+        if self._context.kube is None:
+            return machine.accepted in (None, wanted)
+        node = self._context.node_of(slot)
+        return node is not None and resizing.node_shows_wanted(slot.record, node)
+
+    def _is_marked_rightly(self, slot: Slot) -> bool:
+        node = self._context.node_of(slot)
+        return node is None or marks.patch_for(slot, node) is None
+
+    def _time_out(self, slot: Slot, resize: Resize) -> None:
+        context, host = self._context, self._context.fleet.host_of(slot)
+        blind = context.kube is not None and not context.kube.is_current
+        may_have_worked = resize.step is Step.CONFIRM and (blind or not host.answering)
+        if may_have_worked and context.now() < resize.deadline + _WAIT_FOR_SIGHT:
+            return
+        if not host.answering:
+            why = f"host {slot.host} does not answer"
+        elif blind:
+            why = "the Kubernetes API does not answer"
+        elif resize.step is Step.CONFIRM:
+            why = resizing.why_not_shown(slot, context.node_of(slot))
+        else:
+            why = slot.error or "the step did not finish"
+        self._fail(slot, f"timed out at {resize.step}: {why}")
+
+    def _advance(self, slot: Slot) -> None:
+        self._move(slot, partial(resize_steps.advance, now=self._context.now()))
+
+    def _fail(self, slot: Slot, why: str) -> None:
+        self._move(slot, partial(resize_steps.fail, why=why, now=self._context.now()))
+
+    def _move(self, slot: Slot, step: Callable[[Slot], Slot]) -> None:
+        """Does nothing if the resize has moved on meanwhile, as when it timed out under a job."""
+        moved = self._context.state.update_slot(
+            slot.name, lambda now: step(now) if now.record.resize == slot.record.resize else now
+        )
+        if moved and moved.outcome and not moved.record.resize:
+            if moved.outcome.error:
+                self._context.report(moved, "ResizeFailed", moved.outcome.error, warning=True)
+            else:
+                self._context.report(moved, "Resized", f"now has {moved.record.wanted}")
