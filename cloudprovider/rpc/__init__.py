@@ -1,0 +1,1 @@
+"""The gRPC services. They translate, and decide nothing."""

@@ -1,0 +1,60 @@
+"""The service behind the hotnode command."""
+
+import json
+from collections.abc import Iterable
+
+from cloudprovider.controllers.context import Context
+from cloudprovider.controllers.operator import Operator
+from cloudprovider.fleet import templates
+from cloudprovider.fleet.errors import InvalidRequestError, RefusalError
+from cloudprovider.fleet.groups import SIBLING_SUFFIX
+from cloudprovider.fleet.slots import Slot
+from cloudprovider.rpc import status
+from cloudprovider.rpc.generated import admin_pb2 as pb
+from cloudprovider.rpc.kubernetes import node_manifest
+from cloudprovider.sdk.units import parse_bytes
+
+_DRAIN_TIMEOUT = 10 * 60
+
+
+class AdminService:
+    DESCRIPTOR = pb.DESCRIPTOR.services_by_name["Admin"]
+
+    def __init__(self, context: Context, operator: Operator) -> None:
+        self._context, self._operator = context, operator
+
+    def Status(self, request: pb.StatusRequest) -> pb.StatusResponse:
+        return status.report(self._context, request.names)
+
+    def Add(self, request: pb.AddRequest) -> pb.AddResponse:
+        return pb.AddResponse(
+            machines=self._machines(self._operator.add(request.group, request.count))
+        )
+
+    def Delete(self, request: pb.DeleteRequest) -> pb.DeleteResponse:
+        timeout = request.drain_timeout_seconds or _DRAIN_TIMEOUT
+        if not 0 < timeout < float("inf"):
+            raise InvalidRequestError("the drain timeout must be positive")
+        slots = self._operator.delete(request.machines, force=request.force, timeout=timeout)
+        return pb.DeleteResponse(machines=self._machines(slots))
+
+    def Resize(self, request: pb.ResizeRequest) -> pb.ResizeResponse:
+        cpu = request.cpu if request.HasField("cpu") else None
+        try:
+            memory = parse_bytes(request.memory) if request.HasField("memory") else None
+        except ValueError as error:
+            raise InvalidRequestError(f"memory: {error}") from error
+        slot = self._operator.resize(request.machine, cpu, memory, force=request.force)
+        return pb.ResizeResponse(machine=self._machines([slot])[0])
+
+    def Template(self, request: pb.TemplateRequest) -> pb.TemplateResponse:
+        fleet = self._context.fleet
+        group = fleet.group(request.group.removesuffix(SIBLING_SUFFIX))
+        if (template := templates.template(fleet, group)) is None:
+            why = fleet.group_errors.get(group.name, "its backend has not answered")
+            raise RefusalError(f"{group.name} has no template yet: {why}")
+        manifest = json.dumps(node_manifest(template))
+        return pb.TemplateResponse(node_json=manifest, recorded=template.recorded)
+
+    def _machines(self, slots: Iterable[Slot]) -> list[pb.Machine]:
+        return [status.machine(self._context, self._context.fleet, slot) for slot in slots]

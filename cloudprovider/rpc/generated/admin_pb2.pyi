@@ -1,0 +1,209 @@
+from google.protobuf.internal import containers as _containers
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class Size(_message.Message):
+    __slots__ = ("cpu", "memory")
+    CPU_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_FIELD_NUMBER: _ClassVar[int]
+    cpu: int
+    memory: str
+    def __init__(self, cpu: _Optional[int] = ..., memory: _Optional[str] = ...) -> None: ...
+
+class StatusRequest(_message.Message):
+    __slots__ = ("names",)
+    NAMES_FIELD_NUMBER: _ClassVar[int]
+    names: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, names: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class StatusResponse(_message.Message):
+    __slots__ = ("api_version", "cluster", "groups", "machines", "hosts", "failures", "warnings")
+    API_VERSION_FIELD_NUMBER: _ClassVar[int]
+    CLUSTER_FIELD_NUMBER: _ClassVar[int]
+    GROUPS_FIELD_NUMBER: _ClassVar[int]
+    MACHINES_FIELD_NUMBER: _ClassVar[int]
+    HOSTS_FIELD_NUMBER: _ClassVar[int]
+    FAILURES_FIELD_NUMBER: _ClassVar[int]
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    api_version: str
+    cluster: str
+    groups: _containers.RepeatedCompositeFieldContainer[Group]
+    machines: _containers.RepeatedCompositeFieldContainer[Machine]
+    hosts: _containers.RepeatedCompositeFieldContainer[Host]
+    failures: _containers.RepeatedCompositeFieldContainer[PastFailure]
+    warnings: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, api_version: _Optional[str] = ..., cluster: _Optional[str] = ..., groups: _Optional[_Iterable[_Union[Group, _Mapping]]] = ..., machines: _Optional[_Iterable[_Union[Machine, _Mapping]]] = ..., hosts: _Optional[_Iterable[_Union[Host, _Mapping]]] = ..., failures: _Optional[_Iterable[_Union[PastFailure, _Mapping]]] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Group(_message.Message):
+    __slots__ = ("name", "backend", "min_size", "max_size", "size", "resized", "machine_size", "template", "error")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    BACKEND_FIELD_NUMBER: _ClassVar[int]
+    MIN_SIZE_FIELD_NUMBER: _ClassVar[int]
+    MAX_SIZE_FIELD_NUMBER: _ClassVar[int]
+    SIZE_FIELD_NUMBER: _ClassVar[int]
+    RESIZED_FIELD_NUMBER: _ClassVar[int]
+    MACHINE_SIZE_FIELD_NUMBER: _ClassVar[int]
+    TEMPLATE_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    backend: str
+    min_size: int
+    max_size: int
+    size: int
+    resized: int
+    machine_size: Size
+    template: str
+    error: str
+    def __init__(self, name: _Optional[str] = ..., backend: _Optional[str] = ..., min_size: _Optional[int] = ..., max_size: _Optional[int] = ..., size: _Optional[int] = ..., resized: _Optional[int] = ..., machine_size: _Optional[_Union[Size, _Mapping]] = ..., template: _Optional[str] = ..., error: _Optional[str] = ...) -> None: ...
+
+class Machine(_message.Message):
+    __slots__ = ("name", "provider_id", "group", "node_group", "backend", "host", "node", "state", "initial", "wanted", "actual", "type", "outdated", "resize", "failure", "last_error")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    PROVIDER_ID_FIELD_NUMBER: _ClassVar[int]
+    GROUP_FIELD_NUMBER: _ClassVar[int]
+    NODE_GROUP_FIELD_NUMBER: _ClassVar[int]
+    BACKEND_FIELD_NUMBER: _ClassVar[int]
+    HOST_FIELD_NUMBER: _ClassVar[int]
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    INITIAL_FIELD_NUMBER: _ClassVar[int]
+    WANTED_FIELD_NUMBER: _ClassVar[int]
+    ACTUAL_FIELD_NUMBER: _ClassVar[int]
+    TYPE_FIELD_NUMBER: _ClassVar[int]
+    OUTDATED_FIELD_NUMBER: _ClassVar[int]
+    RESIZE_FIELD_NUMBER: _ClassVar[int]
+    FAILURE_FIELD_NUMBER: _ClassVar[int]
+    LAST_ERROR_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    provider_id: str
+    group: str
+    node_group: str
+    backend: str
+    host: str
+    node: str
+    state: str
+    initial: Size
+    wanted: Size
+    actual: Size
+    type: str
+    outdated: bool
+    resize: Resize
+    failure: Failure
+    last_error: str
+    def __init__(self, name: _Optional[str] = ..., provider_id: _Optional[str] = ..., group: _Optional[str] = ..., node_group: _Optional[str] = ..., backend: _Optional[str] = ..., host: _Optional[str] = ..., node: _Optional[str] = ..., state: _Optional[str] = ..., initial: _Optional[_Union[Size, _Mapping]] = ..., wanted: _Optional[_Union[Size, _Mapping]] = ..., actual: _Optional[_Union[Size, _Mapping]] = ..., type: _Optional[str] = ..., outdated: _Optional[bool] = ..., resize: _Optional[_Union[Resize, _Mapping]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., last_error: _Optional[str] = ...) -> None: ...
+
+class Resize(_message.Message):
+    __slots__ = ("id", "state", "step", "error")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    STEP_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    state: str
+    step: str
+    error: str
+    def __init__(self, id: _Optional[int] = ..., state: _Optional[str] = ..., step: _Optional[str] = ..., error: _Optional[str] = ...) -> None: ...
+
+class Failure(_message.Message):
+    __slots__ = ("code", "message", "console")
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    CONSOLE_FIELD_NUMBER: _ClassVar[int]
+    code: str
+    message: str
+    console: str
+    def __init__(self, code: _Optional[str] = ..., message: _Optional[str] = ..., console: _Optional[str] = ...) -> None: ...
+
+class PastFailure(_message.Message):
+    __slots__ = ("machine", "group", "deleted_at", "failure")
+    MACHINE_FIELD_NUMBER: _ClassVar[int]
+    GROUP_FIELD_NUMBER: _ClassVar[int]
+    DELETED_AT_FIELD_NUMBER: _ClassVar[int]
+    FAILURE_FIELD_NUMBER: _ClassVar[int]
+    machine: str
+    group: str
+    deleted_at: str
+    failure: Failure
+    def __init__(self, machine: _Optional[str] = ..., group: _Optional[str] = ..., deleted_at: _Optional[str] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ...) -> None: ...
+
+class Host(_message.Message):
+    __slots__ = ("backend", "name", "answering", "error", "free", "machines")
+    BACKEND_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    ANSWERING_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    FREE_FIELD_NUMBER: _ClassVar[int]
+    MACHINES_FIELD_NUMBER: _ClassVar[int]
+    backend: str
+    name: str
+    answering: bool
+    error: str
+    free: Size
+    machines: int
+    def __init__(self, backend: _Optional[str] = ..., name: _Optional[str] = ..., answering: _Optional[bool] = ..., error: _Optional[str] = ..., free: _Optional[_Union[Size, _Mapping]] = ..., machines: _Optional[int] = ...) -> None: ...
+
+class AddRequest(_message.Message):
+    __slots__ = ("group", "count")
+    GROUP_FIELD_NUMBER: _ClassVar[int]
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    group: str
+    count: int
+    def __init__(self, group: _Optional[str] = ..., count: _Optional[int] = ...) -> None: ...
+
+class AddResponse(_message.Message):
+    __slots__ = ("machines",)
+    MACHINES_FIELD_NUMBER: _ClassVar[int]
+    machines: _containers.RepeatedCompositeFieldContainer[Machine]
+    def __init__(self, machines: _Optional[_Iterable[_Union[Machine, _Mapping]]] = ...) -> None: ...
+
+class DeleteRequest(_message.Message):
+    __slots__ = ("machines", "force", "drain_timeout_seconds")
+    MACHINES_FIELD_NUMBER: _ClassVar[int]
+    FORCE_FIELD_NUMBER: _ClassVar[int]
+    DRAIN_TIMEOUT_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    machines: _containers.RepeatedScalarFieldContainer[str]
+    force: bool
+    drain_timeout_seconds: float
+    def __init__(self, machines: _Optional[_Iterable[str]] = ..., force: _Optional[bool] = ..., drain_timeout_seconds: _Optional[float] = ...) -> None: ...
+
+class DeleteResponse(_message.Message):
+    __slots__ = ("machines",)
+    MACHINES_FIELD_NUMBER: _ClassVar[int]
+    machines: _containers.RepeatedCompositeFieldContainer[Machine]
+    def __init__(self, machines: _Optional[_Iterable[_Union[Machine, _Mapping]]] = ...) -> None: ...
+
+class ResizeRequest(_message.Message):
+    __slots__ = ("machine", "cpu", "memory", "force")
+    MACHINE_FIELD_NUMBER: _ClassVar[int]
+    CPU_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_FIELD_NUMBER: _ClassVar[int]
+    FORCE_FIELD_NUMBER: _ClassVar[int]
+    machine: str
+    cpu: int
+    memory: str
+    force: bool
+    def __init__(self, machine: _Optional[str] = ..., cpu: _Optional[int] = ..., memory: _Optional[str] = ..., force: _Optional[bool] = ...) -> None: ...
+
+class ResizeResponse(_message.Message):
+    __slots__ = ("machine",)
+    MACHINE_FIELD_NUMBER: _ClassVar[int]
+    machine: Machine
+    def __init__(self, machine: _Optional[_Union[Machine, _Mapping]] = ...) -> None: ...
+
+class TemplateRequest(_message.Message):
+    __slots__ = ("group",)
+    GROUP_FIELD_NUMBER: _ClassVar[int]
+    group: str
+    def __init__(self, group: _Optional[str] = ...) -> None: ...
+
+class TemplateResponse(_message.Message):
+    __slots__ = ("node_json", "recorded")
+    NODE_JSON_FIELD_NUMBER: _ClassVar[int]
+    RECORDED_FIELD_NUMBER: _ClassVar[int]
+    node_json: str
+    recorded: bool
+    def __init__(self, node_json: _Optional[str] = ..., recorded: _Optional[bool] = ...) -> None: ...

@@ -1,0 +1,111 @@
+"""One port for the autoscaler's service, the admin service, health checking and reflection."""
+
+import socket
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import grpc
+from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
+from google.protobuf.message_factory import GetMessageClass
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from cloudprovider.rpc.admin import AdminService
+from cloudprovider.rpc.errors import abort
+from cloudprovider.rpc.externalgrpc import CloudProviderService
+
+_THREADS = 16
+_GRACE = 3
+_OPTIONS = (
+    # By default a second provider would bind the same port, and take a share of the calls.
+    ("grpc.so_reuseport", 0),
+)
+
+_Handler = Callable[[bytes, grpc.ServicerContext], bytes]
+
+
+class ListenError(Exception):
+    pass
+
+
+class Server:
+    def __init__(
+        self,
+        address: str,
+        credentials: grpc.ServerCredentials | None,
+        provider: CloudProviderService,
+        admin: AdminService,
+    ) -> None:
+        """Takes the port at once, so that a second provider stops before it does anything."""
+        self._server = grpc.server(ThreadPoolExecutor(_THREADS, "rpc"), options=_OPTIONS)
+        self._health = health.HealthServicer()
+        self._add(provider.DESCRIPTOR, lambda method: _raw(provider, method))
+        self._add(admin.DESCRIPTOR, lambda method: _typed(admin, method))
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
+        ours = [provider.DESCRIPTOR.full_name, admin.DESCRIPTOR.full_name]
+        for name in ours:
+            self._health.set(name, health_pb2.HealthCheckResponse.SERVING)
+        names = [*ours, health.SERVICE_NAME, reflection.SERVICE_NAME]
+        reflection.enable_server_reflection(names, self._server)
+        self._bind(address, credentials)
+
+    def start(self) -> None:
+        self._server.start()
+
+    def stop(self) -> None:
+        self._health.enter_graceful_shutdown()
+        self._server.stop(_GRACE).wait()
+
+    def _add(
+        self, service: ServiceDescriptor, make: Callable[[MethodDescriptor], _Handler]
+    ) -> None:
+        handlers: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
+            m.name: grpc.unary_unary_rpc_method_handler(make(m)) for m in service.methods
+        }
+        self._server.add_registered_method_handlers(service.full_name, handlers)
+
+    def _bind(self, address: str, credentials: grpc.ServerCredentials | None) -> None:
+        problem = f"cannot listen on {address}: it is in use, or is not an address of this machine"
+        if address.startswith("unix:") and _is_served(address.removeprefix("unix:")):
+            raise ListenError(problem)
+        try:
+            if credentials:
+                self._server.add_secure_port(address, credentials)
+            else:
+                self._server.add_insecure_port(address)
+        except RuntimeError as error:
+            raise ListenError(problem) from error
+
+
+def _raw(service: CloudProviderService, method: MethodDescriptor) -> _Handler:
+    name, answer = method.name, getattr(service, method.name)
+
+    def handle(request: bytes, context: grpc.ServicerContext) -> bytes:
+        try:
+            reply: bytes = answer(request)
+        except Exception as error:
+            abort(context, name, error)
+        return reply
+
+    return handle
+
+
+def _typed(service: AdminService, method: MethodDescriptor) -> _Handler:
+    request_class: Any = GetMessageClass(method.input_type)
+    answer = getattr(service, method.name)
+
+    def handle(request: bytes, context: grpc.ServicerContext) -> bytes:
+        try:
+            reply: bytes = answer(request_class.FromString(request)).SerializeToString()
+        except Exception as error:
+            abort(context, method.name, error)
+        return reply
+
+    return handle
+
+
+def _is_served(path: str) -> bool:
+    """gRPC would unlink a socket that another provider is listening on."""
+    with socket.socket(socket.AF_UNIX) as probe:
+        return probe.connect_ex(path) == 0

@@ -1,0 +1,122 @@
+"""The live state as the admin service's messages."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from cloudprovider.controllers.context import Context
+from cloudprovider.fleet import status, templates
+from cloudprovider.fleet.groups import Group
+from cloudprovider.fleet.placement import free_room
+from cloudprovider.fleet.slots import Failure, Slot
+from cloudprovider.fleet.state import Fleet, Host
+from cloudprovider.kube.api import timestamp
+from cloudprovider.rpc.generated import admin_pb2 as pb
+from cloudprovider.sdk import Size, format_bytes
+
+_MOST_FAILURES = 50
+
+
+def report(context: Context, names: Sequence[str]) -> pb.StatusResponse:
+    fleet = context.fleet
+    failed = [gone for gone in fleet.departed.values() if gone.failure]
+    warnings = status.warnings(fleet)
+    if context.kube and not context.kube.is_current:
+        warnings.append("the Kubernetes API does not answer")
+    return pb.StatusResponse(
+        api_version="hotnode/v1",
+        cluster=fleet.cluster,
+        groups=[_group(fleet, group) for group in fleet.groups.values()],
+        machines=[
+            machine(context, fleet, fleet.slots[name])
+            for name in sorted(names or fleet.slots)
+            if name in fleet.slots
+        ],
+        hosts=_hosts(fleet),
+        failures=[
+            pb.PastFailure(
+                machine=gone.name,
+                group=gone.group,
+                deleted_at=timestamp(gone.at),
+                failure=_failure(gone.failure),
+            )
+            for gone in sorted(failed, key=lambda gone: -gone.at)[:_MOST_FAILURES]
+        ],
+        warnings=warnings,
+    )
+
+
+def machine(context: Context, fleet: Fleet, slot: Slot) -> pb.Machine:
+    node, known = context.node_of(slot), slot.machine
+    return pb.Machine(
+        name=slot.name,
+        provider_id=slot.provider_id,
+        group=slot.record.group,
+        node_group=slot.group_id,
+        backend=slot.backend,
+        host=slot.host,
+        node=node.name if node else None,
+        state=status.state_of(fleet, slot),
+        initial=_size(slot.record.initial),
+        wanted=_size(slot.record.wanted),
+        actual=_size(known.accepted or known.size) if known else None,
+        type=known.type if known else None,
+        outdated=status.is_outdated(fleet, slot),
+        resize=_resize(slot),
+        failure=_failure(slot.failure),
+        last_error=status.last_error(slot),
+    )
+
+
+def _group(fleet: Fleet, group: Group) -> pb.Group:
+    members, shape = fleet.members(group.name), fleet.shape(group.name)
+    template = templates.template(fleet, group)
+    return pb.Group(
+        name=group.name,
+        backend=group.settings.backend,
+        min_size=group.settings.min_size,
+        max_size=group.settings.max_size,
+        size=len(members),
+        resized=sum(slot.record.resized for slot in members),
+        machine_size=_size(shape.size) if shape else None,
+        template=("recorded" if template.recorded else "estimated") if template else "unavailable",
+        error=fleet.group_errors.get(group.name),
+    )
+
+
+def _hosts(fleet: Fleet) -> list[pb.Host]:
+    room = free_room(fleet)
+    placed = [slot for slot in fleet.slots.values() if slot.host]
+    counts = Counter((slot.backend, slot.host or "") for slot in placed)
+    hosts: dict[tuple[str, str], Host] = {
+        (s.backend, s.host or ""): fleet.host_of(s) for s in placed
+    }
+    return [
+        pb.Host(
+            backend=key[0],
+            name=key[1],
+            answering=host.answering,
+            error=host.error,
+            free=_size(room.get(key)),
+            machines=counts[key],
+        )
+        for key, host in sorted({**hosts, **fleet.hosts}.items())
+    ]
+
+
+def _resize(slot: Slot) -> pb.Resize | None:
+    error = slot.outcome.error if slot.outcome else ""
+    if resize := slot.record.resize:
+        return pb.Resize(id=resize.id, state="running", step=resize.step, error=error)
+    if slot.outcome:
+        return pb.Resize(id=slot.outcome.id, state="failed" if error else "done", error=error)
+    return None
+
+
+def _failure(failure: Failure | None) -> pb.Failure | None:
+    if failure is None:
+        return None
+    return pb.Failure(code=failure.code, message=failure.message, console=failure.console)
+
+
+def _size(size: Size | None) -> pb.Size | None:
+    return pb.Size(cpu=size.cpu, memory=format_bytes(size.memory)) if size else None

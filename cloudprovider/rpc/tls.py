@@ -1,0 +1,57 @@
+"""Mutual TLS, with files that are read again when they change."""
+
+import ssl
+from pathlib import Path
+
+import grpc
+import structlog
+
+log = structlog.get_logger()
+
+
+class TlsError(Exception):
+    pass
+
+
+def read_pems(cert: Path, key: Path, ca: Path) -> tuple[bytes, bytes, bytes]:
+    """Check the files first: gRPC would only report that it cannot bind, or cannot connect."""
+    try:
+        pems = cert.read_bytes(), key.read_bytes(), ca.read_bytes()
+    except OSError as error:
+        raise TlsError(f"cannot read {error.filename}: {error.strerror}") from error
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    try:
+        context.load_cert_chain(cert, key, password="")
+    except OSError as error:
+        raise TlsError(f"{cert} and {key} are not a PEM certificate and its plain key") from error
+    try:
+        context.load_verify_locations(ca)
+    except OSError as error:
+        raise TlsError(f"{ca} holds no PEM certificate") from error
+    return pems
+
+
+def server_credentials(cert: Path, key: Path, client_ca: Path) -> grpc.ServerCredentials:
+    current = read_pems(cert, key, client_ca)
+
+    def configuration() -> grpc.ServerCertificateConfiguration:
+        return grpc.ssl_server_certificate_configuration([(current[1], current[0])], current[2])
+
+    def for_new_connection() -> grpc.ServerCertificateConfiguration | None:
+        nonlocal current
+        try:
+            pems = read_pems(cert, key, client_ca)
+        except TlsError as error:
+            log.warning("keeping the previous certificate", error=str(error))
+            return None
+        if pems == current:
+            return None
+        current = pems
+        log.info("loaded new TLS files")
+        return configuration()
+
+    return grpc.dynamic_ssl_server_credentials(
+        configuration(),
+        for_new_connection,  # type: ignore[arg-type]  # None keeps the configuration.
+        require_client_authentication=True,
+    )
