@@ -1,22 +1,74 @@
 PYTHON ?= python3
+JOURNEY ?= *
+
 BIN := .venv/bin
 UV := .tools/uv/bin/uv
 INSTALL := $(UV) pip install --quiet --python $(BIN)/python --constraint requirements.lock
+GENERATED := cloudprovider/rpc/generated
+PROTOC := $(BIN)/python -m grpc_tools.protoc -I$(GENERATED)=proto proto/*.proto
+TESTBED_PYTHON := PYTHONPATH=examples $(BIN)/python
 
-.PHONY: run lock
+.PHONY: run test lint e2e bench testbed-up testbed-down format proto lock packages tools
 
 run: .venv/.runtime
 	$(BIN)/hotnode serve
 
+test: tools
+	$(BIN)/pytest
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	@fresh=$$(mktemp -d) && trap 'rm -r $$fresh' EXIT && \
+	$(PROTOC) --python_out=$$fresh --pyi_out=$$fresh --grpc_python_out=$$fresh && \
+	diff -rq -x __init__.py -x __pycache__ $$fresh/$(GENERATED) $(GENERATED) || \
+	{ echo "the generated code is stale: run make proto"; exit 1; }
+
+e2e: tools
+	$(TESTBED_PYTHON) -m testbed.image
+	$(BIN)/pytest tests/e2e/test_$(JOURNEY).py
+
+bench: tools
+	$(BIN)/python -m tests.bench $(BENCH)
+
+testbed-up: tools
+	$(TESTBED_PYTHON) -m testbed up $(TESTBED)
+
+testbed-down: .venv/.dev
+	$(TESTBED_PYTHON) -m testbed down
+
+format: .venv/.dev
+	$(BIN)/ruff check --fix --quiet .
+	$(BIN)/ruff format --quiet .
+
+proto: .venv/.dev
+	$(PROTOC) --python_out=. --pyi_out=. --grpc_python_out=.
+
 lock: $(UV)
 	$(UV) pip compile --quiet --universal --python-version 3.11 --all-extras --group dev \
-		--no-annotate --custom-compile-command "make lock" --output-file requirements.lock pyproject.toml
+		--no-annotate --custom-compile-command "make lock" -o requirements.lock pyproject.toml
+
+packages:
+	.ci/install-packages
+
+tools: .venv/.libvirt
+	$(TESTBED_PYTHON) -m testbed.tools
 
 $(UV):
 	$(PYTHON) -m venv .tools/uv
-	.tools/uv/bin/pip install --quiet uv
+	.tools/uv/bin/pip install --quiet --disable-pip-version-check uv
 
 .venv/.runtime: pyproject.toml requirements.lock | $(UV)
 	test -d .venv || $(UV) venv --quiet --python $(PYTHON) .venv
 	$(INSTALL) --editable .
+	touch $@
+
+.venv/.dev: .venv/.runtime
+	$(INSTALL) --group dev
+	touch $@
+
+.venv/.libvirt: .venv/.dev | packages
+	$(INSTALL) libvirt-python
 	touch $@

@@ -1,0 +1,104 @@
+"""The connection to a running provider's admin service, and the flags that describe it."""
+
+import functools
+import inspect
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import grpc
+import typer
+
+from cloudprovider.cli.output import CommandError
+from cloudprovider.rpc.generated import admin_pb2 as pb
+from cloudprovider.rpc.generated.admin_pb2_grpc import AdminStub
+from cloudprovider.rpc.tls import read_pems
+
+_CALL_TIMEOUT = 30
+_POLL = 0.2
+_WAIT_FOR_RESTART = 60
+_OPTIONS = (("grpc.max_receive_message_length", -1), ("grpc.max_reconnect_backoff_ms", 1000))
+
+
+def _flag(name: str, text: str) -> Any:
+    return typer.Option(envvar=f"HOTNODE_{name}", help=text, rich_help_panel="Connection")
+
+
+class UnreachableError(CommandError):
+    pass
+
+
+class Client:
+    def __init__(
+        self,
+        address: Annotated[str, _flag("ADDRESS", "The provider's address.")] = "127.0.0.1:8086",
+        cert: Annotated[Path | None, _flag("CERT", "Client certificate, for TLS.")] = None,
+        key: Annotated[Path | None, _flag("KEY", "Its key.")] = None,
+        ca: Annotated[Path | None, _flag("CA", "The CA of the provider's certificate.")] = None,
+    ) -> None:
+        self._address, self._secure = address, bool(cert)
+        if cert and key and ca:
+            chain, private_key, roots = read_pems(cert, key, ca)
+            credentials = grpc.ssl_channel_credentials(roots, private_key, chain)
+            channel = grpc.secure_channel(address, credentials, _OPTIONS)
+        elif cert or key or ca:
+            raise CommandError("TLS needs all of --cert, --key and --ca")
+        else:
+            channel = grpc.insecure_channel(address, _OPTIONS)
+        self.admin: Any = AdminStub(channel)  # type: ignore[no-untyped-call]
+
+    def call(self, method: Any, request: object) -> Any:
+        try:
+            return method(request, timeout=_CALL_TIMEOUT)
+        except grpc.RpcError as error:
+            code, details = error.code(), error.details() or ""
+            if code is grpc.StatusCode.DEADLINE_EXCEEDED:
+                raise UnreachableError(f"{self._address} did not answer in time") from error
+            if code is grpc.StatusCode.UNAVAILABLE:
+                raise UnreachableError(self._explain(details)) from error
+            raise CommandError(details) from error
+
+    def status(self, names: Sequence[str] = ()) -> pb.StatusResponse:
+        reply: pb.StatusResponse = self.call(self.admin.Status, pb.StatusRequest(names=names))
+        return reply
+
+    def follow(
+        self, names: Sequence[str] = (), every: float = _POLL
+    ) -> Iterator[pb.StatusResponse]:
+        """Poll for ever. The provider carries on after a restart, and so does this."""
+        heard = time.monotonic()
+        while True:
+            try:
+                yield self.status(names)
+                heard = time.monotonic()
+            except UnreachableError:
+                if time.monotonic() > heard + _WAIT_FOR_RESTART:
+                    raise
+            time.sleep(every)
+
+    def _explain(self, details: str) -> str:
+        if "Connection refused" in details or "No such file" in details:
+            return f"nothing listens on {self._address}: start hotnode serve, or give --address"
+        if "failed to connect" not in details:
+            return details
+        hint = (
+            "check --cert, --key and --ca"
+            if self._secure
+            else "does it need --cert, --key and --ca?"
+        )
+        return f"cannot connect to {self._address}: {details.rpartition('last error: ')[2]}; {hint}"
+
+
+def connected(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the connection flags, and pass it the Client that they describe."""
+    flags = inspect.signature(Client).parameters
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        command(Client(**{name: arguments.pop(name) for name in flags}), **arguments)
+
+    parameters = [*list(inspect.signature(command).parameters.values())[1:], *flags.values()]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run

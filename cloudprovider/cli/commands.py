@@ -1,0 +1,62 @@
+"""Gathers the commands, and turns every error into one line and a non-zero exit."""
+
+import os
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from cloudprovider.cli import local, machines, status
+from cloudprovider.cli.output import CommandError
+
+cli = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+for command in (
+    local.serve,
+    local.check,
+    status.status,
+    status.template,
+    machines.add,
+    machines.delete,
+    machines.resize,
+):
+    cli.command()(command)
+cli.add_typer(local.image, name="image")
+
+
+@cli.callback(invoke_without_command=True)
+def hotnode(
+    context: typer.Context,
+    show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """A cluster-autoscaler cloud provider that also grows running nodes in place."""
+    if show_version:
+        print(f"hotnode {version('hotnode')}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+
+
+def run() -> None:
+    try:
+        code = cli(standalone_mode=False) or 0
+        sys.stdout.flush()
+    except (KeyboardInterrupt, typer.Abort):
+        code = 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = 1
+    except Exception as error:
+        if os.environ.get("HOTNODE_TRACEBACK"):
+            raise
+        print("error:", " ".join(_describe(error).split()), file=sys.stderr)
+        code = getattr(error, "exit_code", 1)
+    sys.exit(code)
+
+
+def _describe(error: Exception) -> str:
+    if format_usage_error := getattr(error, "format_message", None):
+        return str(format_usage_error())
+    if isinstance(error, CommandError) or type(error).__module__.startswith("cloudprovider."):
+        return str(error)
+    return f"{type(error).__name__}: {error} (HOTNODE_TRACEBACK=1 shows where)"

@@ -1,0 +1,98 @@
+"""Commands that work from a config file, with no running provider.
+
+They import the provider when they run, so that the other commands start quickly.
+"""
+
+import signal
+import threading
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+import yaml
+from rich.progress import Progress
+from rich.text import Text
+
+from cloudprovider.cli.output import CommandError, err, out
+
+image = typer.Typer(help="Manage the base images on hosts.")
+
+ConfigFile = Annotated[
+    Path, typer.Option("--config", "-c", metavar="FILE", help="The config file.")
+]
+
+
+def serve(
+    file: Annotated[
+        Path | None,
+        typer.Option("--config", "-c", metavar="FILE", help="Without it: one simulated group."),
+    ] = None,
+    log_format: Literal["console", "json"] = "console",
+    log_level: Literal["debug", "info", "warning", "error"] = "info",
+) -> None:
+    """Run the provider."""
+    stopping = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        # In a thread, because the interrupted code may hold the event's lock.
+        signal.signal(number, lambda *_: threading.Thread(target=stopping.set).start())
+
+    from cloudprovider import app, config, logs
+
+    logs.configure(as_json=log_format == "json", level=log_level)
+    app.serve(config.load(file) if file else config.default_config(), stopping)
+
+
+def check(file: ConfigFile) -> None:
+    """Validate a config and what it points to. Changes nothing."""
+    from cloudprovider import config, preflight
+
+    loaded, errors = config.load(file), 0
+    for finding in preflight.findings(loaded):
+        errors += finding.severity == "error"
+        style = "red" if finding.severity == "error" else "yellow"
+        out.print(Text(f"{finding.severity}: {finding.problem}", style), soft_wrap=True)
+        out.print(f"  fix: {finding.fix}", soft_wrap=True)
+    if errors:
+        raise CommandError(f"{file} has {errors} problem(s)")
+    print(f"{file} is ready: {', '.join(loaded.groups) or 'no groups'}")
+    print("\nRun cluster-autoscaler with:", *preflight.autoscaler_flags(loaded), sep="\n  ")
+    lines = yaml.safe_dump(preflight.cloud_config(loaded)).splitlines()
+    print("\nand this cloud-config.yaml:", *lines, sep="\n  ")
+
+
+@image.command()
+def push(
+    source: Annotated[Path, typer.Argument(metavar="IMAGE", exists=True, dir_okay=False)],
+    file: ConfigFile,
+    name: Annotated[
+        str | None, typer.Option(help="Its name on the hosts, if not the file's.")
+    ] = None,
+    backend: Annotated[str | None, typer.Option(help="Only this backend's hosts.")] = None,
+) -> None:
+    """Upload a base image to every host. An image that is already there is never overwritten."""
+    from cloudprovider import app, config
+    from cloudprovider.sdk import BackendError, ImageStore
+
+    name, failed = name or source.name, []
+    targets = [
+        (opened, host)
+        for key, opened in app.open_backends(config.load(file)).items()
+        if isinstance(opened, ImageStore) and backend in (None, key)
+        for host in opened.hosts()
+    ]
+    if not targets:
+        raise CommandError(
+            f"{file} has no backend {f'{backend} ' if backend else ''}that takes images"
+        )
+    for store, host in targets:
+        try:
+            with Progress(console=err, transient=True, disable=not err.is_terminal) as bar:
+                task = bar.add_task(host, total=source.stat().st_size)
+                uploaded = store.push_image(host, name, source, partial(bar.advance, task))
+            out.print(f"{host}: {name} {'uploaded' if uploaded else 'is already there'}")
+        except BackendError as error:
+            out.print(Text(f"{host}: {error}", "red"), soft_wrap=True)
+            failed.append(host)
+    if failed:
+        raise CommandError(f"{name} was not uploaded to {', '.join(failed)}")

@@ -1,0 +1,139 @@
+"""Commands that add, delete and resize machines. Ctrl-C stops the waiting, not the work."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import Annotated
+
+import typer
+
+from cloudprovider.cli.client import Client, connected
+from cloudprovider.cli.output import CommandError, out, progress
+from cloudprovider.cli.status import size_text
+from cloudprovider.rpc.generated import admin_pb2 as pb
+from cloudprovider.sdk.units import parse_duration
+
+_LARGEST = 2**31 - 1
+_STEPS = {
+    "guard": "keeping new pods off, and checking requests",
+    "plug": "changing the hardware",
+    "drain": "draining",
+    "stop": "stopping",
+    "retype": "changing the type",
+    "start": "starting",
+    "confirm": "waiting for the new size to show",
+    "release": "opening the node to pods",
+}
+
+Machine = Annotated[str, typer.Argument(help="A name or a provider ID.")]
+Wait = Annotated[bool, typer.Option(help="Wait for the outcome.")]
+
+
+@connected
+def add(
+    client: Client,
+    group: str,
+    count: Annotated[int, typer.Argument(metavar="N", min=1, max=_LARGEST)],
+    wait: Wait = False,
+) -> None:
+    """Add N machines to a group, and print their names."""
+    added = client.call(client.admin.Add, pb.AddRequest(group=group, count=count)).machines
+    for machine in added:
+        out.print(machine.name)
+    if wait:
+        ended = wait_for(client, added, lambda m: m.state in ("pending", "creating", "joining"))
+        raise_problems(
+            f"{m.name} is {m.state}: {m.last_error}" for m in ended if m.state != "running"
+        )
+        raise_problems(
+            f"{name} was deleted" for name in {m.name for m in added} - {m.name for m in ended}
+        )
+
+
+@connected
+def delete(
+    client: Client,
+    machines: Annotated[
+        list[str], typer.Argument(metavar="MACHINE...", help="Names or provider IDs.")
+    ],
+    force: Annotated[bool, typer.Option("--force", help="Do not drain first.")] = False,
+    timeout: Annotated[
+        str, typer.Option(help="Keep the machine if the drain takes longer.")
+    ] = "10m",
+    wait: Wait = True,
+) -> None:
+    """Drain machines, then delete them."""
+    request = pb.DeleteRequest(
+        machines=machines, force=force, drain_timeout_seconds=seconds(timeout)
+    )
+    going = client.call(client.admin.Delete, request).machines
+    if wait:
+        kept = wait_for(client, going, lambda machine: machine.state in ("draining", "deleting"))
+        for name in sorted({m.name for m in going} - {m.name for m in kept}):
+            out.print(f"{name} deleted")
+        raise_problems(f"{machine.name}: {machine.last_error}" for machine in kept)
+
+
+@connected
+def resize(
+    client: Client,
+    machine: Machine,
+    cpu: Annotated[
+        int | None, typer.Option(min=1, max=_LARGEST, help="The new vCPU count.")
+    ] = None,
+    memory: Annotated[str | None, typer.Option(help="The new memory, such as 8Gi.")] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Shrink or restart with no Kubernetes connection.")
+    ] = False,
+    wait: Wait = True,
+) -> None:
+    """Change a machine's size, and wait until its Node shows it."""
+    request = pb.ResizeRequest(machine=machine, cpu=cpu, memory=memory, force=force)
+    begun = client.call(client.admin.Resize, request).machine
+    if not wait:
+        return
+    ended = wait_for(
+        client, [begun], lambda m: (m.resize.id, m.resize.state) == (begun.resize.id, "running")
+    )
+    if not ended:
+        raise CommandError(f"{begun.name} was deleted during the resize")
+    (after,) = ended
+    if after.resize.id == begun.resize.id and after.resize.state == "failed":
+        raise CommandError(f"resizing {begun.name} failed: {after.resize.error}")
+    if after.resize.id != begun.resize.id and after.actual != begun.wanted:
+        raise CommandError(f"{begun.name} has {size_text(after.actual)}; see hotnode status")
+    out.print(f"{begun.name} now has {size_text(begun.wanted)}")
+
+
+def seconds(duration: str) -> float:
+    try:
+        if value := parse_duration(duration):
+            return value
+    except ValueError as error:
+        raise CommandError(f"--timeout: {error}") from error
+    raise CommandError("--timeout must be above zero")
+
+
+def wait_for(
+    client: Client, machines: Sequence[pb.Machine], under_way: Callable[[pb.Machine], bool]
+) -> list[pb.Machine]:
+    """Show progress until none of the machines is under way. Return those that still exist."""
+    reports = client.follow([machine.name for machine in machines])
+    with progress() as show:
+        while busy := list(filter(under_way, present := next(reports).machines)):
+            show(_doing(busy))
+    return list(present)
+
+
+def raise_problems(problems: Iterable[str]) -> None:
+    if listed := list(problems):
+        more = f" (and {len(listed) - 1} more)" if len(listed) > 1 else ""
+        raise CommandError(listed[0] + more)
+
+
+def _doing(machines: list[pb.Machine]) -> str:
+    if len(machines) > 1:
+        counts = Counter(machine.state for machine in machines)
+        return ", ".join(f"{count} {state}" for state, count in sorted(counts.items()))
+    (machine,) = machines
+    doing = _STEPS.get(machine.resize.step, machine.state)
+    return f"{machine.name}: {doing}" + (f" ({machine.last_error})" if machine.last_error else "")

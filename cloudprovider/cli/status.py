@@ -1,0 +1,140 @@
+"""Commands that show things."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Annotated, Literal
+
+import typer
+import yaml
+from google.protobuf.json_format import MessageToDict
+from rich.console import Group, RenderableType
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from cloudprovider.cli.client import Client, connected
+from cloudprovider.cli.output import out
+from cloudprovider.rpc.generated import admin_pb2 as pb
+from cloudprovider.sdk.units import GiB, parse_quantity
+
+_STYLES = {"running": "green", "failed": "red", "unreachable": "red", "stopped": "red"}
+_FAILURES_SHOWN = 5
+_CONSOLE_LINES = 10
+
+
+@connected
+def status(
+    client: Client,
+    output: Annotated[Literal["table", "json"], typer.Option("--output", "-o")] = "table",
+    watch: Annotated[bool, typer.Option("--watch", "-w", help="Keep it up to date.")] = False,
+) -> None:
+    """Show groups, machines and hosts."""
+    report = client.status()
+    if not watch:
+        return _print(report, output, indent=2)
+    if output == "table" and out.is_terminal:
+        with Live(Group(*_sections(report)), console=out, auto_refresh=False) as live:
+            for report in client.follow(every=1):
+                live.update(Group(*_sections(report)), refresh=True)
+    shown = None
+    for report in client.follow(every=1):
+        if report != shown:
+            _print(shown := report, output, indent=None)
+    return None
+
+
+@connected
+def template(client: Client, group: str) -> None:
+    """Print the Node from which the autoscaler plans for a group."""
+    reply = client.call(client.admin.Template, pb.TemplateRequest(group=group))
+    source = "recorded from real nodes" if reply.recorded else "estimated, until a node has joined"
+    print(f"# {source}\n{yaml.safe_dump(json.loads(reply.node_json), sort_keys=False)}", end="")
+
+
+def size_text(size: pb.Size) -> str:
+    return f"{size.cpu} CPU, {size.memory}" if size.memory else "-"
+
+
+def _print(report: pb.StatusResponse, output: str, indent: int | None) -> None:
+    if output == "json":
+        fields = MessageToDict(report, always_print_fields_with_no_presence=True)
+        print(json.dumps(fields, indent=indent, sort_keys=True), flush=True)
+    else:
+        out.print(Group(*_sections(report)))
+
+
+def _sections(report: pb.StatusResponse) -> Iterator[RenderableType]:
+    yield _table(
+        ("GROUP", "BACKEND", "SIZE", "MIN", "MAX", "RESIZED", "NEW MACHINE", "TEMPLATE"),
+        (
+            (
+                g.name,
+                g.backend,
+                g.size,
+                g.min_size,
+                g.max_size,
+                g.resized,
+                size_text(g.machine_size),
+                g.template,
+            )
+            for g in report.groups
+        ),
+    )
+    if report.machines:
+        yield ""
+        yield _table(
+            ("MACHINE", "STATE", "HOST", "INITIAL", "WANTED", "ACTUAL"), map(_row, report.machines)
+        )
+    yield ""
+    yield _table(
+        ("HOST", "BACKEND", "STATE", "MACHINES", "FREE"),
+        ((h.name, h.backend, _host_state(h), h.machines, _room(h.free)) for h in report.hosts),
+    )
+    if notes := list(_notes(report)):
+        yield ""
+        yield from notes
+
+
+def _row(machine: pb.Machine) -> tuple[object, ...]:
+    state = Text(machine.state, _STYLES.get(machine.state, "yellow"))
+    state.append(", outdated" if machine.outdated else "", "yellow")
+    sizes = (machine.initial, machine.wanted, machine.actual)
+    return machine.name, state, machine.host or "-", *map(size_text, sizes)
+
+
+def _host_state(host: pb.Host) -> Text:
+    return Text("answering", "green") if host.answering else Text("silent", "red")
+
+
+def _room(free: pb.Size) -> str:
+    return f"{free.cpu} CPU, {parse_quantity(free.memory) / GiB:.1f}Gi" if free.memory else "-"
+
+
+def _notes(report: pb.StatusResponse) -> Iterator[Text]:
+    errors = [
+        *((f"group {group.name}", group.error) for group in report.groups),
+        *((f"host {host.name}", host.error) for host in report.hosts),
+    ]
+    yield from (Text(f"warning: {warning}", "yellow") for warning in report.warnings)
+    yield from (Text(f"{subject}: {error}", "red") for subject, error in errors if error)
+    for machine in report.machines:
+        if machine.last_error:
+            yield _failure(machine.name, machine.last_error, machine.failure.console)
+    for past in report.failures[:_FAILURES_SHOWN]:
+        subject = f"{past.machine} (deleted {past.deleted_at})"
+        yield _failure(subject, past.failure.message, past.failure.console)
+
+
+def _failure(subject: str, message: str, console: str) -> Text:
+    tail = "".join(f"\n  | {line}" for line in console.splitlines()[-_CONSOLE_LINES:])
+    return Text.assemble((f"{subject}: {message}", "red"), (tail, "dim"))
+
+
+def _table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
+    table = Table(box=None, pad_edge=False)
+    for header in headers:
+        # A name is there to be copied, so the first column is the last to give way.
+        table.add_column(header, overflow="fold", no_wrap=header == headers[0])
+    for row in rows:
+        table.add_row(*(cell if isinstance(cell, Text) else Text(str(cell)) for cell in row))
+    return table

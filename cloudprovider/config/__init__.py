@@ -1,0 +1,15 @@
+"""Reads the config file. Every error names the file, the line, the key and the cause."""
+
+from cloudprovider.config.document import ConfigError
+from cloudprovider.config.loading import BackendChoice, Config, default_config, load, parse
+from cloudprovider.config.schema import DEFAULT_ADDRESS
+
+__all__ = [
+    "DEFAULT_ADDRESS",
+    "BackendChoice",
+    "Config",
+    "ConfigError",
+    "default_config",
+    "load",
+    "parse",
+]

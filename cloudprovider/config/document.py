@@ -1,0 +1,123 @@
+"""YAML with no guessing: scalars stay text, duplicate keys are errors, and size is bounded."""
+
+from pathlib import Path
+from typing import Any, NoReturn
+
+import yaml
+
+MAX_BYTES = 1024 * 1024
+MAX_VALUES = 100_000
+_MAX_DEPTH = 32
+_STANDARD_TAGS = "tag:yaml.org,2002:"
+
+KeyPath = tuple[str | int, ...]
+
+
+class ConfigError(Exception):
+    pass
+
+
+def read_file(file: Path) -> bytes:
+    try:
+        with file.open("rb") as stream:
+            content = stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"cannot read {file}: {error.strerror}") from error
+    if len(content) > MAX_BYTES:
+        raise ConfigError(f"{file} is larger than the limit of 1Mi")
+    return content
+
+
+class Document:
+    def __init__(self, content: bytes, name: str) -> None:
+        self._name = name
+        self._lines: dict[KeyPath, int] = {}
+        self._budget = MAX_VALUES
+        root = self._compose(content)
+        if not isinstance(root, yaml.MappingNode):
+            self.fail((), "expected keys such as apiVersion, cluster, backends and groups")
+        self.data: dict[str, Any] = self._value(root, ())
+
+    def fail(self, path: KeyPath, problem: str) -> NoReturn:
+        known = (path[:length] for length in range(len(path), 0, -1))
+        line = next((f":{self._lines[part]}" for part in known if part in self._lines), "")
+        key = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in path).removeprefix(".")
+        raise ConfigError(": ".join(filter(None, (f"{self._name}{line}", key, problem))))
+
+    def _compose(self, content: bytes) -> yaml.Node | None:
+        try:
+            _check_nesting(content)
+            roots = [root for root in yaml.compose_all(content, _LOADER) if not _is_null(root)]
+        except yaml.MarkedYAMLError as error:
+            mark = error.problem_mark
+            line = content.splitlines()[mark.line :][:1] if mark else []
+            tabbed = line and b"\t" in line[0]
+            problem = "YAML is indented with spaces, not tabs" if tabbed else error.problem
+            where = f":{mark.line + 1}" if mark else ""
+            raise ConfigError(f"{self._name}{where}: not valid YAML: {problem}") from error
+        except yaml.YAMLError as error:
+            raise ConfigError(f"{self._name} is not UTF-8 text: save it as UTF-8") from error
+        if len(roots) > 1:
+            self.fail((), "it holds several YAML documents; keep one")
+        return roots[0] if roots else None
+
+    def _value(self, node: yaml.Node, path: KeyPath) -> Any:
+        self._spend(len(path))
+        if not node.tag.startswith(_STANDARD_TAGS) or "python/" in node.tag:
+            self.fail(path, f"the YAML tag {node.tag} is not supported")
+        if isinstance(node, yaml.MappingNode):
+            entries = self._entries(node, path, len(path))
+            for key, (key_node, _) in entries.items():
+                self._lines[*path, key] = key_node.start_mark.line + 1
+            return {key: self._value(value, (*path, key)) for key, (_, value) in entries.items()}
+        if isinstance(node, yaml.SequenceNode):
+            return [self._value(item, (*path, index)) for index, item in enumerate(node.value)]
+        return None if _is_null(node) else node.value
+
+    def _entries(
+        self, node: yaml.Node, path: KeyPath, depth: int
+    ) -> dict[str, tuple[yaml.Node, yaml.Node]]:
+        """A mapping's own keys, over those that it merges in with `<<`."""
+        if not isinstance(node, yaml.MappingNode):
+            self.fail(path, "<< can only merge mappings")
+        own: dict[str, tuple[yaml.Node, yaml.Node]] = {}
+        merged: dict[str, tuple[yaml.Node, yaml.Node]] = {}
+        self._spend(depth)
+        for key, value in node.value:
+            self._spend(depth)
+            if not isinstance(key, yaml.ScalarNode):
+                self.fail(path, "a key must be plain text; quote a value that starts with {")
+            if key.tag == _STANDARD_TAGS + "merge":
+                for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                    merged = self._entries(source, path, depth + 1) | merged
+            elif key.value in own:
+                self._lines[*path, key.value] = key.start_mark.line + 1
+                first = own[key.value][0].start_mark.line + 1
+                self.fail((*path, key.value), f"duplicate key; it is also on line {first}")
+            else:
+                own[key.value] = key, value
+        return merged | own
+
+    def _spend(self, depth: int) -> None:
+        self._budget -= 1
+        if self._budget < 0:
+            self.fail((), f"with its aliases expanded it has over {MAX_VALUES} keys and values")
+        if depth > _MAX_DEPTH:
+            self.fail((), f"it is nested over {_MAX_DEPTH} deep, or an alias refers to itself")
+
+
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+def _check_nesting(content: bytes) -> None:
+    """Before composing, which recurses and would overflow the stack."""
+    depth = 0
+    for event in yaml.parse(content, _LOADER):
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if depth > _MAX_DEPTH:
+            raise yaml.MarkedYAMLError(problem=f"it is nested over {_MAX_DEPTH} deep")
+
+
+def _is_null(node: yaml.Node) -> bool:
+    return node.tag == _STANDARD_TAGS + "null"

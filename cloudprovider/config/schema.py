@@ -1,0 +1,95 @@
+"""The config's own keys. Groups are in `fleet.groups`, and each backend brings the rest."""
+
+import ipaddress
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, field_validator, model_validator
+
+from cloudprovider.fleet.groups import GroupSettings
+from cloudprovider.fleet.names import Name
+from cloudprovider.fleet.rates import Rates
+from cloudprovider.sdk import ConfigPath, Seconds, Settings
+
+DEFAULT_ADDRESS = "127.0.0.1:8086"
+
+
+def _host_and_port(address: str) -> str:
+    match = re.fullmatch(r"(\[[0-9a-fA-F:.]+\]|[\w.-]*):([0-9]{1,5})", address)
+    if not (match and 0 < int(match[2]) < 65536):
+        raise ValueError(f"{address!r} is not HOST:PORT, such as {DEFAULT_ADDRESS}")
+    return address if match[1] else f"[::]{address}"
+
+
+HostAndPort = Annotated[str, AfterValidator(_host_and_port)]
+
+
+class Tls(Settings):
+    cert: ConfigPath
+    key: ConfigPath
+    client_ca: ConfigPath = Field(alias="clientCA")
+
+    @property
+    def files(self) -> tuple[Path, Path, Path]:
+        return self.cert, self.key, self.client_ca
+
+
+class Kubernetes(Settings):
+    kubeconfig: ConfigPath | None = None
+    namespace: Name | None = None
+
+
+class BackendBasics(Settings):
+    """The keys of `backends.NAME` that the core reads."""
+
+    type: str
+    parallelism: int = Field(default=4, ge=1, le=256)
+    inventory_interval: Seconds = Field(default=5, gt=0)
+
+
+class Root(Settings):
+    api_version: Literal["hotnode/v1"]
+    cluster: Name
+    listen: str = DEFAULT_ADDRESS
+    insecure: bool = False
+    tls: Tls | None = None
+    kubernetes: Kubernetes | None = None
+    state_dir: ConfigPath | None = None
+    prices: Rates | None = None
+    backends: dict[Name, dict[str, Any]] = Field(min_length=1)
+    groups: dict[Name, GroupSettings]
+
+    @field_validator("listen")
+    @classmethod
+    def _address(cls, address: str) -> str:
+        return address if re.match("unix:.", address) else _host_and_port(address)
+
+    @field_validator("kubernetes", "tls", mode="before")
+    @classmethod
+    def _not_blank(cls, section: object) -> object:
+        """Read as absent, a blank section would quietly turn off drains, or encryption."""
+        if section is None:
+            raise ValueError("has no value: fill it in or remove it (in a pod, kubernetes: {})")
+        return section
+
+    @model_validator(mode="after")
+    def _plaintext_stays_local(self) -> Self:
+        if not (self.tls or self.insecure or _is_local(self.listen)):
+            raise ValueError(
+                f"anyone who reaches {self.listen} could delete machines: add tls, listen on "
+                "loopback, or set insecure: true"
+            )
+        return self
+
+
+def _is_local(address: str) -> bool:
+    host = address.rpartition(":")[0].strip("[]")
+    try:
+        return (
+            address.startswith("unix:")
+            or host == "localhost"
+            or ipaddress.ip_address(host).is_loopback
+        )
+    except ValueError:
+        return False

@@ -1,0 +1,107 @@
+"""What `hotnode check` looks at. Nothing here changes anything."""
+
+import math
+import queue
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from cloudprovider import app
+from cloudprovider.config import Config
+from cloudprovider.fleet import templates
+from cloudprovider.fleet.groups import Group
+from cloudprovider.kube import KubeError, Tokens, access
+from cloudprovider.rpc import tls
+from cloudprovider.sdk import Backend, BackendError, Finding
+
+_BACKEND_TIMEOUT = 60
+_AUTOSCALER_PROVISION_TIME = 15 * 60
+
+
+def findings(config: Config) -> Iterator[Finding]:
+    root = config.root
+    if root.tls:
+        try:
+            tls.read_pems(*root.tls.files)
+        except tls.TlsError as error:
+            yield Finding("error", str(error), "point tls at PEM files that can be read")
+    if root.kubernetes:
+        yield from _kubernetes(config)
+    elif not root.state_dir:
+        yield Finding(
+            "warning", "the journal would be in memory only", "set kubernetes or stateDir"
+        )
+    for name, backend in app.open_backends(config).items():
+        groups = [group for group in config.groups.values() if group.settings.backend == name]
+        yield from _bounded(name, backend, groups)
+
+
+def autoscaler_flags(config: Config) -> list[str]:
+    flags = ["--cloud-provider=externalgrpc", "--cloud-config=cloud-config.yaml"]
+    settings = [group.settings for group in config.groups.values()]
+    longest_join = max((group.join_timeout for group in settings), default=0)
+    if longest_join >= _AUTOSCALER_PROVISION_TIME:
+        # We should time out first: only then does the autoscaler back off, and we keep the reason.
+        flags.append(f"--max-node-provision-time={math.ceil(longest_join / 60) + 5}m")
+    if any(group.min_size for group in settings):
+        flags.append("--enforce-node-group-min-size")
+    return flags
+
+
+def cloud_config(config: Config) -> dict[str, str]:
+    host, _, port = config.root.listen.rpartition(":")
+    address = f"HOTNODE_HOST:{port}" if host in ("0.0.0.0", "[::]") else config.root.listen
+    files = {"cert": "client.crt", "key": "client.key", "cacert": "ca.crt"}
+    return {"address": address, **(files if config.root.tls else {})}
+
+
+def _kubernetes(config: Config) -> Iterator[Finding]:
+    joins = any(group.joins_by_token for group in config.groups.values())
+    try:
+        api = app.connect(config)
+        assert api
+        missing = access.lacking(
+            api, access.needed(api.namespace, config.root.cluster, tokens=joins)
+        )
+    except KubeError as error:
+        yield Finding("error", str(error), "correct kubernetes.kubeconfig, or start the API server")
+        return
+    for right in missing:
+        yield Finding("error", f"these credentials may not {right}", "grant that with RBAC")
+    try:
+        if joins:
+            Tokens(api, config.root.cluster).cluster_ca()
+    except KubeError as error:
+        yield Finding("error", str(error), "run: kubeadm init phase bootstrap-token")
+
+
+def _bounded(name: str, backend: Backend[Any, Any], groups: Sequence[Group]) -> list[Finding]:
+    answer: queue.SimpleQueue[list[Finding]] = queue.SimpleQueue()
+
+    def check() -> None:
+        try:
+            answer.put(_backend(backend, groups))
+        except Exception as error:
+            kind = "" if isinstance(error, BackendError) else f"{type(error).__name__}: "
+            answer.put([Finding("error", f"{kind}{error}", f"correct backends.{name}")])
+
+    threading.Thread(target=check, daemon=True).start()
+    try:
+        found = answer.get(timeout=_BACKEND_TIMEOUT)
+    except queue.Empty:
+        found = [
+            Finding("error", f"no answer in {_BACKEND_TIMEOUT} s", "check that its hosts are up")
+        ]
+    return [Finding(f.severity, f"backend {name}: {f.problem}", f.fix) for f in found]
+
+
+def _backend(backend: Backend[Any, Any], groups: Sequence[Group]) -> list[Finding]:
+    found = list(backend.check([group.spec for group in groups]))
+    if any(finding.severity == "error" for finding in found):
+        return found
+    for group in groups:
+        allocatable = templates.estimate(group, backend.describe(group.spec)).allocatable
+        if not (allocatable["cpu"] and allocatable["memory"]):
+            problem = f"a node of group {group.name} would have no CPU or memory left for pods"
+            found.append(Finding("error", problem, "enlarge it, or lower kubelet's reservations"))
+    return found
