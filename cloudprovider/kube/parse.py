@@ -6,16 +6,15 @@ from datetime import datetime
 from cloudprovider.fleet.marks import NO_SCALE_DOWN_ANNOTATION
 from cloudprovider.fleet.names import KUBELET_INITIAL_CAPACITY_ANNOTATION
 from cloudprovider.fleet.nodes import Node, NodeTaint
-from cloudprovider.fleet.pods import Pod
-from cloudprovider.fleet.resources import (
-    Amounts,
-    NodeResources,
-    largest,
-    parse_amounts,
-    pod_requests,
-)
+from cloudprovider.fleet.pods import Needs, Pod
+from cloudprovider.fleet.resources import NodeResources, parse_amounts
+from cloudprovider.fleet.volumes import Claim, Volume
 from cloudprovider.kube.api import Json
+from cloudprovider.kube.parse_needs import needs, ports, repels
+from cloudprovider.kube.parse_requests import pending_resize, requests
+from cloudprovider.kube.parse_selectors import node_selector, zone_selectors
 
+_NO_NEEDS = Needs()
 _KEPT_ANNOTATIONS = ("hotnode/", NO_SCALE_DOWN_ANNOTATION, KUBELET_INITIAL_CAPACITY_ANNOTATION)
 
 
@@ -43,42 +42,48 @@ def node(item: Json) -> Node:
 
 
 def pod(item: Json) -> Pod:
-    metadata, spec = item["metadata"], item["spec"]
+    metadata, spec, status = item["metadata"], item["spec"], item.get("status", {})
     owners = {owner["kind"] for owner in metadata.get("ownerReferences", ())}
     mirrored = "kubernetes.io/config.mirror" in metadata.get("annotations", {})
     deleted_by = metadata.get("deletionTimestamp")
+    bound_to = sys.intern(spec.get("nodeName", ""))
+    scheduled, resizing = _condition(status, "PodScheduled"), _condition(status, "PodResizePending")
+    refused = (scheduled.get("status"), scheduled.get("reason")) == ("False", "Unschedulable")
     return Pod(
-        namespace=metadata["namespace"],
+        namespace=sys.intern(metadata["namespace"]),
         name=metadata["name"],
         uid=metadata["uid"],
-        node=spec.get("nodeName", ""),
-        requests=_requests(spec, item.get("status", {})),
+        node=bound_to,
+        requests=requests(spec, status, resizing),
         stays_with_node=mirrored or "DaemonSet" in owners,
         deleted_by=datetime.fromisoformat(deleted_by).timestamp() if deleted_by else None,
+        priority=spec.get("priority", 0),
+        ports=ports(spec),
+        repels=repels(spec, metadata["namespace"]),
+        unschedulable=refused and not bound_to,
+        needs=_NO_NEEDS if bound_to else needs(item),
+        resize=pending_resize(item, resizing) if bound_to else None,
     )
 
 
-def _requests(spec: Json, status: Json) -> Amounts:
-    """During an in-place resize, a container counts as the larger of what it asks and has."""
-    states = (*status.get("containerStatuses", ()), *status.get("initContainerStatuses", ()))
-    held = {
-        state["name"]: largest(_asked(state), parse_amounts(state.get("allocatedResources", {})))
-        for state in states
-    }
-
-    def counted(container: Json) -> Amounts:
-        return largest(_asked(container), held.get(container["name"], {}))
-
-    return pod_requests(
-        map(counted, spec["containers"]),
-        ((counted(c), c.get("restartPolicy") == "Always") for c in spec.get("initContainers", ())),
-        _asked(spec),
-        parse_amounts(spec.get("overhead", {})),
+def claim(item: Json) -> Claim:
+    metadata, spec = item["metadata"], item["spec"]
+    complete = "pv.kubernetes.io/bind-completed" in metadata.get("annotations", {})
+    lost = item.get("status", {}).get("phase") == "Lost"
+    owners = metadata.get("ownerReferences", ())
+    return Claim(
+        volume=spec.get("volumeName", "") if complete and not lost else "",
+        owner=next((owner["uid"] for owner in owners if owner.get("controller")), ""),
+        single_pod="ReadWriteOncePod" in spec.get("accessModes", ()),
+        terminating="deletionTimestamp" in metadata,
     )
 
 
-def _asked(holder: Json) -> Amounts:
-    return parse_amounts(holder.get("resources", {}).get("requests", {}))
+def volume(item: Json) -> Volume:
+    required = item["spec"].get("nodeAffinity", {}).get("required")
+    # For a volume, the scheduler looks at a Node's labels only.
+    affinity = node_selector(required, with_fields=False)
+    return Volume(reachable_from=(affinity, *zone_selectors(item["metadata"].get("labels", {}))))
 
 
 def _condition(status: Json, kind: str) -> Json:

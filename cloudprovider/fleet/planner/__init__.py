@@ -1,0 +1,19 @@
+"""From stuck pods to the few, small resizes that place them. Pure and deterministic."""
+
+from cloudprovider.fleet.planner.explaining import explain
+from cloudprovider.fleet.planner.model import Candidate, Fit, Growth, Plan
+from cloudprovider.fleet.planner.packing import fits, nodes_needed
+from cloudprovider.fleet.planner.planning import plan
+from cloudprovider.fleet.volumes import Volumes
+
+__all__ = [
+    "Candidate",
+    "Fit",
+    "Growth",
+    "Plan",
+    "Volumes",
+    "explain",
+    "fits",
+    "nodes_needed",
+    "plan",
+]

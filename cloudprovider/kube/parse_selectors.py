@@ -1,0 +1,69 @@
+"""From the API's several kinds of selector to the rules' own."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+from cloudprovider.fleet.selectors import (
+    ANY_NODE,
+    NODE_NAME,
+    NodeSelector,
+    PodSelector,
+    Requirement,
+    Term,
+)
+from cloudprovider.kube.api import Json
+
+_LABEL_VALUE = re.compile(r"([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?", re.ASCII)
+_TOPOLOGY_LABELS = {
+    f"{prefix}/{level}": f"topology.kubernetes.io/{level}"
+    for prefix in ("topology.kubernetes.io", "failure-domain.beta.kubernetes.io")
+    for level in ("zone", "region")
+}
+"""Each label, and its present name."""
+
+
+def exact(labels: Mapping[str, str]) -> Term:
+    return tuple(Requirement(key, "In", frozenset([value])) for key, value in labels.items())
+
+
+def node_selector(required: Json | None, *, with_fields: bool = True) -> NodeSelector:
+    """An empty or malformed term matches no node."""
+    if required is None:
+        return ANY_NODE
+    terms = []
+    for term in required.get("nodeSelectorTerms") or ():
+        labels = _expressions(term.get("matchExpressions", ()))
+        names = tuple(r._replace(key=NODE_NAME) for r in _expressions(term.get("matchFields", ())))
+        valid = all(_LABEL_VALUE.fullmatch(value) for each in labels for value in each.values)
+        if valid and (labels or names):
+            terms.append(labels + names if with_fields else labels)
+    return tuple(terms)
+
+
+def zone_selectors(volume_labels: Mapping[str, str]) -> Iterator[NodeSelector]:
+    """A volume's zone and region labels bind only nodes that have some such label."""
+    unlabelled = tuple(Requirement(key, "DoesNotExist") for key in _TOPOLOGY_LABELS)
+    for key, present_key in _TOPOLOGY_LABELS.items():
+        zones = frozenset(zone.strip() for zone in volume_labels.get(key, "").split("__"))
+        if all(zones):
+            renamed = Requirement(key, "DoesNotExist"), Requirement(present_key, "In", zones)
+            yield unlabelled, (Requirement(key, "In", zones),), renamed
+
+
+def pod_selectors(terms: Iterable[Json], namespace: str) -> Iterator[PodSelector]:
+    """Namespaces' labels are not watched, so a namespace selector is taken to match them all."""
+    for term in terms:
+        if (selector := term.get("labelSelector")) is not None:
+            listed = frozenset(term.get("namespaces") or [namespace])
+            yield PodSelector(
+                exact(selector.get("matchLabels", {}))
+                + _expressions(selector.get("matchExpressions", ())),
+                None if "namespaceSelector" in term else listed,
+            )
+
+
+def _expressions(items: Iterable[Json]) -> Term:
+    return tuple(
+        Requirement(item["key"], item["operator"], frozenset(item.get("values", ())))
+        for item in items
+    )
