@@ -52,7 +52,7 @@ class HypervisorError(Exception):
 
 
 class _Init:
-    """A shell that is process 1 of its own PID and mount namespaces.
+    """A shell that is process 1 of its own PID, mount and hostname namespaces.
 
     It reads commands from a pipe and exits when that closes, as it does when we die in any way.
     The kernel then ends everything that the shell started.
@@ -62,7 +62,7 @@ class _Init:
         self._log = directory / "init.log"
         with self._log.open("ab") as log:
             self._process = subprocess.Popen(
-                ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc", "bash", "-s"],
+                ["unshare", "--pid", "--uts", "--fork", "--kill-child", "--mount-proc", "bash"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -155,12 +155,15 @@ class Hypervisor:
         self.uri = f"qemu+unix:///system?socket={self._socket}"
         self.tcp_uri = f"qemu+tcp://127.0.0.1:{tcp_port}/system" if tcp_port else None
         self._tcp_port = tcp_port
+        self._uuid = uuid.uuid5(uuid.NAMESPACE_URL, self.uri)
         self._init: _Init | None = None
 
     def start(self) -> Self:
         self._write_files()
         self._init = _Init(self.directory)
         try:
+            # libvirt migrates only between hosts whose names and UUIDs differ.
+            self._run(f"echo host-{self._uuid.hex[:8]} >/proc/sys/kernel/hostname")
             self._run(_MOUNTS + "virtlogd --daemon")
             for network in self.directory.glob("etc/qemu/networks/*.xml"):
                 self._init.remove_link_at_exit(network.stem)
@@ -272,7 +275,7 @@ class Hypervisor:
         for part in ("dev", "run", "etc", "lib/images", "log", "cache"):
             (self.directory / part).mkdir(parents=True, exist_ok=True)
         settings = [
-            f'host_uuid = "{uuid.uuid5(uuid.NAMESPACE_URL, self.uri)}"',
+            f'host_uuid = "{self._uuid}"',
             'auth_unix_rw = "none"',
             'unix_sock_rw_perms = "0700"',
             "listen_tls = 0",

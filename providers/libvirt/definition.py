@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from xml.etree.ElementTree import Element
 
-from cloudprovider.sdk import GroupSpec, KiB, MiB
+from cloudprovider.sdk import GiB, GroupSpec, KiB, MiB
 from providers.libvirt.elements import element, render
 from providers.libvirt.hardware import boot_size, ceiling, memory_step
 from providers.libvirt.mark import Mark, Phase
@@ -49,7 +49,7 @@ class Definition:
             amount("memory", boot.memory if dimms else most.memory),
             element("vcpu", most.cpu, current=boot.cpu),
             self._os(mark),
-            element("features", element("acpi"), element("apic")),
+            self._features(),
             self._cpu(),
             element("clock", offset="utc"),
             element("devices", *self._devices(mark), None if dimms else _virtio_mem(growth)),
@@ -77,6 +77,13 @@ class Definition:
         if machine.cmdline:
             os.append(element("cmdline", machine.cmdline))
         return os
+
+    def _features(self) -> Element:
+        features = element("features", element("acpi"), element("apic"))
+        if self.settings.virtualization == "tcg":
+            # QEMU aborts on a new vCPU if this cache is nearly full, and a node fills the default.
+            features.append(element("tcg", amount("tb-cache", 2 * GiB)))
+        return features
 
     def _cpu(self) -> Element:
         boot, most = boot_size(self.group), ceiling(self.group)

@@ -45,13 +45,13 @@ class Domain:
     @classmethod
     def read(cls, handle: libvirt.virDomain) -> Self:
         xml = fromstring(handle.XMLDesc())
-        if xml.get("id") is None:
+        if xml.get("id") is None or not handle.isPersistent():
             return cls(handle, xml, xml)
         return cls(handle, xml, fromstring(handle.XMLDesc(libvirt.VIR_DOMAIN_XML_INACTIVE)))
 
     @property
     def active(self) -> bool:
-        return self.xml is not self.saved_xml
+        return self.xml.get("id") is not None
 
     @property
     def macs(self) -> list[str]:

@@ -205,10 +205,9 @@ class Host:
         # What a migration leaves behind is only a definition: the volumes may still be in use.
         owns_volumes = not guest.has_migrated()
         with partly_done(), ignoring(libvirt.VIR_ERR_NO_DOMAIN):
-            persistent = handle.isPersistent()
-            if not persistent:
+            if not handle.isPersistent():
                 # Or it would vanish when it stops, and with it the list of its volumes.
-                connection.defineXML(handle.XMLDesc(libvirt.VIR_DOMAIN_XML_INACTIVE))
+                connection.defineXML(handle.XMLDesc())
             handle.setAutostart(False)
             if handle.isActive():
                 handle.destroy()

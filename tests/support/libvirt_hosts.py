@@ -1,19 +1,30 @@
 """Real libvirt hosts, and the values that the core would hand to their backend."""
 
+import re
 import shutil
 import tempfile
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
-from cloudprovider.sdk import GroupSpec, Launch, MachineRef, MiB, Placement, Size
+from cloudprovider.sdk import (
+    GroupSpec,
+    Launch,
+    MachineRef,
+    MiB,
+    Placement,
+    ResizeMode,
+    ResizeSpec,
+    Size,
+)
 from providers.libvirt import LibvirtBackend, LibvirtSettings, MachineSettings
-from testbed.hypervisor import PROGRAMS, Bridge, Hypervisor
+from testbed.hypervisor import POOL, PROGRAMS, Bridge, Hypervisor
 from tests.support import machine, tiny_guest
 
 CLUSTER = "lab"
 BRIDGE = "virt0"
 SMALL = Size(1, 256 * MiB)
+GROWS = ResizeSpec(mode=ResizeMode.HOTPLUG, max_cpu=4, max_memory=2048 * MiB)
 ROOMY = {"reserved": {"memory": 0, "disk": 0}, "overcommit": {"cpu": 64, "memory": 8}}
 """So that what fits does not depend on the machine that runs the tests."""
 
@@ -21,7 +32,7 @@ _numbers = count(1)
 
 
 @contextmanager
-def _short_directory():
+def short_directory():
     """pytest's own can be too long to hold a unix socket."""
     directory = Path(tempfile.mkdtemp(prefix="hotnode-"))
     try:
@@ -33,7 +44,7 @@ def _short_directory():
 @contextmanager
 def running_bridge():
     machine.require(*PROGRAMS)
-    with _short_directory() as directory, Bridge(directory, BRIDGE, "10.91.0.1/24") as bridge:
+    with short_directory() as directory, Bridge(directory, BRIDGE, "10.91.0.1/24") as bridge:
         yield bridge
 
 
@@ -41,11 +52,48 @@ def running_bridge():
 def running_host():
     machine.require(*PROGRAMS)
     with (
-        _short_directory() as directory,
+        short_directory() as directory,
         Hypervisor(directory, tcp_port=machine.free_port()) as host,
     ):
         tiny_guest.install(host)
         yield host
+
+
+def define(host, xml):
+    """Define a domain behind the backend's back."""
+    file = host.directory / "domain.xml"
+    file.write_text(xml)
+    host.virsh("define", str(file))
+
+
+@contextmanager
+def hung(host):
+    host.hang()
+    try:
+        yield
+    finally:
+        host.resume()
+
+
+def contents(host):
+    """All that a machine could leave behind, found without asking the backend."""
+    saved = host.directory.glob("etc/qemu/networks/*.xml")
+    hosts = host.directory.glob("lib/dnsmasq/*.hostsfile")
+    text = "".join(file.read_text() for file in (*saved, *hosts))
+    nvram = (file.name for file in host.directory.glob("lib/qemu/nvram/*"))
+    reservations = re.findall(r"(?:host mac='|^)([0-9a-f:]{17})", text, re.MULTILINE)
+    return {*host.domains(), *host.volumes(), *nvram, *reservations}
+
+
+def clear(host):
+    """Remove every domain, and every volume but the tiny guest's."""
+    for name in host.virsh("list", "--name").split():
+        host.virsh("destroy", name)
+    for name in host.domains():
+        host.virsh("undefine", "--nvram", "--managed-save", "--snapshots-metadata", name)
+    for name in set(host.volumes()) - set(tiny_guest.SETTINGS.values()):
+        (host.pool_directory / name).unlink()
+    host.virsh("pool-refresh", POOL)
 
 
 def settings(uris, **changes):

@@ -22,7 +22,7 @@ SETTINGS = {
     "image": "tiny.qcow2",
     "kernel": "vmlinuz",
     "initrd": "initrd",
-    "cmdline": "console=ttyS0 quiet mitigations=off cryptomgr.notests no_timer_check",
+    "cmdline": "console=ttyS0 quiet no_timer_check memhp_default_state=online_movable",
 }
 """The `machine` section of a group that boots it."""
 
@@ -37,7 +37,6 @@ _INIT = f"""#!/bin/busybox sh
 /bin/busybox --install -s /bin
 mount -t sysfs sysfs /sys
 mount -t devtmpfs dev /dev
-echo online_movable >/sys/devices/system/memory/auto_online_blocks
 for module in {_MODULES}; do [ -e /modules/$module.ko ] && insmod /modules/$module.ko; done
 
 mount -t iso9660 -o ro /dev/vdb /seed

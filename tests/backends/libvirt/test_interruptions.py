@@ -1,0 +1,142 @@
+"""A failure or a crash at every step of create and delete, on a real host."""
+
+import hashlib
+from contextlib import contextmanager, suppress
+from itertools import count
+
+import libvirt
+import pytest
+
+from cloudprovider.sdk import BackendError, MachineRef, MachineState, TryAgainError
+from testbed.hypervisor import POOL, HypervisorError
+from tests.support.libvirt_hosts import contents, launch, listed
+
+CHANGES = {
+    libvirt.virConnect: ["defineXML"],
+    libvirt.virDomain: ["create", "destroy", "setAutostart", "setMetadata", "undefineFlags"],
+    libvirt.virNetwork: ["update"],
+    libvirt.virStoragePool: ["createXML"],
+    libvirt.virStorageVol: ["delete", "upload"],
+}
+
+
+class Crash(BaseException):
+    """Like kill -9, this lets no handler of the backend's run."""
+
+
+def libvirt_error(message, origin):
+    error = libvirt.libvirtError(message)
+    error.args = (message,)
+    error.err = (libvirt.VIR_ERR_SYSTEM_ERROR, origin, message, libvirt.VIR_ERR_ERROR)
+    return error
+
+
+def fail(call):
+    raise libvirt_error("Permission denied", libvirt.VIR_FROM_STORAGE)
+
+
+def lose_the_answer(call):
+    call()
+    raise libvirt_error("End of file while reading data", libvirt.VIR_FROM_RPC)
+
+
+def crash(call):
+    call()
+    raise Crash
+
+
+@contextmanager
+def interrupting(step, fault):
+    """Apply `fault` to the change with this number. Yields the names of the changes tried."""
+    tried = []
+
+    def wrap(name, original):
+        def change(*arguments):
+            tried.append(name)
+            if len(tried) == step:
+                fault(lambda: original(*arguments))
+            return original(*arguments)
+
+        return change
+
+    with pytest.MonkeyPatch.context() as patch, suppress(Crash):
+        for owner, names in CHANGES.items():
+            for name in names:
+                patch.setattr(owner, name, wrap(name, getattr(owner, name)))
+        yield tried
+
+
+@pytest.fixture
+def restart(host, connect, network):
+    """Makes a backend that remembers nothing. Afterwards, other people's files must be intact."""
+
+    def digests():
+        files = (host.pool_directory / name for name in ("tiny.qcow2", "theirs.img"))
+        return [hashlib.sha256(file.read_bytes()).hexdigest() for file in files]
+
+    host.virsh("vol-create-as", POOL, "theirs.img", "1M")
+    name, before = network(), digests()
+    yield lambda: connect(host.uri, network=name)
+    assert digests() == before
+
+
+@pytest.mark.parametrize(
+    ("fault", "recovery"),
+    [(fail, "create"), (lose_the_answer, "delete"), (crash, "create"), (crash, "delete")],
+)
+def test_an_interrupted_create_ends_as_one_whole_machine_or_nothing(host, restart, fault, recovery):
+    before = contents(host)
+    for step in count(1):
+        request = launch()
+        with interrupting(step, fault) as tried:
+            try:
+                restart().create(request)
+            except TryAgainError:
+                pass
+            except BackendError:
+                assert contents(host) == before, f"{tried} failed for good"
+
+        backend = restart()
+        found = listed(backend, request.name)
+        assert found or contents(host) == before, f"{tried} left something that is not listed"
+        if found and found.state is MachineState.INCOMPLETE:
+            with pytest.raises(HypervisorError):
+                host.virsh("start", request.name)
+        if recovery == "create":
+            assert backend.create(request).state is MachineState.RUNNING, tried
+            assert request.name in host.virsh("list", "--autostart", "--name").split()
+            made = contents(host) - before
+            assert len(made) == len(["domain", "disk", "seed", "console", "address"]), tried
+            assert b"CD001\x01" in next(host.pool_directory.glob("*.seed")).read_bytes()
+        backend.delete(MachineRef(request.name, "a"))
+        assert contents(host) == before, tried
+        if len(tried) < step:
+            break
+    assert "create" in tried
+
+
+def test_a_machine_that_ran_before_a_crash_is_never_incomplete(host, restart):
+    request = launch()
+    with pytest.MonkeyPatch.context() as patch, suppress(Crash):
+        patch.setattr(libvirt.virDomain, "setMetadata", lambda *_: crash(lambda: None))
+        restart().create(request)
+    host.virsh("destroy", request.name)
+    assert listed(restart(), request.name).state is MachineState.STOPPED
+
+
+@pytest.mark.parametrize("fault", [fail, crash])
+def test_an_interrupted_delete_stays_listed_until_a_repeat_finishes_it(host, restart, fault):
+    before = contents(host)
+    for step in count(1):
+        name = restart().create(launch()).name
+        with interrupting(step, fault) as tried, suppress(TryAgainError):
+            restart().delete(MachineRef(name, "a"))
+
+        found = listed(restart(), name)
+        assert found or contents(host) == before, f"{tried} left something that is not listed"
+        assert not found or found.state is not MachineState.INCOMPLETE
+        restart().delete(MachineRef(name, "a"))
+        assert contents(host) == before, tried
+        if len(tried) < step:
+            break
+    assert "undefineFlags" in tried
