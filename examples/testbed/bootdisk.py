@@ -37,7 +37,20 @@ def write_disk(root: Path, scratch: Path, output: Path) -> None:
 def _grub(root: Path, platform: str, *modules: str) -> bytes:
     """GRUB with all that it needs built in."""
     options = [f"--format={platform}", "--prefix=(,gpt3)/boot/grub", "--output=/grub.img"]
-    run(["chroot", root, "grub-mkimage", *options, "part_gpt", "ext2", "normal", "linux", *modules])
+    run(
+        [
+            "chroot",
+            root,
+            "grub-mkimage",
+            *options,
+            "part_gpt",
+            "ext2",
+            "normal",
+            "configfile",
+            "linux",
+            *modules,
+        ]
+    )
     image = (root / "grub.img").read_bytes()
     (root / "grub.img").unlink()
     return image

@@ -23,10 +23,11 @@ WORKLOAD_IMAGE = "localhost/busybox:testbed"
 """In the testbed's flavour: a busybox that sleeps, which serves as the pause image too."""
 
 _FILES = Path(__file__).with_name("image_files")
-_SUITE = "trixie"
+# Not Debian 13: under emulation, as in the testbed, its kernel ignores hot-plugged vCPUs.
+_SUITE = "bookworm"
 _PACKAGES = (
     "linux-image-cloud-amd64,tiny-initramfs,grub-pc-bin,grub-efi-amd64-bin,"
-    "systemd,systemd-sysv,systemd-resolved,systemd-timesyncd,systemd-repart,udev,dbus,kmod,"
+    "systemd,systemd-sysv,systemd-resolved,systemd-timesyncd,udev,dbus,kmod,"
     "cloud-init,openssh-server,sudo,curl,ca-certificates,e2fsprogs,procps,busybox-static,"
     "containerd,runc,containernetworking-plugins,iproute2,iptables,nftables,conntrack"
 )

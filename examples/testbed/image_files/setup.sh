@@ -4,8 +4,23 @@ set -eu
 kernel=$(ls /lib/modules)
 mktirfs -o "/boot/initrd.img-$kernel" "$kernel"
 
-systemctl --quiet disable ssh.service grub-common.service e2scrub_reap.service e2scrub_all.timer \
-    apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer getty@tty1.service
+# A node has no use for these, and each makes it slower to boot.
+systemctl --quiet disable ssh.service e2scrub_reap.service e2scrub_all.timer apt-daily.timer \
+    apt-daily-upgrade.timer dpkg-db-backup.timer getty@tty1.service systemd-pstore.service \
+    cloud-config.service cloud-init-hotplugd.socket
+systemctl --quiet mask modprobe@drm.service modprobe@dm_mod.service modprobe@loop.service \
+    sys-fs-fuse-connections.mount sys-kernel-config.mount systemd-binfmt.service \
+    systemd-update-utmp.service systemd-update-utmp-runlevel.service getty-static.service \
+    cloud-config.service
+mkdir /etc/systemd/system-generators
+for generator in /lib/systemd/system-generators/*; do
+    case $generator in
+        *-fstab-* | *-getty-* | *-debug-*) ;;
+        *) ln -s /dev/null "/etc/systemd/system-generators/${generator##*/}" ;;
+    esac
+done
+
+systemctl --quiet add-wants multi-user.target cloud-init.target
 systemctl --quiet enable systemd-networkd.service ssh.socket kubelet.service
 if [ -e /etc/systemd/system/testbed-workload.service ]; then
     systemctl --quiet enable testbed-workload.service
