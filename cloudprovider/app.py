@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -25,6 +25,7 @@ from cloudprovider.controllers.resize import Resizer
 from cloudprovider.controllers.runtime import Controller, Loop, Runtime
 from cloudprovider.controllers.siblings import Siblings
 from cloudprovider.controllers.tokens import JoinTokens
+from cloudprovider.fleet.names import random_suffix
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.journal import (
     ConfigMapStore,
@@ -56,6 +57,7 @@ class Provider:
         store: Store,
         runtime: Runtime,
         api: Api | None = None,
+        new_suffix: Callable[[], str] = random_suffix,
     ) -> None:
         root, basics = config.root, {name: b.basics for name, b in config.backends.items()}
         kube, journal = Cluster(api) if api else None, Journal(store)
@@ -71,7 +73,10 @@ class Provider:
             runtime=runtime,
             kube=kube,
         )
-        self.autoscaler, self.operator = Autoscaler(context), Operator(context)
+        self.autoscaler, self.operator = (
+            Autoscaler(context, new_suffix),
+            Operator(context, new_suffix),
+        )
         self.inventory = Inventory(context, {n: b.inventory_interval for n, b in basics.items()})
         tokens = JoinTokens(context, Tokens(api, root.cluster)) if api else None
         self.controllers: list[Controller] = [

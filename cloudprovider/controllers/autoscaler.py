@@ -1,6 +1,5 @@
 """What the autoscaler reads and asks for. Nothing here waits for a backend."""
 
-import secrets
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -14,20 +13,13 @@ from cloudprovider.fleet.views import View
 
 log = structlog.get_logger()
 
-# No vowels, so that a name spells nothing.
-_NAME_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
 _LOOPS_TO_HIDE = 2
-
-
-def random_suffix() -> str:
-    number, base = secrets.randbits(64), len(_NAME_ALPHABET)
-    return "".join(_NAME_ALPHABET[number // base**place % base] for place in range(8))
 
 
 class Autoscaler:
     """Each Refresh fixes the view, so that one loop of the autoscaler sees one world."""
 
-    def __init__(self, context: Context, new_suffix: Callable[[], str] = random_suffix) -> None:
+    def __init__(self, context: Context, new_suffix: Callable[[], str]) -> None:
         self._context, self._new_suffix = context, new_suffix
         self._lock = threading.Lock()
         self._view = View(context.fleet)

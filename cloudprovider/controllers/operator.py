@@ -1,12 +1,11 @@
 """What people ask for through the admin service. Each request records an intent and returns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
 import structlog
 
-from cloudprovider.controllers.autoscaler import random_suffix
 from cloudprovider.controllers.context import Context
 from cloudprovider.fleet import resize_steps, resizing, scaling
 from cloudprovider.fleet.errors import InvalidRequestError, RefusalError
@@ -18,13 +17,13 @@ log = structlog.get_logger()
 
 
 class Operator:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, context: Context, new_suffix: Callable[[], str]) -> None:
+        self._context, self._new_suffix = context, new_suffix
 
     def add(self, group: str, count: int) -> list[Slot]:
         now = self._context.now()
         added = self._context.state.commit_slots(
-            lambda fleet: scaling.increase(fleet, group, count, now, random_suffix)
+            lambda fleet: scaling.increase(fleet, group, count, now, self._new_suffix)
         )
         log.info("an operator adds machines", group=group, count=count)
         return added

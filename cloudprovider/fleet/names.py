@@ -1,6 +1,7 @@
 """Kubernetes' syntax for names, and the keys that hotnode writes on Nodes."""
 
 import re
+import secrets
 from typing import Annotated
 
 from pydantic import AfterValidator
@@ -14,6 +15,13 @@ _DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _SEGMENT = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 # Leaves room for a suffix within the 63 characters of a host name or a label value.
 _NAME_LIMIT = 40
+# No vowels, so that a suffix spells nothing.
+_SUFFIX_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
+
+
+def random_suffix() -> str:
+    number, base = secrets.randbits(64), len(_SUFFIX_ALPHABET)
+    return "".join(_SUFFIX_ALPHABET[number // base**place % base] for place in range(8))
 
 
 def _name(text: str) -> str:

@@ -35,6 +35,8 @@ def parse_bytes(text: str) -> int:
     value = parse_quantity(text)
     if value < 0:
         raise ValueError(f"{text!r} is negative")
+    if value >= 2**63:
+        raise ValueError(f"{text!r} is too large")
     if text.endswith("m"):
         raise ValueError(f"{text!r} means thousandths of a byte: write {text[:-1]}Mi")
     if 0 < value < MiB and re.fullmatch(_NUMBER, text):

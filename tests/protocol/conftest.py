@@ -1,0 +1,15 @@
+import pytest
+
+from tests.support.provider import Provider
+from tests.support.sim import Sim
+
+
+@pytest.fixture
+def sim(tmp_path):
+    return Sim(tmp_path / "sim")
+
+
+@pytest.fixture
+def provider(tmp_path, sim):
+    with Provider(tmp_path, sim.config()) as provider:
+        yield provider

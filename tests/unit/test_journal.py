@@ -1,0 +1,83 @@
+from dataclasses import replace
+
+import pytest
+
+from cloudprovider.journal import DirectoryStore, Journal, JournalError, MemoryStore
+from tests.support.world import World
+
+
+def lasting(fleet):
+    return {name: (slot.record, slot.host, slot.deleting) for name, slot in fleet.slots.items()}
+
+
+def reloaded(world):
+    return Journal(world.journal).load(replace(world.fleet, slots={}), 0)
+
+
+@pytest.fixture
+def large():
+    world = World(maxSize=1000, keys={"backends": {"sim": {"type": "sim", "parallelism": 256}}})
+    world.add(500)
+    return world
+
+
+def test_a_large_fleet_moves_to_shards_and_leaves_the_head_small(large):
+    documents = large.journal.documents
+    assert len(documents) > 5
+    assert documents["head"].count(b'"backend"') <= 200
+    assert lasting(reloaded(large)) == lasting(large.fleet)
+
+
+def test_a_removed_slot_does_not_come_back_from_a_shard(large):
+    large.client.delete("workers", *large.client.running("workers")[:100])
+    assert len(reloaded(large.run()).slots) == 400
+
+
+def test_shard_writes_that_land_but_report_failure_lose_nothing(large):
+    store, write = large.journal, large.journal.write
+
+    def land_and_fail(name, document):
+        write(name, document)
+        if name != "head":
+            raise JournalError("timed out")
+
+    store.write = land_and_fail
+    added = large.operator.add("workers", 300)
+    with pytest.raises(JournalError):
+        large.provider.context.state.reconcile()
+    store.write = write
+    large.operator.delete([slot.name for slot in added], force=True, timeout=1)
+    assert lasting(reloaded(large.run())) == lasting(large.fleet)
+    assert len(large.fleet.slots) == 500
+
+
+@pytest.mark.parametrize(
+    ("document", "message"),
+    [
+        (b'{"format": 2, "cluster": "test"}', "has format 2: upgrade hotnode"),
+        (b'{"format": 1, "cluster": "prod"}', "belongs to cluster prod"),
+        (b'{"format": 1, "clu', "is damaged"),
+        (b"[]", "is damaged"),
+    ],
+)
+def test_a_journal_that_cannot_be_trusted_stops_the_start_and_is_kept(document, message):
+    world = World()
+    world.journal.documents["head"] = document
+    with pytest.raises(JournalError, match=message):
+        world.restart()
+    assert world.journal.documents["head"] == document
+
+
+def test_two_providers_cannot_share_a_directory(tmp_path):
+    DirectoryStore(tmp_path)
+    with pytest.raises(JournalError, match="another hotnode"):
+        DirectoryStore(tmp_path)
+
+
+def test_a_directory_can_be_moved_to_another_store(tmp_path):
+    source, target = DirectoryStore(tmp_path), MemoryStore()
+    source.write("head", b"h")
+    source.write("03", b"s")
+    source.move_to(target)
+    assert list(target.documents.items()) == [("03", b"s"), ("head", b"h")]
+    assert source.read_all() == {}
