@@ -31,7 +31,6 @@ from providers.ec2.request import run_request
 from providers.ec2.retyping import suitable_types
 from providers.ec2.settings import Ec2Group, Ec2Machine, Ec2Settings
 
-_BLUEPRINT_LIFE = 60
 _WAIT_LIMIT = 120
 """Seconds that `stop` and `start` wait, before they let the core look at its own deadline."""
 _STALE_STATE_LIMIT = 30
@@ -50,7 +49,7 @@ class Ec2Backend(Backend[Ec2Settings, Ec2Machine]):
         self._catalog = Catalog(self._api)
         self._instances = Instances(self._api, self._catalog, cluster, settings.lag)
         self._pacer = Pacer(settings.launch_rate)
-        self._blueprints: dict[str, tuple[Blueprint, float]] = {}
+        self._blueprints: dict[str, Blueprint] = {}
         self._in_doubt_since: dict[str, float] = {}
         self._closed = threading.Event()
 
@@ -70,7 +69,8 @@ class Ec2Backend(Backend[Ec2Settings, Ec2Machine]):
         return self._catalog.zones()
 
     def describe(self, group: Ec2Group) -> Shape:
-        return self._blueprint(group).shape(self.settings.region)
+        blueprint = self._blueprints[group.name] = resolve(self._api, self._catalog, group)
+        return blueprint.shape(self.settings.region)
 
     def list_machines(self, host: str) -> Listing:
         machines = tuple(map(self._instances.as_machine, self._instances.find(host)))
@@ -175,8 +175,6 @@ class Ec2Backend(Backend[Ec2Settings, Ec2Machine]):
             pause = min(2 * pause, 5)
 
     def _blueprint(self, group: Ec2Group) -> Blueprint:
-        blueprint, expiry = self._blueprints.get(group.name, (None, 0))
-        if blueprint is None or blueprint.group != group or time.monotonic() >= expiry:
-            blueprint = resolve(self._api, self._catalog, group)
-            self._blueprints[group.name] = blueprint, time.monotonic() + _BLUEPRINT_LIFE
-        return blueprint
+        """Launch what was last described, even if the launch template has moved on since."""
+        known = self._blueprints.get(group.name)
+        return known if known and known.group == group else resolve(self._api, self._catalog, group)

@@ -1,7 +1,8 @@
-"""Groups, launches and machines for tests that call the EC2 backend directly."""
+"""Groups, launches and machines for the tests of the EC2 backend."""
 
 from cloudprovider.sdk import GroupSpec, Launch, MachineState, ResizeMode, ResizeSpec
 from providers.ec2 import Ec2Machine
+from tests.support.ec2 import ZONES
 from tests.support.waiting import until
 
 
@@ -34,3 +35,9 @@ def running(backend, machine, **launch):
 
 def instance_id(machine):
     return machine.provider_id.rpartition("/")[2]
+
+
+def after_listings(ec2, rounds=3):
+    """Give the provider time to act on what EC2 shows now."""
+    wanted = len(ec2.requests("DescribeInstances")) + rounds * len(ZONES)
+    until(lambda: len(ec2.requests("DescribeInstances")) >= wanted, "more listings")

@@ -1,6 +1,7 @@
 """Makes moto refuse what AWS documents that it refuses, and be slow where AWS is slow."""
 
 import base64
+import copy
 import os
 import re
 import time
@@ -17,7 +18,8 @@ from moto.core import DEFAULT_ACCOUNT_ID
 from moto.ec2.models import ec2_backends
 from moto.ec2.models.amis import Ami
 from moto.ec2.models.instance_types import INSTANCE_TYPE_OFFERINGS, INSTANCE_TYPES
-from moto.ec2.models.instances import InstanceState, StateReason
+from moto.ec2.models.instances import InstanceState, Reservation, StateReason
+from moto.ec2.utils import random_instance_id, random_reservation_id
 from moto.moto_server.werkzeug_app import create_backend_app
 
 REGION = "eu-west-1"
@@ -33,7 +35,7 @@ _OFFERED = {
 _SHORTAGE = "InsufficientInstanceCapacity"
 _SHUTDOWN = "Client.UserInitiatedShutdown"
 
-Seen = namedtuple("Seen", "id state type zone market tags user_data address")
+Seen = namedtuple("Seen", "id state type size zone market tags user_data address")
 
 
 class AwsError(Exception):
@@ -108,6 +110,7 @@ class StrictEc2:
                     each.id,
                     each.state,
                     each.instance_type,
+                    _size(each.instance_type),
                     each.availability_zone,
                     each.lifecycle or "on-demand",
                     dict(self.moto.tags.get(each.id, {})),
@@ -134,6 +137,17 @@ class StrictEc2:
         with self._lock:
             vars(self.moto.get_instance(instance_id)).update(attributes)
             self.moto.tags[instance_id].update(tags or {})
+
+    def copy(self, instance_id, client_token, tags):
+        """Add a look-alike instance, far faster than moto can launch one."""
+        with self._lock:
+            twin = copy.copy(self.moto.get_instance(instance_id))
+            twin.id, twin.client_token = random_instance_id(), client_token
+            twin._private_ips = set()
+            reservation = Reservation(random_reservation_id())
+            reservation.instances = [twin]
+            self.moto.reservations[reservation.id] = reservation
+            self.moto.tags[twin.id] = self.moto.tags[instance_id] | tags
 
     def reclaim(self, instance_id, code="Server.SpotInstanceTermination"):
         with self._lock:
@@ -339,6 +353,11 @@ class StrictEc2:
                 instance._state = InstanceState(state, _CODES[state])
                 instance.state_reason = StateReason(reason and f"{reason}: {state}", reason)
                 del self._transitions[instance.id]
+
+
+def _size(kind):
+    facts = INSTANCE_TYPES[kind]
+    return facts["VCpuInfo"]["DefaultVCpus"], facts["MemoryInfo"]["SizeInMiB"] * 2**20
 
 
 def _architectures(kind):

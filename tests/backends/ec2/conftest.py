@@ -1,10 +1,15 @@
+from contextlib import ExitStack
+
 import botocore.loaders
 import botocore.session
 import pytest
 
+from cloudprovider.sdk import Size
 from providers.ec2 import Ec2Backend, Ec2Settings
 from tests.support.cluster import cluster, control_plane
 from tests.support.ec2 import REGION, ec2, ec2_server
+from tests.support.kubelets import Guest, Kubelets
+from tests.support.provider import Provider
 
 __all__ = ["cluster", "control_plane", "ec2", "ec2_server"]
 
@@ -30,3 +35,43 @@ def connect(ec2, monkeypatch):
 @pytest.fixture
 def backend(connect):
     return connect()
+
+
+@pytest.fixture
+def serve(ec2, tmp_path):
+    """Start `hotnode serve` with these groups, all on EC2."""
+
+    def serve(groups, cluster=None, authority=None, **settings):
+        fast = {"inventoryInterval": "500ms", "launchRate": 100}
+        config = {
+            "backends": {"aws": {"type": "ec2", "region": REGION, **fast, **settings}},
+            "groups": {
+                name: {"backend": "aws", "maxSize": 10, "machine": ec2.machine(), **group}
+                for name, group in groups.items()
+            },
+        }
+        if cluster:
+            config["kubernetes"] = {"kubeconfig": cluster.kubeconfig}
+            for group in config["groups"].values():
+                group["bootstrap"] = {"type": "kubeadm", "apiServer": cluster.endpoint}
+        return stack.enter_context(Provider(tmp_path, config, authority=authority))
+
+    with ExitStack() as stack:
+        yield serve
+
+
+@pytest.fixture
+def kubelets(ec2, cluster):
+    """Give each running instance the Node that its identity script and user data would."""
+
+    def guests():
+        return [
+            Guest(
+                each.id, f"aws:///{each.zone}/{each.id}", Size(*each.size), each.user_data.decode()
+            )
+            for each in ec2.aws.instances()
+            if each.state == "running" and each.user_data
+        ]
+
+    with Kubelets(cluster, guests) as kubelets:
+        yield kubelets

@@ -4,8 +4,9 @@ from pathlib import Path
 import pytest
 
 from cloudprovider.sdk import MachineRef
-from tests.support.ec2 import ARM_IMAGE, IMAGE, ZONES
+from tests.support.ec2 import ARM_IMAGE, IMAGE, REGION, ZONES
 from tests.support.ec2_groups import group_of, running
+from tests.support.provider import Provider, hotnode
 
 POLICY = Path(__file__).parents[3] / "examples/ec2-iam-policy.json"
 
@@ -63,6 +64,18 @@ def test_missing_credentials_are_one_finding_and_are_looked_for_again(ec2, backe
 def test_an_unknown_profile_is_one_finding(connect):
     [finding] = report(connect(profile="absent"))
     assert "profile (absent) could not be found" in finding
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [({}, "InvalidAMIID.NotFound"), ({"resize": {"maxCpu": 8}}, "use resize: {mode: restart")],
+)
+def test_the_command_reports_a_missing_image_and_hotplug(ec2, tmp_path, keys, expected):
+    group = {"backend": "aws", "maxSize": 1, "machine": ec2.machine(image="ami-0bad"), **keys}
+    config = {"backends": {"aws": {"type": "ec2", "region": REGION}}, "groups": {"burst": group}}
+    result = hotnode("check", "--config", Provider(tmp_path, config).config_file)
+    assert result.returncode != 0
+    assert expected in " ".join((result.stdout + result.stderr).split())
 
 
 def test_the_iam_policy_allows_exactly_the_calls_that_are_made(ec2, backend):

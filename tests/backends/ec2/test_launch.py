@@ -178,6 +178,15 @@ def test_the_groups_keys_override_its_templates(ec2, backend):
     assert (machine.host, machine.type) == (ZONES[2], "m5.large")
 
 
+def test_a_launch_gets_the_template_version_that_was_described(ec2, backend):
+    group = group_of(template(ec2) | {"launchTemplateVersion": "$Latest", "subnets": ec2.subnets})
+    launch = launch_of(backend, group)
+    data = {"InstanceType": "m5.2xlarge", "ImageId": IMAGE}
+    ec2.client.create_launch_template_version(LaunchTemplateName="nodes", LaunchTemplateData=data)
+    assert backend.create(launch).type == "m5.xlarge"
+    assert backend.create(launch_of(backend, group, name="burst-2")).type == "m5.2xlarge"
+
+
 def test_a_templates_cpu_options_shrink_the_shape(ec2, backend):
     keys = template(ec2, CpuOptions={"CoreCount": 2, "ThreadsPerCore": 1})
     assert backend.describe(group_of(keys | {"subnets": ec2.subnets})).size.cpu == 2
