@@ -21,7 +21,7 @@ from providers.libvirt.settings import LibvirtSettings, MachineSettings
 Groups = Sequence[GroupSpec[MachineSettings]]
 
 _VIRTIO_MEM_SINCE = 7_009_000
-_REACH = "start libvirtd there, and try the host's uri with `virsh --connect URI list`"
+_REACH = "make `virsh --connect URI list` work with this host's uri, as the provider's user"
 
 
 @dataclass

@@ -40,6 +40,7 @@ from providers.libvirt.seed import seed_image
 from providers.libvirt.settings import HostSettings, LibvirtSettings, MachineSettings
 from providers.libvirt.storage import Pool
 
+_NOTHING = Size(0, 0)
 _CONSOLE_TAIL = 16 * KiB
 _TERMINAL_CODES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[0-~])|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _WITH_LEFTOVERS: int = (
@@ -59,6 +60,8 @@ class Host:
         self._overcommit = own.overcommit or settings.overcommit
         self._room_lock = threading.Lock()
         """Held from counting the room until a definition claims it."""
+        self._promised: dict[str, Size] = {}
+        """Resizes under way, by domain UUID. A stuck QEMU must not hold the lock."""
         self._pool_lock = threading.Lock()
 
     def pool(self, connection: libvirt.virConnect, name: str | None = None) -> Pool:
@@ -78,7 +81,8 @@ class Host:
             for guest in guests(domains, self.cluster):
                 with ignoring(libvirt.VIR_ERR_NO_DOMAIN):
                     machines.append(guest.to_machine(self.name))
-            return Listing(machines=tuple(machines), room=self._room(connection, domains))
+            claimed = sum((domain.claim for domain in domains), _NOTHING)
+            return Listing(machines=tuple(machines), room=self.capacity(connection) - claimed)
 
     def create(self, launch: Launch[MachineSettings]) -> Machine:
         with self.connection.use() as connection:
@@ -108,12 +112,16 @@ class Host:
             guest.save(replace(guest.mark, record=record))
 
     def resize(self, machine: Machine, size: Size) -> None:
-        with self.connection.use() as connection, self._room_lock:
+        with self.connection.use() as connection:
             guest = self._guest(connection, machine)
             hotplug.refuse_outside_limits(guest, size)
-            room = self._room(connection, all_domains(connection))
-            _require_room(size - guest.domain.claim, room)
-            hotplug.plug(guest, size)
+            with self._room_lock:
+                self._require_room(connection, size - guest.domain.claim)
+                self._promised[guest.mark.uuid] = size
+            try:
+                hotplug.plug(guest, size)
+            finally:
+                del self._promised[guest.mark.uuid]
 
     def console_tail(self, machine: Machine) -> str:
         with self.connection.use() as connection:
@@ -130,8 +138,18 @@ class Host:
         with self.connection.use() as connection:
             return images.push(self.pool(connection), name, file, sent)
 
-    def _room(self, connection: libvirt.virConnect, domains: list[Domain]) -> Size:
-        return self.capacity(connection) - sum((domain.claim for domain in domains), Size(0, 0))
+    def _require_room(self, connection: libvirt.virConnect, more: Size) -> list[Domain]:
+        """Return the domains that were counted."""
+        # Before the domains, so that a resize that ends in between is seen in one or the other.
+        promised = self._promised.copy()
+        domains, room = all_domains(connection), self.capacity(connection)
+        for domain in domains:
+            room -= domain.claim.at_least(promised.get(domain.handle.UUIDString(), _NOTHING))
+        # A host that is over its limit in one resource can still give the other, or take some back.
+        needed, left = more.at_least(_NOTHING), room.at_least(_NOTHING)
+        if not needed.fits_in(left):
+            raise NoCapacityError(f"no room for {needed}: {left} left")
+        return domains
 
     def _guest(self, connection: libvirt.virConnect, machine: Machine) -> Guest:
         if not (guest := find_guest(connection, self.cluster, machine.name)):
@@ -157,10 +175,9 @@ class Host:
             record=launch.record,
         )
         with self._room_lock:
-            domains = all_domains(connection)
+            domains = self._require_room(connection, boot_size(group))
             if any(domain.handle.name() == launch.name for domain in domains):
                 raise RefusedError(f"a domain named {launch.name} exists and is not ours")
-            _require_room(boot_size(group), self._room(connection, domains))
             definition = Definition(
                 settings=self.settings,
                 group=group,
@@ -233,11 +250,3 @@ def _identified(guest: Guest, provider_id: str | None) -> Guest:
     if provider_id not in (None, guest.mark.provider_id):
         raise RefusedError(f"{guest.mark.name} is {guest.mark.provider_id}, not {provider_id}")
     return guest
-
-
-def _require_room(more: Size, room: Size) -> None:
-    """A host that is over its limit in one resource can still give the other, or take some back."""
-    nothing = Size(0, 0)
-    if not more.fits_in(room.at_least(nothing)):
-        needed, left = more.at_least(nothing), room.at_least(nothing)
-        raise NoCapacityError(f"no room for {needed}: {left} left")

@@ -85,7 +85,7 @@ class LibvirtSettings(Settings):
     reserved: Reserved = Reserved()
     overcommit: Overcommit = Overcommit()
     console_log: bool | None = None
-    """None means yes, except on hosts with SELinux, which keeps virtlogd out of pools."""
+    """None means yes, except on hosts with SELinux, which can keep virtlogd out of pools."""
     timeout: Seconds = Field(30, ge=1)
 
     @field_validator("hosts")

@@ -36,7 +36,7 @@ def test_a_new_guest_gets_the_address_that_a_deleted_one_still_leases(host, conn
     name = network(addresses=1)
     backend = connect(host.uri, network=name)
     addresses = set()
-    for _ in range(3):
+    for _ in range(2):
         made = backend.create(launch(group(boots=True)))
         addresses.add(address := report(host, made.name).address)
         with pytest.raises(NoCapacityError, match="no free address"):

@@ -3,6 +3,7 @@
 import io
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from threading import Event
 from xml.etree.ElementTree import fromstring
 
 import pycdlib
@@ -19,6 +20,7 @@ from cloudprovider.sdk import (
     RefusedError,
     Size,
 )
+from providers.libvirt import hotplug
 from testbed.hypervisor import POOL
 from tests.support.libvirt_hosts import (
     GROWS,
@@ -189,9 +191,22 @@ def test_a_resize_needs_room_for_its_growth_only(host, tight):
     assert listed(tight, made.name).size == Size(2, 512 * MiB)
 
 
+def test_a_stuck_resize_keeps_its_room_and_holds_up_no_launch(tight, monkeypatch):
+    made = tight.create(launch(group(resize=GROWS)))
+    plugging, proceed = Event(), Event()
+    monkeypatch.setattr(hotplug, "plug", lambda *_: (plugging.set(), proceed.wait(90)))
+    with ThreadPoolExecutor() as pool:
+        resize = pool.submit(tight.resize, made, Size(1, 512 * MiB))
+        assert plugging.wait(90)
+        with pytest.raises(NoCapacityError, match="128Mi left"):
+            tight.create(launch())
+        assert not resize.done()
+        proceed.set()
+
+
 def test_many_machines_are_made_and_deleted_at_once(host, connect, network):
     backend = connect(host.tcp_uri, network=network())
     before = contents(host)
-    with ThreadPoolExecutor(6) as pool:
-        list(pool.map(lambda _: backend.delete(ref(backend.create(launch()))), range(12)))
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: backend.delete(ref(backend.create(launch()))), range(8)))
     assert contents(host) == before

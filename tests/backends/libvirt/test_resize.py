@@ -27,6 +27,7 @@ def test_a_uefi_guest_grows_and_shrinks_by_virtio_mem_and_leaves_no_nvram(host, 
         backend.resize(made, size)
         assert listed(backend, made.name).size == size
         shows(host, made.name, first, size.cpu, size.memory - SMALL.memory)
+        host.restart_libvirtd()
         until(lambda size=size: listed(backend, made.name).accepted == size)
     assert listed(backend, made.name).limits == ResizeLimits(
         smallest=Size(2, SMALL.memory), largest=Size(4, 2 * GiB), memory_step=128 * MiB

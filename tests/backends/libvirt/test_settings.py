@@ -1,14 +1,18 @@
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from pydantic import ValidationError
 
+from cloudprovider.config import loading
 from cloudprovider.sdk import GiB, MiB, MisconfiguredError, Placement, ResizeMode, Size
 from providers.libvirt import LibvirtBackend, LibvirtSettings, MachineSettings
+from providers.libvirt.settings import HostSettings
 from tests.support.libvirt_hosts import GROWS, group
 
+ROOT = Path(__file__).parents[3]
 NOWHERE = "qemu+unix:///system?socket=/nonexistent/socket"
 
 
@@ -88,6 +92,17 @@ def test_a_group_is_described_while_every_host_is_down(connect):
     shape = connect(NOWHERE, NOWHERE + "2").describe(group(Size(2, 4 * 10**9), disk=20 * GiB))
     assert shape.placements == (Placement("a"), Placement("b"))
     assert (shape.size, shape.disk) == (Size(2, 3815 * MiB), 20 * GiB)
+
+
+def test_the_example_config_is_valid():
+    workers = loading.load(ROOT / "examples/libvirt.yaml").groups["workers"]
+    assert workers.spec.machine == MachineSettings(image="node-1.34.qcow2")
+
+
+@pytest.mark.parametrize("model", [LibvirtSettings, HostSettings, MachineSettings])
+def test_the_manual_has_every_key(model):
+    manual = (ROOT / "docs/libvirt.md").read_text()
+    assert [f.alias for f in model.model_fields.values() if f"`{f.alias}`" not in manual] == []
 
 
 def test_without_the_binding_a_config_is_read_and_the_backend_names_the_extra():
