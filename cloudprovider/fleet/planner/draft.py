@@ -72,9 +72,9 @@ class Draft:
 
     def shortfall(self, need: Amounts, position: int) -> Size:
         """The least growth, in whole CPUs and memory steps, after which `need` is free."""
-        free, step = self.space.free[position], self.candidates[position].memory_step
+        free, step = self.space.free[position], self.candidates[position].memory_step or 1
         cpu, memory = (max(need[n] - free[n], 0) if n in need else 0 for n in GROWABLE)
-        return Size(-(-cpu // 1000), memory + -memory % step if memory else 0)
+        return Size(-(-cpu // 1000), memory + -memory % step)
 
     def headroom(self, position: int) -> Size:
         """How much more a node may grow."""
@@ -85,7 +85,7 @@ class Draft:
         cpu, memory = max(ceiling.cpu - size.cpu, 0), max(ceiling.memory - size.memory, 0)
         if (room := self._room.get(candidate.host)) is not None:
             cpu, memory = min(cpu, room.cpu), min(memory, room.memory)
-        return Size(cpu, memory - memory % candidate.memory_step if memory else 0)
+        return Size(cpu, memory - memory % (candidate.memory_step or 1))
 
     def reaching(self, need: Amounts, among: NodeSet) -> NodeSet:
         """The nodes that could free `need` when last measured. Their hosts may since be fuller."""

@@ -1,0 +1,159 @@
+"""How long the planner takes for 1,000 stuck pods and 5,000 nodes that run 150,000 pods."""
+
+import random
+import statistics
+import time
+from dataclasses import replace
+
+from cloudprovider.fleet.nodes import Node, NodeTaint
+from cloudprovider.fleet.planner import Candidate, Volumes, plan
+from cloudprovider.fleet.pods import HostPort, Needs, Pod
+from cloudprovider.fleet.resources import NodeResources, amounts_of, total
+from cloudprovider.fleet.selectors import NODE_NAME, PodSelector, Requirement, Toleration
+from cloudprovider.sdk import GiB, MiB, Size
+
+NODES, PODS_ON_A_NODE, HOSTS, STUCK, RUNS = 5000, 30, 100, 1000, 5
+SIZE, LARGEST = Size(8, 32 * GiB), Size(16, 64 * GiB)
+
+
+def one_of(key, *values):
+    return Requirement(key, "In", frozenset(values))
+
+
+def candidate(number, rng):
+    name = f"node-{number}"
+    offered = {**amounts_of(SIZE), "pods": 110}
+    labels = {"hostname": name, "zone": f"z{number % 3}", "rack": f"r{number % 50}"}
+    taints = (NodeTaint("team", f"t{number % 7}", "NoSchedule"),) if number % 5 == 0 else ()
+    pods = [
+        Pod(
+            name=f"{name}-{each}",
+            node=name,
+            requests={"cpu": rng.randint(240, 266), "memory": rng.randint(950, 1090) * MiB},
+            ports=(HostPort(9100),) if each == 0 else (),
+            repels=(PodSelector((one_of("app", f"db-{number % 500}"),)),) if each == 1 else (),
+        )
+        for each in range(PODS_ON_A_NODE)
+    ]
+    return Candidate(
+        machine=name,
+        host=("kvm", f"host-{number % HOSTS}"),
+        node=Node(
+            name=name, resources=NodeResources(offered, offered), labels=labels, taints=taints
+        ),
+        pods=pods,
+        size=SIZE,
+        largest=LARGEST,
+        memory_step=128 * MiB,
+        allocatable=offered,
+    )
+
+
+def stuck(number, cpu, memory, ports=(), **needs):
+    return Pod(
+        name=f"pod-{number}",
+        requests={"cpu": cpu, "memory": memory},
+        unschedulable=True,
+        ports=ports,
+        needs=Needs(labels={"app": f"web-{number}"}, **needs),
+    )
+
+
+def different(number, rng):
+    racks = one_of("rack", *(f"r{rack}" for rack in rng.sample(range(50), 10)))
+    elsewhere = Requirement("hostname", "NotIn", frozenset([f"node-{number}"]))
+    return stuck(
+        number,
+        rng.randint(700, 7000),
+        rng.randint(1024, 24 * 1024) * MiB,
+        ports=(HostPort(8000 + number % 20),) if number % 4 == 0 else (),
+        node_selector=(one_of("zone", f"z{number % 3}"),),
+        node_affinity=((racks, elsewhere),),
+        tolerations=(Toleration("team", value=f"t{number % 7}"),),
+    )
+
+
+def mixes(rng):
+    """Each is its stuck pods, and the room on every host."""
+    numbers, plenty = range(STUCK), Size(200, 800 * GiB)
+    sizes = [stuck(n, rng.randint(700, 7000), rng.randint(1024, 24576) * MiB) for n in numbers]
+    pinned = [
+        replace(pod, needs=Needs(node_affinity=((one_of(NODE_NAME, f"node-{5 * n + 1}"),),)))
+        for n, pod in enumerate(sizes)
+    ]
+    return {
+        "all alike": ([stuck(n, 1500, 2 * GiB) for n in numbers], plenty),
+        "different sizes": (sizes, plenty),
+        "different sizes and rules": ([different(n, rng) for n in numbers], plenty),
+        "each tied to one node": (pinned, plenty),
+        "fit in existing room": ([stuck(n, 100 + n // 5, 64 * MiB) for n in numbers], plenty),
+        "hosts fill up": (sizes, Size(10, 40 * GiB)),
+        "fit nowhere": ([stuck(n, 9000 + n, GiB) for n in numbers], plenty),
+    }
+
+
+def plain_scan(pods, candidates):
+    """The baseline only lists the nodes that could take each pod alone. It plans nothing."""
+    reach = []
+    for each in candidates:
+        used = total(pod.requests for pod in each.pods)
+        most = total([each.allocatable, amounts_of(each.largest - each.size)])
+        reach.append((each.node, most["cpu"] - used["cpu"], most["memory"] - used["memory"]))
+    return [
+        [
+            node.name
+            for node, cpu, memory in reach
+            if pod.requests["cpu"] <= cpu and pod.requests["memory"] <= memory and allows(node, pod)
+        ]
+        for pod in pods
+    ]
+
+
+def allows(node, pod):
+    def holds(term):
+        return all(
+            each.accepts(node.name if each.key == NODE_NAME else node.labels.get(each.key))
+            for each in term
+        )
+
+    needs = pod.needs
+    return (
+        holds(needs.node_selector)
+        and any(map(holds, needs.node_affinity))
+        and all(any(each.tolerates(taint) for each in needs.tolerations) for taint in node.taints)
+    )
+
+
+def timed(runs, function, *arguments):
+    """The median of elapsed and of CPU seconds, and the result."""
+    elapsed, cpu = [], []
+    for _ in range(runs):
+        started, used = time.perf_counter(), time.process_time()
+        result = function(*arguments)
+        elapsed.append(time.perf_counter() - started)
+        cpu.append(time.process_time() - used)
+    return statistics.median(elapsed), statistics.median(cpu), result
+
+
+def main():
+    rng = random.Random(1)
+    candidates = [candidate(number, rng) for number in range(NODES)]
+    repellers = [pod for each in candidates for pod in each.pods if pod.repels]
+    print(f"{STUCK} stuck pods, {NODES} nodes. Planner: median of {RUNS} runs. Scan: one run.")
+    print(
+        f"{'pods':26} {'planner (CPU)':>16} {'plain scan (CPU)':>18} {'served':>7} {'resizes':>8}"
+    )
+    for name, (pods, free) in mixes(rng).items():
+        room = {each.host: free for each in candidates}
+        elapsed, cpu, result = timed(RUNS, plan, pods, candidates, room, Volumes(), repellers)
+        scan, scan_cpu, _ = timed(1, plain_scan, pods, candidates)
+        served = len(result.fitting) + sum(len(growth.pods) for growth in result.growths)
+        print(
+            f"{name:26} {elapsed:7.2f} s ({cpu:.2f}) {scan:8.2f} s ({scan_cpu:5.2f})"
+            f" {served:7} {len(result.growths):8}",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()
