@@ -16,7 +16,7 @@ from cloudprovider.fleet.groups import Group
 from cloudprovider.sdk import Shape
 
 _NAMES = ("cluster", "group", "name", "providerID", "labels", "taints", "kubeletArgs")
-_PLACEHOLDER = re.compile(r"\$\{ *hotnode\.([^}\n]*)\}?")
+_PLACEHOLDER = re.compile(r"\$\{ *hotnode\.([\w.-]*)\}?")
 _STANDS_ALONE = re.compile(r"(?<![^\s=,(\[])\$\{hotnode\.\w+\}(?![^\s,;)\]}])")
 _JINJA_HEADER = re.compile(r"## template: jinja *\n", re.IGNORECASE)
 _FORMATS = ("#cloud-config", "#!", "#include", "#cloud-boothook", "#part-handler")

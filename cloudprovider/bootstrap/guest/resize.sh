@@ -43,31 +43,28 @@ online_memory() {
     done
 }
 
-reset_managers() { rm -f "$state/cpu_manager_state" "$state/memory_manager_state"; }
-
-is_static() { grep -qsi '"policyName":"static"' "$state/$1_manager_state"; }
+static_state() { grep -lsi '"policyName":"static"' "$state/$1_manager_state"; }
 
 restart_kubelet() {
-    local units
+    local units stale=()
     units=$(systemctl list-units --plain --no-legend --state=active,activating \
         kubelet.service k3s.service k3s-agent.service rke2-agent.service | cut -d' ' -f1)
     settle
-    if [[ $cpus == "$old_cpus" && $memory == "$old_memory" ]]; then
-        return
-    elif [[ $cpus != "$old_cpus" ]] && is_static cpu ||
-        { [[ $memory != "$old_memory" ]] && is_static memory; }; then
-        if [[ $RESET_MANAGER_STATE != true ]]; then
-            echo "kubelet left running: its static CPU or memory manager would reject the new size"
-            return
-        fi
+    [[ $cpus == "$old_cpus" && $memory == "$old_memory" ]] && return
+    [[ $cpus != "$old_cpus" ]] && stale+=($(static_state cpu))
+    [[ $memory != "$old_memory" ]] && stale+=($(static_state memory))
+    if [[ ! $stale ]]; then
+        [[ $units ]] && systemctl restart $units
+    elif [[ $RESET_MANAGER_STATE == true ]]; then
         [[ $units ]] && systemctl stop $units
-        reset_managers
+        rm -f "${stale[@]}"
         [[ $units ]] && systemctl start $units
-    elif [[ $units ]]; then
-        systemctl restart $units
+    else
+        echo "kubelet left running: its static CPU or memory manager would reject the new size"
+        return
     fi
-    [[ $units ]] && echo "restarted" $units "for CPUs $cpus and $memory KiB"
     echo "$size" > "$known"
+    [[ $units ]] && echo "restarted" $units "for CPUs $cpus and $memory KiB"
 }
 
 # Runs before kubelet starts, so that a machine that boots at a grown size needs no restart.
@@ -76,7 +73,7 @@ prepare() {
     online_memory
     measure
     [[ $grown ]] && settle
-    [[ $RESET_MANAGER_STATE == true ]] && reset_managers
+    [[ $RESET_MANAGER_STATE == true ]] && rm -f "$state"/{cpu,memory}_manager_state
     echo "$size" > "$known"
 }
 
