@@ -7,6 +7,7 @@ from cloudprovider.fleet.groups import ResizePolicy
 
 NODE_NAME_FILE = "/etc/hotnode/node-name"
 PROVIDER_ID_FILE = "/etc/hotnode/provider-id"
+_UNITS = "/etc/systemd/system"
 
 
 @cache
@@ -22,10 +23,11 @@ def hook_installer(policy: ResizePolicy) -> str:
             f"RESET_MANAGER_STATE={str(policy.reset_manager_state).lower()}\n"
         ),
         "/etc/udev/rules.d/80-hotnode.rules": guest_file("80-hotnode.rules"),
-        "/etc/systemd/system/hotnode-resize.service": guest_file("hotnode-resize.service"),
+        f"{_UNITS}/hotnode-resize.service": guest_file("hotnode-resize.service"),
+        f"{_UNITS}/kubelet.service.d/90-hotnode.conf": guest_file("kubelet-drop-in.conf"),
     }
     return (
-        "#!/bin/sh\nset -e\nmkdir -p /etc/hotnode /etc/udev/rules.d\n"
+        f"#!/bin/sh\nset -e\nmkdir -p /etc/hotnode /etc/udev/rules.d {_UNITS}/kubelet.service.d\n"
         + "".join(f"cat > {path} <<'EOF'\n{text}EOF\n" for path, text in contents.items())
         + "udevadm control --reload\n"
         + "systemctl enable --quiet --no-reload --now hotnode-resize.service\n"

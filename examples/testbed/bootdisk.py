@@ -13,6 +13,7 @@ _SECTOR = 512
 _MIB = 1024 * 1024
 # Where each partition starts, and the disk ends, in MiB.
 _GRUB, _EFI, _ROOT, _END = 1, 2, 10, 2048
+ROOT_OFFSET = _ROOT * _MIB
 _ROOT_UUID = "7a0d9c52-3f1e-4b6a-9c41-686f746e6f64"  # also in grub.cfg and fstab
 _PARTITIONS = f"""label: gpt
 start={_GRUB}MiB, size={_EFI - _GRUB}MiB, type="BIOS boot"
@@ -29,7 +30,7 @@ def write_disk(root: Path, scratch: Path, output: Path) -> None:
     run(["sfdisk", "--quiet", disk], _PARTITIONS)
     _install_for_bios(root, disk)
     _install_for_uefi(root, scratch, disk)
-    options = ["-q", "-t", "ext4", "-U", _ROOT_UUID, "-m", "0", "-E", f"offset={_ROOT * _MIB}"]
+    options = ["-q", "-t", "ext4", "-U", _ROOT_UUID, "-m", "0", "-E", f"offset={ROOT_OFFSET}"]
     run(["mke2fs", *options, "-d", root, disk, f"{_END - _ROOT - 1}M"])
     run(["qemu-img", "convert", "-f", "raw", "-O", "qcow2", disk, output])
 

@@ -15,6 +15,7 @@ POLICY = "sys/module/memory_hotplug/parameters/online_policy"
 SYSTEMCTL = """#!/bin/sh
 [ $1 = list-units ] && exec cat "$ROOT/units"
 echo "$@" $(ls "$ROOT/var/lib/kubelet") >> "$ROOT/calls"
+cat "$ROOT/run/hotnode-kubelet.env" > "$ROOT/environment"
 """
 
 
@@ -81,6 +82,16 @@ def test_each_resize_restarts_kubelet_once_and_the_first_boot_does_not(guest):
     assert guest.calls_after("CPUs 0-2 and 3000 KiB") == ["restart kubelet.service"]
     guest.resize("0-2", 2900)
     assert guest.calls_after("CPUs 0-2 and 2900 KiB") == ["restart kubelet.service"] * 2
+
+
+def test_only_the_hooks_own_restart_skips_kubelets_iptables_set_up(guest):
+    guest.write("var/lib/kubelet/kubeadm-flags.env", 'KUBELET_KUBEADM_ARGS="--a=b"')
+    guest.start()
+    guest.resize("0", 2000)
+    guest.calls_after("restarted")
+    flags = "--make-iptables-util-chains=false --a=b"
+    assert guest.read("environment") == f'KUBELET_KUBEADM_ARGS="{flags}"'
+    assert not (guest.root / "run/hotnode-kubelet.env").exists()
 
 
 def test_a_resize_while_the_hook_was_down_is_not_lost(guest):

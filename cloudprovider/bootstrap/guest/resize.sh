@@ -45,6 +45,16 @@ online_memory() {
 
 static_state() { grep -lsi '"policyName":"static"' "$state/$1_manager_state"; }
 
+# A kubelet that sets up its iptables chains may report NotReady meanwhile, and takes 10 s to
+# correct that. The chains are there already, so this one start goes without.
+start_quickly() {
+    [[ $units ]] || return
+    sed 's/^KUBELET_KUBEADM_ARGS="/&--make-iptables-util-chains=false /' \
+        "$state/kubeadm-flags.env" > "$ROOT/run/hotnode-kubelet.env" 2> /dev/null
+    systemctl "$1" $units
+    rm "$ROOT/run/hotnode-kubelet.env"
+}
+
 restart_kubelet() {
     local units stale=()
     units=$(systemctl list-units --plain --no-legend --state=active,activating \
@@ -54,11 +64,11 @@ restart_kubelet() {
     [[ $cpus != "$old_cpus" ]] && stale+=($(static_state cpu))
     [[ $memory != "$old_memory" ]] && stale+=($(static_state memory))
     if [[ ! $stale ]]; then
-        [[ $units ]] && systemctl restart $units
+        start_quickly restart
     elif [[ $RESET_MANAGER_STATE == true ]]; then
         [[ $units ]] && systemctl stop $units
         rm -f "${stale[@]}"
-        [[ $units ]] && systemctl start $units
+        start_quickly start
     else
         echo "kubelet left running: its static CPU or memory manager would reject the new size"
         return
