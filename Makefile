@@ -36,8 +36,8 @@ bench: tools
 testbed-up: tools
 	$(TESTBED_PYTHON) -m testbed up $(TESTBED)
 
-testbed-down: .venv/.dev
-	$(TESTBED_PYTHON) -m testbed down
+testbed-down:
+	$(TESTBED_PYTHON) -m testbed down $(TESTBED)
 
 format: .venv/.dev
 	$(BIN)/ruff check --fix --quiet .

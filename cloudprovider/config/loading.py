@@ -13,6 +13,7 @@ from cloudprovider.config.validation import keys_at, nearest, validate
 from cloudprovider.fleet.groups import Group, GroupSettings
 from cloudprovider.sdk import (
     Backend,
+    Ballooning,
     GroupSpec,
     LiveResize,
     ResizeMode,
@@ -22,7 +23,11 @@ from cloudprovider.sdk import (
 )
 
 _ENTRY_POINTS = "hotnode.backends"
-_PROTOCOL_FOR = {ResizeMode.HOTPLUG: LiveResize, ResizeMode.RESTART: RestartResize}
+_PROTOCOL_FOR = {
+    ResizeMode.HOTPLUG: LiveResize,
+    ResizeMode.RESTART: RestartResize,
+    ResizeMode.BALLOON: Ballooning,
+}
 _DEFAULT = b"""
 apiVersion: hotnode/v1
 cluster: demo
@@ -108,14 +113,14 @@ class _Loader:
             (*path, "machine"),
             self._directory,
         )
-        spec = _spec(name, settings, machine)
+        if settings.numa.cells > 1 and not implementation.has_numa:
+            fail((*path, "numa", "cells"), f"backend {settings.backend} cannot set NUMA cells")
+        spec = _spec(name, settings, machine, implementation)
         try:
             implementation.validate_group(spec)
         except ValueError as error:
             fail(path, str(error))
-        if (resize := settings.resize) and not issubclass(
-            implementation, _PROTOCOL_FOR[resize.mode]
-        ):
+        if (resize := spec.resize) and not issubclass(implementation, _PROTOCOL_FOR[resize.mode]):
             fail((*path, "resize", "mode"), f"backend {settings.backend} cannot do {resize.mode}")
         group = Group(name, settings, spec, self._user_data(name, settings))
         if self._root.kubernetes is None and (feature := group.kubernetes_feature):
@@ -138,11 +143,20 @@ class _Loader:
         return text
 
 
-def _spec(name: str, settings: GroupSettings, machine: Settings) -> GroupSpec[Any]:
+def _spec(
+    name: str, settings: GroupSettings, machine: Settings, backend: type[Backend[Any, Any]]
+) -> GroupSpec[Any]:
+    size = Size(settings.cpu, settings.memory) if settings.cpu and settings.memory else None
+    resize = settings.resize.spec if settings.resize else None
+    if size and resize and settings.balloons and not issubclass(backend, Ballooning):
+        # The balloon is only a pod, so the backend makes a plain machine of the largest size.
+        largest = Size(resize.max_cpu or 0, resize.max_memory or 0)
+        size, resize = size.at_least(largest) if largest != Size(0, 0) else None, None
     return GroupSpec(
         name=name,
         machine=machine,
-        size=Size(settings.cpu, settings.memory) if settings.cpu and settings.memory else None,
+        size=size,
         disk=settings.disk,
-        resize=settings.resize.spec if settings.resize else None,
+        resize=resize,
+        numa_cells=settings.numa.cells,
     )

@@ -46,7 +46,9 @@ class Launcher:
         for slot in launching:
             if why := self._overdue(slot):
                 self._fail(slot, FailureCode.UNREACHABLE, why)
-            elif slot.host:
+            elif slot.host and (
+                fleet.shape(slot.record.group) or slot.record.group not in fleet.groups
+            ):
                 self._context.jobs.submit(slot, "create", self._create)
         return bool(launching)
 

@@ -9,7 +9,14 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from cloudprovider.fleet.kubelet import DEFAULT_MAX_PODS, Kubelet
-from cloudprovider.fleet.names import GPU_LABEL, GROUP_LABEL, LabelKey, LabelValue
+from cloudprovider.fleet.names import (
+    BALLOON_NODE_LABEL,
+    BALLOON_TAINT,
+    GPU_LABEL,
+    GROUP_LABEL,
+    LabelKey,
+    LabelValue,
+)
 from cloudprovider.sdk import (
     Bytes,
     ConfigPath,
@@ -73,6 +80,7 @@ class ResizePolicy(Settings):
     reset_manager_state: bool = False
     auto: bool = False
     shrink_after: Seconds | None = Field(default=10 * 60, gt=0)
+    balloon_image: str = "registry.k8s.io/pause:3.10"
 
     @model_validator(mode="after")
     def _suits_the_mode(self) -> Self:
@@ -83,7 +91,7 @@ class ResizePolicy(Settings):
                 raise ValueError("auto never restarts a node: remove it, or use another mode")
         elif self.types:
             raise ValueError("types is for mode: restart")
-        elif self.max_cpu is None and self.max_memory is None:
+        elif self.mode is ResizeMode.HOTPLUG and self.max_cpu is None and self.max_memory is None:
             raise ValueError("give maxCpu, maxMemory or both")
         return self
 
@@ -96,6 +104,11 @@ class ResizePolicy(Settings):
     @property
     def time_limit(self) -> float:
         return self.timeout or (30 * 60 if self.mode is ResizeMode.RESTART else 3 * 60)
+
+
+class Numa(Settings):
+    cells: int = Field(default=1, ge=1, le=64)
+    publish_topology: bool = False
 
 
 class GroupSettings(Settings):
@@ -114,6 +127,7 @@ class GroupSettings(Settings):
     bootstrap: Bootstrap | None = None
     join_timeout: Seconds = Field(default=10 * 60, gt=0)
     resize: ResizePolicy | None = None
+    numa: Numa = Numa()
     hourly_price: float | None = Field(default=None, ge=0)
     machine: dict[str, Any] = Field(default_factory=dict)
 
@@ -131,6 +145,33 @@ class GroupSettings(Settings):
         for key in labels.keys() & {GROUP_LABEL, "kubernetes.io/hostname"}:
             raise ValueError(f"{key} is set for you: remove it")
         return labels
+
+    @model_validator(mode="after")
+    def _kubelet_allows_the_cells(self) -> Self:
+        policy, limit = self.kubelet.topology_manager_policy, self.kubelet.max_allowable_numa_nodes
+        if policy != "none" and self.numa.cells > limit:
+            raise ValueError(
+                f"kubelet would not start on {self.numa.cells} NUMA cells under the {policy} "
+                f"policy with a limit of {limit}: raise kubelet.maxAllowableNumaNodes"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _a_balloon_has_what_it_needs(self) -> Self:
+        if not self.balloons:
+            return self
+        if self.cpu is None:
+            raise ValueError("mode: balloon needs cpu and memory, the size that a node starts with")
+        if not self.kubelet.reserved("memory"):
+            raise ValueError(
+                "mode: balloon needs kubelet.systemReserved.memory, such as 512Mi: kubelet cannot "
+                "see a ballooned node run short, so only that keeps the system's memory from pods"
+            )
+        return self
+
+    @property
+    def balloons(self) -> bool:
+        return self.resize is not None and self.resize.mode is ResizeMode.BALLOON
 
     @model_validator(mode="after")
     def _sizes_agree(self) -> Self:
@@ -164,7 +205,8 @@ class Group:
         parts = {"cpu", "memory", "disk", "kubelet"}
         machine = self.spec.machine.model_dump(mode="json", exclude_defaults=True)
         ceiling = self.spec.resize and (self.spec.resize.max_cpu, self.spec.resize.max_memory)
-        return _digest(self._dump(parts), machine, ceiling, self.user_data_template)
+        layout = self.spec.numa_cells, self.settings.balloons
+        return _digest(self._dump(parts), machine, ceiling, layout, self.user_data_template)
 
     @cached_property
     def launch_digest(self) -> str:
@@ -187,6 +229,10 @@ class Group:
         """The key of a setting that cannot work without the Kubernetes API, if there is one."""
         if self.joins_by_token:
             return "bootstrap", "type"
+        if self.settings.balloons:
+            return "resize", "mode"
+        if self.settings.numa.publish_topology:
+            return "numa", "publishTopology"
         return ("resize", "auto") if self.settings.resize and self.settings.resize.auto else None
 
     def _dump(self, parts: Any) -> dict[str, Any]:
@@ -203,7 +249,20 @@ class Group:
         """The labels of a new node, beyond those that kubelet gives every node."""
         gpus = [name for name in self.extended_resources(shape) if name.endswith("/gpu")]
         vendor = {GPU_LABEL: gpus[0].split(".")[0].removesuffix("/gpu")} if gpus else {}
-        return {**vendor, **shape.labels, **self.settings.labels, GROUP_LABEL: self.name}
+        ballooned = {BALLOON_NODE_LABEL: self.name} if self.settings.balloons else {}
+        return {
+            **vendor,
+            **shape.labels,
+            **self.settings.labels,
+            **ballooned,
+            GROUP_LABEL: self.name,
+        }
+
+    @property
+    def joining_taints(self) -> tuple[Taint, ...]:
+        """The taints that a node registers with: no workload may land before its balloon."""
+        startup = (Taint(key=BALLOON_TAINT, effect="NoSchedule"),) if self.settings.balloons else ()
+        return (*self.settings.taints, *startup)
 
 
 def _digest(*parts: object) -> str:

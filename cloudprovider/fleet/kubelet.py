@@ -10,6 +10,7 @@ from cloudprovider.sdk import Settings
 from cloudprovider.sdk.units import parse_bytes, parse_quantity
 
 DEFAULT_MAX_PODS = 110
+DEFAULT_NUMA_LIMIT = 8
 _DEFAULT_EVICTION = {
     "memory.available": "100Mi",
     "nodefs.available": "10%",
@@ -52,6 +53,18 @@ class Kubelet(Settings):
     eviction_hard: dict[Signal, str] = Field(default_factory=dict)
     cpu_manager_policy: Literal["none", "static"] = "none"
     memory_manager_policy: Literal["None", "Static"] = "None"
+    topology_manager_policy: Literal["none", "best-effort", "restricted", "single-numa-node"] = (
+        "none"
+    )
+    topology_manager_scope: Literal["container", "pod"] = "container"
+    max_allowable_numa_nodes: int = DEFAULT_NUMA_LIMIT
+
+    @field_validator("max_allowable_numa_nodes")
+    @classmethod
+    def _at_least_the_default(cls, limit: int) -> int:
+        if limit < DEFAULT_NUMA_LIMIT:
+            raise ValueError(f"kubelet does not start with a limit below {DEFAULT_NUMA_LIMIT}")
+        return limit
 
     @field_validator("eviction_hard")
     @classmethod
@@ -65,7 +78,7 @@ class Kubelet(Settings):
 
     @model_validator(mode="after")
     def _kubelet_would_start(self) -> Self:
-        if self.cpu_manager_policy == "static" and not self.withheld("cpu", 0):
+        if self.cpu_manager_policy == "static" and not self.reserved("cpu"):
             raise ValueError("cpuManagerPolicy: static needs cpu in systemReserved or kubeReserved")
         if self.memory_manager_policy == "Static" and "%" in self.thresholds["memory.available"]:
             raise ValueError("memoryManagerPolicy: Static needs an amount for memory.available")
@@ -80,13 +93,17 @@ class Kubelet(Settings):
     def has_static_manager(self) -> bool:
         return self.cpu_manager_policy == "static" or self.memory_manager_policy == "Static"
 
-    def withheld(self, resource: Reservable, capacity: int) -> int:
-        """Capacity less allocatable, in millicores for `cpu` and otherwise in bytes."""
+    def reserved(self, resource: Reservable) -> int:
+        """In millicores for `cpu`, and otherwise in bytes."""
         scale = 1000 if resource == "cpu" else 1
-        reserved = sum(
+        return sum(
             math.ceil(parse_quantity(amounts.get(resource, "0")) * scale)
             for amounts in (self.system_reserved, self.kube_reserved)
         )
+
+    def withheld(self, resource: Reservable, capacity: int) -> int:
+        """Capacity less allocatable."""
+        reserved = self.reserved(resource)
         threshold = self.thresholds.get(_SIGNAL_OF.get(resource, ""), "0")
         if threshold.endswith("%"):
             return reserved + math.ceil(capacity * _float32(float(threshold[:-1]) / 100))

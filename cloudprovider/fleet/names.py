@@ -8,6 +8,10 @@ from pydantic import AfterValidator
 
 GROUP_LABEL = "hotnode/group"
 GPU_LABEL = "hotnode/gpu"
+BALLOON_NODE_LABEL = "hotnode/ballooned"
+BALLOON_POD_LABEL = "hotnode/balloon"
+# The autoscaler takes a node with this prefix for not ready, and never copies it.
+BALLOON_TAINT = "startup-taint.cluster-autoscaler.kubernetes.io/hotnode-balloon"
 INITIAL_RESOURCES_ANNOTATION = "hotnode/initial-resources"
 KUBELET_INITIAL_CAPACITY_ANNOTATION = "resize.node.kubernetes.io/initial-capacity"
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from cloudprovider.fleet.nodes import Node
 from cloudprovider.fleet.pods import Pod
+from cloudprovider.fleet.volumes import Volumes
 from cloudprovider.kube import parse
 from cloudprovider.kube.api import Api, Json, KubeError
 from cloudprovider.kube.events import Events
@@ -12,14 +13,22 @@ from cloudprovider.kube.mirror import Mirror
 _NODES = "/api/v1/nodes"
 _PODS = "/api/v1/pods"
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+# Groups of pods, beside those named for a node.
+_STUCK, _REPELLING = "/stuck", "/repelling"
+
+
+def _pod_groups(pod: Pod) -> list[str]:
+    return [pod.node] + [_STUCK] * pod.stuck + [_REPELLING] * bool(pod.repels)
 
 
 class Cluster:
     def __init__(self, api: Api) -> None:
         self.api = api
         self.events = Events(api)
-        self.nodes = Mirror(api, _NODES, parse.node, lambda node: node.provider_id)
-        self.pods = Mirror(api, _PODS, parse.pod, lambda pod: pod.node, fieldSelector=_UNFINISHED)
+        self.nodes = Mirror(api, _NODES, parse.node, lambda node: (node.provider_id,))
+        self.pods = Mirror(api, _PODS, parse.pod, _pod_groups, fieldSelector=_UNFINISHED)
+        self._claims = Mirror(api, "/api/v1/persistentvolumeclaims", parse.claim)
+        self._volumes = Mirror(api, "/api/v1/persistentvolumes", parse.volume)
 
     def start(self, on_node: Callable[[], None], on_pod: Callable[[], None]) -> None:
         self.nodes.start(on_node)
@@ -40,6 +49,19 @@ class Cluster:
 
     def unbound_pods(self) -> list[Pod]:
         return self.pods.grouped("")
+
+    def stuck_pods(self) -> list[Pod]:
+        return self.pods.grouped(_STUCK)
+
+    def repelling_pods(self) -> list[Pod]:
+        return self.pods.grouped(_REPELLING)
+
+    def volumes(self) -> Volumes | None:
+        """Watched only once something asks, and None while the copy is not current."""
+        for mirror in (self._claims, self._volumes):
+            mirror.start(lambda: None)
+        current = self._claims.current_since and self._volumes.current_since
+        return Volumes(self._claims.get, self._volumes.get) if current else None
 
     def fetch_pods_on(self, node: Node) -> list[Pod]:
         """Ask the API server, for decisions that must not rest on a copy that lags."""

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Generic, TypeVar
 
 import structlog
@@ -16,14 +16,14 @@ log = structlog.get_logger()
 
 
 class Mirror(Generic[T]):
-    """Holds only what `parse` keeps of each object, grouped by `index`."""
+    """Holds only what `parse` keeps of each object, in the groups that `index` names."""
 
     def __init__(
         self,
         api: Api,
         path: str,
         parse: Callable[[Json], T],
-        index: Callable[[T], str],
+        index: Callable[[T], Iterable[str]] = lambda _: (),
         **query: str,
     ) -> None:
         self._api, self._path, self._query = api, path, query
@@ -32,12 +32,19 @@ class Mirror(Generic[T]):
         self._objects: dict[str, T] = {}
         self._groups: dict[str, dict[str, T]] = defaultdict(dict)
         self._on_change: Callable[[], None] = lambda: None
+        self._started = self._stopped = False
         self.current_since: float | None = None
         """When the copy was last made whole. None while it may be out of date."""
 
     def start(self, on_change: Callable[[], None]) -> None:
-        self._on_change = on_change
-        threading.Thread(target=self._run, name=f"watch {self._path}", daemon=True).start()
+        """Does nothing the second time."""
+        if not self._started:
+            self._started, self._on_change = True, on_change
+            threading.Thread(target=self._run, name=f"watch {self._path}", daemon=True).start()
+
+    def stop(self) -> None:
+        """Takes effect when the present watch ends."""
+        self._stopped = True
 
     def all(self) -> list[T]:
         with self._lock:
@@ -53,11 +60,11 @@ class Mirror(Generic[T]):
             return list(group.values()) if group else []
 
     def _run(self) -> None:
-        while True:
+        while not self._stopped:
             wait = tenacity.wait_random_exponential(multiplier=0.2, min=0.1, max=5)
             version = tenacity.Retrying(wait=wait, before_sleep=self._log_first)(self._list)
             try:
-                while True:
+                while not self._stopped:
                     version = self._watch(version)
             except Exception as error:
                 # Listing again covers an expired version too, and misses no deletion.
@@ -100,15 +107,16 @@ class Mirror(Generic[T]):
 
     def _store(self, key: str, value: T | None) -> bool:
         old = self._objects.get(key)
-        if old is not None:
-            group = self._groups[self._index(old)]
-            del group[key]
-            if not group:
-                del self._groups[self._index(old)]
+        for name in self._index(old) if old is not None else ():
+            del self._groups[name][key]
+            if not self._groups[name]:
+                del self._groups[name]
         if value is None:
             self._objects.pop(key, None)
         else:
-            self._objects[key] = self._groups[self._index(value)][key] = value
+            self._objects[key] = value
+            for name in self._index(value):
+                self._groups[name][key] = value
         return old != value
 
 

@@ -2,9 +2,11 @@
 
 from cloudprovider.sdk.backend import (
     Backend,
+    Ballooning,
     Console,
     ImageStore,
     LiveResize,
+    MemoryGauge,
     Pricing,
     RestartResize,
 )
@@ -38,6 +40,7 @@ from cloudprovider.sdk.values import (
 __all__ = [
     "Backend",
     "BackendError",
+    "Ballooning",
     "Bytes",
     "ConfigPath",
     "Console",
@@ -53,6 +56,7 @@ __all__ = [
     "MachineRef",
     "MachineState",
     "MachineType",
+    "MemoryGauge",
     "MiB",
     "MisconfiguredError",
     "NoCapacityError",

@@ -36,6 +36,8 @@ class Backend(ABC, Generic[SettingsT, MachineSettingsT]):
     """The model of `backends.NAME` in the config, less the keys that the core reads."""
     machine_model: ClassVar[type[Settings]]
     """The model of `groups.NAME.machine`."""
+    has_numa: ClassVar[bool] = False
+    """Whether it honours `GroupSpec.numa_cells`, and reports `Machine.cells`."""
 
     def __init__(self, cluster: str, settings: SettingsT) -> None:
         """Must not contact a host: the provider starts while hosts are down."""
@@ -97,6 +99,27 @@ class LiveResize(Protocol):
         Returns once the hypervisor has accepted. Raises NoCapacityError if the host lacks the
         room, and RefusedError outside the machine's limits.
         """
+
+
+@runtime_checkable
+class Ballooning(Protocol):
+    """For `resize.mode: balloon`, where the host can take back what a guest is not to use.
+
+    The machine boots with `Shape.boot_size`, ballooned to `Shape.size`. `Machine.size` and the
+    host's room follow the balloon, and `Machine.limits` is reported. Without this protocol the
+    mode still works: the backend is asked for a machine of the largest size, and told no more.
+    """
+
+    def balloon(self, machine: Machine, size: Size) -> None:
+        """Let the machine use this absolute size. Otherwise as `LiveResize.resize`."""
+
+
+@runtime_checkable
+class MemoryGauge(Protocol):
+    """Lets a shrink allow for pods that use more memory than they request."""
+
+    def spare_memory(self, machine: Machine) -> int | None:
+        """Return the bytes that the guest could give up now, or None if it does not say."""
 
 
 @runtime_checkable

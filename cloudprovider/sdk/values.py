@@ -44,6 +44,7 @@ class Size:
 class ResizeMode(StrEnum):
     HOTPLUG = "hotplug"
     RESTART = "restart"
+    BALLOON = "balloon"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -52,7 +53,7 @@ class ResizeSpec:
 
     mode: ResizeMode
     max_cpu: int | None = None
-    """In hot-plug mode, None means that the vCPU count never grows. So for `max_memory`."""
+    """For a live resize, None means that the vCPU count never grows. So for `max_memory`."""
     max_memory: int | None = None
     types: tuple[str, ...] = ()
     """In restart mode, the machine types to choose from."""
@@ -69,6 +70,8 @@ class GroupSpec(Generic[MachineSettingsT]):
     """None where the config gives no `cpu` and `memory`, and leaves them to `machine`."""
     disk: int | None = None
     resize: ResizeSpec | None = None
+    numa_cells: int = 1
+    """Above 1 only for a backend with `has_numa`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +92,8 @@ class Shape:
     size: Size
     """Exactly what `Machine.size` will report, after any rounding."""
     placements: tuple[Placement, ...]
+    boot_size: Size | None = None
+    """In balloon mode, the larger size that the guest sees, after any rounding."""
     disk: int = 0
     architecture: str = "amd64"
     labels: Mapping[str, str] = field(default_factory=dict)
@@ -154,6 +159,8 @@ class Machine:
     """What the guest has taken of `size` so far, where the backend can tell."""
     limits: ResizeLimits | None = None
     """None unless it can be resized live."""
+    cells: tuple[Size, ...] = ()
+    """The guest's NUMA cells in order, as it has them now. Empty where that is not known."""
     type: str = ""
     """Its machine type, where the backend has them."""
     reason: str = ""

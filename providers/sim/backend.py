@@ -22,6 +22,7 @@ from cloudprovider.sdk import (
     Record,
     RefusedError,
     ResizeLimits,
+    ResizeMode,
     Shape,
     Size,
     TryAgainError,
@@ -37,6 +38,7 @@ _DEFAULT_DISK = 20 * GiB
 class SimBackend(Backend[SimSettings, SimMachine]):
     settings_model = SimSettings
     machine_model = SimMachine
+    has_numa = True
 
     def __init__(self, cluster: str, settings: SimSettings) -> None:
         super().__init__(cluster, settings)
@@ -51,7 +53,13 @@ class SimBackend(Backend[SimSettings, SimMachine]):
     def describe(self, group: GroupSpec[SimMachine]) -> Shape:
         assert group.size
         placements = tuple(Placement(host) for host in self._hosts)
-        return Shape(size=group.size, disk=group.disk or _DEFAULT_DISK, placements=placements)
+        ballooned = group.resize and group.resize.mode is ResizeMode.BALLOON
+        return Shape(
+            size=group.size,
+            boot_size=_ceiling(group) if ballooned else None,
+            disk=group.disk or _DEFAULT_DISK,
+            placements=placements,
+        )
 
     def list_machines(self, host: str) -> Listing:
         self.faults.strike("list", host)
@@ -101,6 +109,13 @@ class SimBackend(Backend[SimSettings, SimMachine]):
             self._change(stored, size=size)
         self.faults.strike("resize", machine.host, stored.group, "after")
 
+    def balloon(self, machine: Machine, size: Size) -> None:
+        self.resize(machine, size)
+
+    def spare_memory(self, machine: Machine) -> int | None:
+        stored = self._ours(machine)
+        return stored.size.memory - stored.used_memory
+
     def check(self, groups: Sequence[GroupSpec[SimMachine]]) -> Sequence[Finding]:
         totals = [Size(host.cpu, host.memory) for host in self._hosts.values()]
         return [
@@ -118,7 +133,7 @@ class SimBackend(Backend[SimSettings, SimMachine]):
         return f"{self._ours(machine).user_data}\n{machine.name} login:"
 
     def _allocate(self, launch: Launch[SimMachine]) -> Stored:
-        shape, resize = self.describe(launch.group), launch.group.resize
+        shape = self.describe(launch.group)
         self._claim(launch.placement.host, shape.size)
         stored = Stored(
             cluster=self.cluster,
@@ -129,8 +144,9 @@ class SimBackend(Backend[SimSettings, SimMachine]):
             state=MachineState.INCOMPLETE,
             size=shape.size,
             boot_size=shape.size,
-            ceiling=resize
-            and shape.size.at_least(Size(resize.max_cpu or 0, resize.max_memory or 0)),
+            ceiling=_ceiling(launch.group),
+            ballooned=shape.boot_size is not None,
+            cells=launch.group.numa_cells,
             disk=shape.disk,
             record=dict(launch.record),
             user_data=launch.user_data,
@@ -168,6 +184,19 @@ class SimBackend(Backend[SimSettings, SimMachine]):
         return changed
 
 
+def _ceiling(group: GroupSpec[SimMachine]) -> Size | None:
+    if not (group.size and group.resize):
+        return None
+    return group.size.at_least(Size(group.resize.max_cpu or 0, group.resize.max_memory or 0))
+
+
+def _cells(stored: Stored) -> tuple[Size, ...]:
+    size, count = stored.guest_size, stored.cells
+    return tuple(
+        Size((size.cpu + count - 1 - n) // count, size.memory // count) for n in range(count)
+    )
+
+
 def _limits(stored: Stored) -> ResizeLimits | None:
     if stored.ceiling is None:
         return None
@@ -183,4 +212,5 @@ def _machine(stored: Stored) -> Machine:
         size=stored.size,
         record=stored.record,
         limits=_limits(stored),
+        cells=_cells(stored),
     )

@@ -27,6 +27,14 @@ class Stored(BaseModel):
     disk: int
     record: dict[str, str]
     user_data: str
+    ballooned: bool = False
+    cells: int = 1
+    used_memory: int = 0
+
+    @property
+    def guest_size(self) -> Size:
+        """What its kernel would count, which a balloon does not lower."""
+        return self.ceiling if self.ballooned and self.ceiling else self.size
 
 
 class MemoryStore:
