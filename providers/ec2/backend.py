@@ -57,11 +57,14 @@ class Ec2Backend(Backend[Ec2Settings, Ec2Machine]):
     def validate_group(cls, group: Ec2Group) -> None:
         if group.resize and group.resize.mode is ResizeMode.HOTPLUG:
             raise ValueError(
-                "EC2 cannot add vCPUs or memory to a running instance: "
-                "use resize: {mode: restart, types: [...]}, which drains and stops it"
+                "EC2 cannot add vCPUs or memory to a running instance: use resize: {mode: restart, "
+                "types: [...]}, which stops it, or mode: balloon, which pays for a large one"
             )
         if group.size:
-            raise ValueError("on EC2 the instance type sets the size: remove cpu and memory")
+            raise ValueError(
+                "on EC2 the instance type sets the size: remove cpu and memory "
+                "(with mode: balloon, keep those and remove maxCpu and maxMemory)"
+            )
         if group.resize and group.machine.market == "spot":
             raise ValueError("a spot instance cannot change type: remove resize, or market: spot")
 

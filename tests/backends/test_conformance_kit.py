@@ -98,6 +98,7 @@ class Minimal(Backend):
             size=launch.group.size,
             record=launch.record,
             limits=LIMITS,
+            cells=(Size(1, GiB // 2), Size(0, GiB // 2)) if launch.group.numa_cells == 2 else (),
             type="small",
         )
         self.settings.disks.add(self.key(launch.name))
@@ -117,6 +118,23 @@ class Minimal(Backend):
 
 
 class Sound(Minimal):
+    has_numa = True
+
+    def describe(self, group):
+        is_ballooned = group.resize.mode is ResizeMode.BALLOON
+        return replace(super().describe(group), boot_size=LIMITS.largest if is_ballooned else None)
+
+    def list_machines(self, host):
+        listing = super().list_machines(host)
+        used = sum((each.size for each in listing.machines), Size(0, 0))
+        return replace(listing, room=Size(64, 64 * GiB) - used)
+
+    def balloon(self, machine, size):
+        self.resize(machine, size)
+
+    def spare_memory(self, machine):
+        return machine.size.memory // 2
+
     def resize(self, machine, size):
         if not size.fits_in(LIMITS.largest):
             raise RefusedError("too large")
@@ -338,6 +356,37 @@ class IgnoresItsLimits(Sound):
         self.change(machine, size=size)
 
 
+@breaks("a_balloon_moves")
+class OnlyDeflates(Sound):
+    def balloon(self, machine, size):
+        now = self.settings.machines[self.key(machine.name)].size
+        super().balloon(machine, size.at_least(now))
+
+
+@breaks("a_balloon_moves")
+class GivesTheHostNothingBack(Sound):
+    def list_machines(self, host):
+        return replace(super().list_machines(host), room=Size(60, 60 * GiB))
+
+
+@breaks("spare_memory")
+class SparesMoreThanItHas(Sound):
+    def spare_memory(self, machine):
+        return machine.size.memory * 1024
+
+
+@breaks("numa_cells")
+class IgnoresTheCellCount(Sound):
+    def create(self, launch):
+        return super().create(replace(launch, group=replace(launch.group, numa_cells=1)))
+
+
+@breaks("numa_cells")
+class GrowsIntoANewCell(Sound):
+    def resize(self, machine, size):
+        self.change(machine, size=size, cells=(*machine.cells, size - machine.size))
+
+
 @breaks("each_step_of_a_restart")
 class CannotStopTwice(Sound):
     def stop(self, machine):
@@ -425,7 +474,8 @@ def test_every_rule_has_a_backend_that_breaks_it():
 def test_what_is_absent_is_skipped_by_name(subject_for):
     full = subject_for(Minimal, "")
     bare = Subject(backend=full.backend, group=full.group)
-    protocols = "LiveResize", "RestartResize", "Pricing", "Console", "ImageStore"
+    protocols = ["LiveResize", "RestartResize", "Ballooning", "MemoryGauge", "NUMA"]
+    protocols += ["Pricing", "Console", "ImageStore"]
     hooks = "oversized_group", "misconfigured_group", "silence hook", "resources hook"
     assert {outcome(rule, bare) for rule in RULES} == {
         "passed",

@@ -31,7 +31,7 @@ class Subject:
     backend: Callable[[str], AnyBackend]
     """Makes a backend for the named cluster. All that it makes must reach the same hosts."""
     group: GroupSpec[Any]
-    """A group that works. Give it `resize` to test `LiveResize` or `RestartResize`."""
+    """A group that works. Give it `resize` to test the protocols that resize."""
     oversized_group: GroupSpec[Any] | None = None
     """A valid group for which no host has room."""
     misconfigured_group: GroupSpec[Any] | None = None

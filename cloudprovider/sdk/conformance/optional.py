@@ -2,16 +2,20 @@
 
 import math
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import pytest
 
 from cloudprovider.sdk import (
     BackendError,
+    Ballooning,
     Console,
     ImageStore,
     LiveResize,
+    Machine,
     MachineState,
+    MemoryGauge,
     Pricing,
     RefusedError,
     ResizeMode,
@@ -22,9 +26,18 @@ from cloudprovider.sdk import (
 from cloudprovider.sdk.conformance.lab import AnyBackend, Lab
 
 
-def _resize_spec(lab: Lab, mode: ResizeMode) -> ResizeSpec:
+def _resize_spec(lab: Lab, *modes: ResizeMode) -> ResizeSpec:
     spec = lab.subject.group.resize
-    return lab.need(spec if spec and spec.mode is mode else None, f"group with resize mode {mode}")
+    what = f"group with resize mode {' or '.join(modes)}"
+    return lab.need(spec if spec and spec.mode in modes else None, what)
+
+
+def _one_step_larger(machine: Machine) -> Size:
+    assert machine.limits
+    assert machine.limits.smallest.fits_in(machine.size)
+    size = (machine.size + Size(1, machine.limits.memory_step)).at_most(machine.limits.largest)
+    assert size != machine.size, "the group leaves no room to grow"
+    return size
 
 
 def _live(backend: AnyBackend) -> LiveResize:
@@ -44,12 +57,7 @@ class OptionalRules:
         backend = _live(lab.backend)
         _resize_spec(lab, ResizeMode.HOTPLUG)
         machine = lab.running()
-        assert machine.limits
-        smallest, largest = machine.limits.smallest, machine.limits.largest
-        assert smallest.fits_in(machine.size)
-        step = machine.size + Size(1, machine.limits.memory_step)
-        size = Size(min(step.cpu, largest.cpu), min(step.memory, largest.memory))
-        assert size != machine.size, "the group leaves no room to grow"
+        size = _one_step_larger(machine)
         for resizer in backend, _live(lab.connect()):
             lab.persist(partial(resizer.resize, machine, size))
             grown = lab.wait_for(machine.name, f"have {size}", size=size)
@@ -68,6 +76,47 @@ class OptionalRules:
         with pytest.raises(BackendError):
             _live(lab.connect(f"{lab.cluster}-2")).resize(machine, largest)
         assert [each.size for each in lab.listed(machine.name)] == [machine.size]
+
+    def test_a_balloon_moves_both_ways_and_the_hosts_room_follows(self, lab: Lab) -> None:
+        backend = lab.backend
+        if not isinstance(backend, Ballooning):
+            pytest.skip("the backend has no Ballooning")
+        spec = _resize_spec(lab, ResizeMode.HOTPLUG, ResizeMode.BALLOON)
+        group = replace(lab.subject.group, resize=replace(spec, mode=ResizeMode.BALLOON))
+        shape, machine = lab.backend.describe(group), lab.running(lab.launch(group))
+        assert machine.size == shape.size
+        assert shape.boot_size
+        assert machine.limits
+        assert machine.limits.largest.fits_in(shape.boot_size)
+        with pytest.raises(RefusedError):
+            backend.balloon(machine, shape.boot_size + Size(0, machine.limits.memory_step))
+
+        larger, rooms = _one_step_larger(machine), []
+        for size in larger, larger, machine.size:
+            lab.persist(partial(backend.balloon, machine, size))
+            lab.wait_for(machine.name, f"have {size}", size=size, state=MachineState.RUNNING)
+            rooms.append(lab.backend.list_machines(machine.host).room)
+        if rooms[0] and rooms[-1] and larger.memory > machine.size.memory:
+            assert rooms[0].memory < rooms[-1].memory
+
+    def test_spare_memory_is_unknown_or_within_the_machines(self, lab: Lab) -> None:
+        if not isinstance(lab.backend, MemoryGauge):
+            pytest.skip("the backend has no MemoryGauge")
+        machine = lab.running()
+        spare = lab.persist(partial(lab.backend.spare_memory, machine))
+        assert spare is None or 0 <= spare <= machine.size.memory
+
+    def test_numa_cells_share_the_size_and_growth_adds_none(self, lab: Lab) -> None:
+        if not lab.backend.has_numa:
+            pytest.skip("the backend has no NUMA")
+        machine = lab.running(lab.launch(replace(lab.subject.group, numa_cells=2)))
+        assert len(machine.cells) == 2
+        assert sum(machine.cells, Size(0, 0)) == machine.size
+        resize = lab.subject.group.resize
+        if isinstance(lab.backend, LiveResize) and resize and resize.mode is ResizeMode.HOTPLUG:
+            size = _one_step_larger(machine)
+            lab.persist(partial(lab.backend.resize, machine, size))
+            assert len(lab.wait_for(machine.name, f"have {size}", size=size).cells) == 2
 
     def test_each_step_of_a_restart_resize_can_be_repeated(self, lab: Lab) -> None:
         _restarting(lab.backend)
