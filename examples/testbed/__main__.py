@@ -1,0 +1,100 @@
+"""A Kubernetes cluster on this machine, whose nodes are VMs that hotnode makes."""
+
+import argparse
+import importlib.util
+import os
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+from testbed import autoscaler, hypervisor, image, kind, stack, supervisor, tools
+from testbed.errors import SetupError
+from testbed.state import State
+
+_DIRECTORY = Path("/var/lib/hotnode-testbed")
+
+
+def up(state: State, control_plane: str | None, kubernetes: str | None) -> None:
+    state.require_free()
+    use_kind = control_plane == "kind" if control_plane else not _missing(*kind.PROGRAMS)
+    _check_machine(use_kind)
+    binary = None if use_kind else autoscaler.binary()
+    print(f"Control plane: {'kind' if use_kind else 'local'}")
+    if not (use_kind or binary):
+        print(f"{autoscaler.VARIABLE} is not set, so there is no autoscaler: scale by hand")
+    print("Preparing Kubernetes and the node image (minutes, the first time)", flush=True)
+    plan = stack.Plan(
+        state=state,
+        use_kind=use_kind,
+        tools=tools.find(kubernetes),
+        image=image.build(kubernetes),
+        autoscaler=binary,
+    )
+    supervisor.launch(plan)
+    print(_suggestions(state.directory, autoscaled=use_kind or binary is not None))
+
+
+def _missing(*programs: str) -> list[str]:
+    return [program for program in programs if not shutil.which(program)]
+
+
+def _check_machine(use_kind: bool) -> None:
+    needed = ("setpriv", "nsenter", "flock", *hypervisor.PROGRAMS)
+    if missing := _missing(*needed, *(kind.PROGRAMS if use_kind else ())):
+        raise SetupError(f"{', '.join(missing)} not found: docs/testbed.md lists what to install")
+    if not (stack.HOTNODE.exists() and importlib.util.find_spec("libvirt")):
+        raise SetupError("this Python lacks hotnode or libvirt-python: use make testbed-up")
+
+
+def _suggestions(directory: Path, autoscaled: bool) -> str:
+    where = shlex.quote(str(directory))
+    sudo = "sudo " if "SUDO_USER" in os.environ else ""
+    kubectl, hotnode = f"{sudo}{where}/bin/kubectl", f"{sudo}{where}/bin/hotnode"
+    scale = f"{kubectl} scale deployment demo --replicas"
+    option = shlex.quote(f"--directory={where}")
+    elsewhere = "" if directory == _DIRECTORY else f" TESTBED={option}"
+    steps = {
+        "Make a pod that needs a node": [f"{kubectl} apply -f {where}/demo.yaml"],
+        "Add a node": [] if autoscaled else [f"{hotnode} add workers 1"],
+        "Watch a VM boot and join (minutes, under emulation)": [
+            f"{hotnode} status",
+            f"{kubectl} rollout status deployment demo",
+        ],
+        "Grow it while it runs, and use the room": [
+            f"{hotnode} resize MACHINE --cpu 2 --memory 2560Mi",
+            f"{scale} 2",
+        ],
+        "Let it go": [f"{scale} 0", *([] if autoscaled else [f"{hotnode} delete MACHINE"])],
+        "Take everything down": [f"{sudo}make testbed-down{elsewhere}"],
+    }
+    lines = ["\n  ".join([f"{title}:", *commands]) for title, commands in steps.items() if commands]
+    return "\n".join([f"\nThe testbed is up. Its config and logs are in {directory}.\n", *lines])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m testbed", description=__doc__)
+    add = parser.add_argument
+    add("action", choices=("up", "down"))
+    add("--control-plane", choices=("local", "kind"), help="default: kind, if it is installed")
+    add("--kubernetes", metavar="VERSION", help=f"such as {tools.KUBERNETES_VERSION}")
+    add("--directory", type=Path, default=_DIRECTORY, help="for all state (default: %(default)s)")
+    arguments = parser.parse_args()
+    state = State(arguments.directory.resolve())
+    try:
+        if os.geteuid() != 0:
+            raise SetupError("the testbed needs root, for namespaces and libvirt")
+        if arguments.action == "up":
+            up(state, arguments.control_plane, arguments.kubernetes)
+        elif state.remove():
+            print("The testbed is down")
+        else:
+            print(f"There is no testbed in {state.directory}")
+    except (SetupError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+if __name__ == "__main__":
+    main()
