@@ -10,8 +10,10 @@ import structlog
 
 from cloudprovider.config import Config, ConfigError
 from cloudprovider.controllers.autoscaler import Autoscaler
+from cloudprovider.controllers.balloons import BalloonKeeper
 from cloudprovider.controllers.context import Context
 from cloudprovider.controllers.delete import Deleter, Drainer
+from cloudprovider.controllers.growth import Grower, PromiseKeeper
 from cloudprovider.controllers.inventory import Inventory
 from cloudprovider.controllers.jobs import Jobs
 from cloudprovider.controllers.joins import Joins
@@ -23,6 +25,7 @@ from cloudprovider.controllers.records import RecordKeeper
 from cloudprovider.controllers.refreshes import Refreshes
 from cloudprovider.controllers.resize import Resizer
 from cloudprovider.controllers.runtime import Controller, Loop, Runtime
+from cloudprovider.controllers.shrink import Shrinker
 from cloudprovider.controllers.siblings import Siblings
 from cloudprovider.controllers.tokens import JoinTokens
 from cloudprovider.fleet.names import random_suffix
@@ -60,7 +63,7 @@ class Provider:
         new_suffix: Callable[[], str] = random_suffix,
     ) -> None:
         root, basics = config.root, {name: b.basics for name, b in config.backends.items()}
-        kube, journal = Cluster(api) if api else None, Journal(store)
+        kube, journal = Cluster(api, root.cluster) if api else None, Journal(store)
         fleet = Fleet(
             cluster=root.cluster, groups=config.groups, rates=root.prices, tracks_nodes=bool(kube)
         )
@@ -95,6 +98,10 @@ class Provider:
                 Joins(context, kube),
                 NodeMarker(context, kube),
                 Drainer(context),
+                BalloonKeeper(context, kube),
+                Grower(context, kube),
+                PromiseKeeper(context, kube),
+                Shrinker(context, kube),
             ]
 
     def start(self, stopping: threading.Event) -> None:
@@ -108,7 +115,8 @@ class Provider:
 
         context.state.on_change = wake_all
         if context.kube:
-            context.kube.start(on_node=wake_all, on_pod=lambda: None)
+            (growth,) = (loop for loop in loops if loop.name == Grower.__name__)
+            context.kube.start(on_node=wake_all, on_pod=growth.wake)
         for loop in loops:
             context.runtime.spawn(loop.name, partial(loop.run, stopping))
         deadline = time.monotonic() + _FIRST_INVENTORY

@@ -7,8 +7,10 @@ from dataclasses import replace
 import structlog
 
 from cloudprovider.controllers.context import Context
+from cloudprovider.controllers.outlook import Outlook
 from cloudprovider.fleet import scaling
 from cloudprovider.fleet.slots import Slot
+from cloudprovider.fleet.state import Fleet
 from cloudprovider.fleet.views import View
 
 log = structlog.get_logger()
@@ -40,14 +42,18 @@ class Autoscaler:
             hidden = self._hide(view)
             self._view = View(view.fleet, hidden) if hidden else view
             self._context.refreshes.note()
-        self._context.state.on_change()
+        self._context.state.notify()
 
     def increase(self, group_id: str, delta: int) -> None:
-        now = self._context.now()
-        added = self._context.state.commit_slots(
-            lambda fleet: scaling.increase(fleet, group_id, delta, now, self._new_suffix)
-        )
-        log.info("the autoscaler adds machines", group=group_id, count=delta)
+        context = self._context
+
+        def decide(fleet: Fleet) -> list[Slot]:
+            slots = scaling.increase(fleet, group_id, delta, context.now(), self._new_suffix)
+            return Outlook(context, context.kube, fleet).holding(slots) if context.kube else slots
+
+        added = context.state.commit_slots(decide)
+        held = sum(not slot.wants_launch for slot in added)
+        log.info("the autoscaler adds machines", group=group_id, count=delta, held=held)
         self._show(lambda view: (slot for slot in added if slot.name not in view.fleet.slots))
 
     def decrease(self, group_id: str, delta: int) -> None:

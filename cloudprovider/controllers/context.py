@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 import structlog
@@ -12,11 +13,14 @@ from cloudprovider.controllers.jobs import Jobs
 from cloudprovider.controllers.live import LiveState
 from cloudprovider.controllers.refreshes import Refreshes
 from cloudprovider.controllers.runtime import Runtime
+from cloudprovider.fleet import balloons, resizing, shrinking
+from cloudprovider.fleet.balloons import Balloon
 from cloudprovider.fleet.nodes import Node
+from cloudprovider.fleet.records import BalloonKind
 from cloudprovider.fleet.slots import Slot
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.kube import Cluster
-from cloudprovider.sdk import Backend, BackendError, TryAgainError
+from cloudprovider.sdk import Backend, BackendError, MemoryGauge, TryAgainError
 
 T = TypeVar("T")
 log = structlog.get_logger()
@@ -43,6 +47,29 @@ class Context:
 
     def node_of(self, slot: Slot) -> Node | None:
         return self.kube.node_with_id(slot.provider_id) if self.kube else None
+
+    def balloon_of(self, slot: Slot) -> Balloon | None:
+        node = self.node_of(slot) if slot.record.balloon else None
+        return self.kube.balloons.on(node.name) if self.kube and node else None
+
+    def shows_wanted(self, slot: Slot, node: Node) -> bool:
+        if slot.record.balloon:
+            return balloons.is_settled(slot.record, self.balloon_of(slot))
+        return resizing.node_shows_wanted(slot.record, node)
+
+    def memory_in_use(self, slot: Slot, if_unknown: int) -> int:
+        """The memory that a guest needs for what it uses now. 0 if its backend has no gauge."""
+        backend, machine = self.backends[slot.backend], slot.machine
+        group = self.fleet.groups.get(slot.record.group)
+        if not (isinstance(backend, MemoryGauge) and machine and group):
+            return 0
+        if slot.record.balloon is BalloonKind.POD:
+            return 0
+        spare = self.ask(slot.backend, "spare_memory", partial(backend.spare_memory, machine))
+        if spare is None:
+            return if_unknown
+        present = (machine.accepted or machine.size).memory
+        return shrinking.memory_needed_for_use(present, spare, group.settings.kubelet)
 
     def ask(self, backend: str, operation: str, call: Callable[[], T]) -> T:
         """Call a backend once. Whatever goes wrong comes out as a BackendError with no secret."""

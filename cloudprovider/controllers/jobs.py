@@ -69,4 +69,4 @@ class Jobs:
             with self._lock:
                 self._busy.remove(slot.name)
                 self._running[host] -= 1
-            self._state.on_change()
+            self._state.notify()

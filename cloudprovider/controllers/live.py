@@ -23,6 +23,9 @@ class LiveState:
         self._saved: Fleet | None = None
         self._ticks = itertools.count(1)
 
+    def notify(self) -> None:
+        self.on_change()
+
     def tick(self) -> int:
         return next(self._ticks)
 

@@ -27,8 +27,9 @@ class NodeMarker:
             return False
         patched = False
         for slot in self._context.fleet.slots.values():
-            node = None if slot.deleting else self._context.node_of(slot)
-            if node and (patch := marks.patch_for(slot, node)):
+            blind = slot.record.balloon and self._kube.balloons.mirror.current_since is None
+            node = None if slot.deleting or blind else self._context.node_of(slot)
+            if node and (patch := marks.patch_for(slot, node, self._context.balloon_of(slot))):
                 self._kube.patch_node(node, patch)
                 patched = True
         return patched

@@ -61,7 +61,7 @@ class Operator:
                 present.cpu if cpu is None else cpu, present.memory if memory is None else memory
             )
             if types is None:
-                begun = resizing.begin_hotplug(fleet, slot, size, node, context.now(), by_hand=True)
+                begun = resizing.begin_live(fleet, slot, size, node, context.now(), by_hand=True)
             else:
                 begun = resizing.begin_restart(fleet, slot, size, node, context.now(), types)
             if resize_steps.keeps_pods_off(begun) and not (force and context.kube is None):

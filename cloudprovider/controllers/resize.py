@@ -8,11 +8,18 @@ from typing import cast
 from cloudprovider.controllers.context import Context
 from cloudprovider.controllers.drain import evict_pods
 from cloudprovider.controllers.records import save_record
-from cloudprovider.fleet import marks, resize_steps, resizing
+from cloudprovider.fleet import balloons, marks, resize_steps, resizing
 from cloudprovider.fleet.errors import RefusalError
-from cloudprovider.fleet.records import Resize, Step
+from cloudprovider.fleet.records import BalloonKind, Resize, Step
 from cloudprovider.fleet.slots import Slot
-from cloudprovider.sdk import BackendError, LiveResize, RestartResize, TryAgainError
+from cloudprovider.sdk import (
+    BackendError,
+    Ballooning,
+    LiveResize,
+    MiB,
+    RestartResize,
+    TryAgainError,
+)
 
 # The scheduler may still bind a pod that it placed just before it saw our taint.
 _BINDINGS_SETTLE = 2.0
@@ -38,9 +45,14 @@ class Resizer:
     def _look_at(self, slot: Slot, resize: Resize) -> None:
         context = self._context
         if slot.deleting:
-            self._move(slot, partial(resize_steps.cancel, why="the machine is being deleted"))
-        elif resize.step is Step.RELEASE and self._is_marked_rightly(slot):
+            self._move(
+                slot,
+                partial(resize_steps.cancel, why="the machine is being deleted", now=context.now()),
+            )
+        elif resize.step is Step.RELEASE and self._is_released(slot):
             self._advance(slot)
+        elif resize.step is Step.INFLATE and self._has_balloon_answered(slot):
+            self._after_inflating(slot)
         elif resize.step is Step.CONFIRM and self._is_shown(slot):
             if resize.types and context.kube and context.now() <= resize.deadline:
                 context.jobs.submit(slot, "resize", partial(self._run, self._relabel))
@@ -56,7 +68,8 @@ class Resizer:
             return self._check_requests if self._has_settled(slot, resize) else None
         if resize.step is Step.DRAIN:
             return self._drain
-        return None if resize.step in (Step.CONFIRM, Step.RELEASE) else self._change_hardware
+        waits = resize.step in (Step.INFLATE, Step.CONFIRM, Step.RELEASE)
+        return None if waits else self._change_hardware
 
     def _run(self, work: Callable[[Slot], bool], slot: Slot) -> None:
         try:
@@ -78,7 +91,24 @@ class Resizer:
         kube, node = self._context.kube, self._context.node_of(slot)
         if kube and node:
             resizing.check_requests(slot.record, node, kube.fetch_pods_on(node))
+        resize, memory = slot.record.resize, slot.record.wanted.memory
+        less = resize is not None and memory < resize.previous.memory
+        if less and (needed := self._context.memory_in_use(slot, if_unknown=0)) > memory:
+            raise RefusalError(f"the guest needs about {needed // MiB}Mi for what it is using")
         return node is not None
+
+    def _has_balloon_answered(self, slot: Slot) -> bool:
+        balloon, wanted = self._context.balloon_of(slot), balloons.wanted_requests(slot.record)
+        return bool(
+            balloon and balloon.asked == wanted and (balloon.refusal or balloon.applied == wanted)
+        )
+
+    def _after_inflating(self, slot: Slot) -> None:
+        balloon = self._context.balloon_of(slot)
+        if balloons.is_settled(slot.record, balloon):
+            self._advance(slot)
+        elif balloon and balloon.refusal:
+            self._fail(slot, f"the balloon does not fit: {balloon.refusal}")
 
     def _drain(self, slot: Slot) -> bool:
         if (waits_for := evict_pods(self._context, slot)) is None:
@@ -102,6 +132,10 @@ class Resizer:
                 Step.RETYPE: partial(restartable.retype, machine, type_name),
                 Step.START: partial(restartable.start, machine),
             }[resize.step]
+        elif slot.record.balloon is BalloonKind.POD:
+            return True
+        elif slot.record.balloon:
+            call = partial(cast(Ballooning, backend).balloon, machine, slot.record.wanted)
         else:
             call = partial(cast(LiveResize, backend).resize, machine, slot.record.wanted)
         self._context.change(slot, resize.step, call, lambda now: now.record.resize == resize)
@@ -120,17 +154,25 @@ class Resizer:
         return True
 
     def _is_shown(self, slot: Slot) -> bool:
-        machine, wanted = slot.machine, slot.record.wanted
+        machine, wanted = slot.machine, slot.record.hardware
         if not (machine and machine.size == wanted and self._context.fleet.is_current(slot)):
             return False
-        if self._context.kube is None:
-            return machine.accepted in (None, wanted)
+        if machine.accepted not in (None, wanted) and (
+            slot.record.balloon or not self._context.kube
+        ):
+            return False
         node = self._context.node_of(slot)
-        return node is not None and resizing.node_shows_wanted(slot.record, node)
+        return self._context.shows_wanted(slot, node) if node else self._context.kube is None
+
+    def _is_released(self, slot: Slot) -> bool:
+        balloon = self._context.balloon_of(slot)
+        return self._is_marked_rightly(slot) and (
+            not balloon or balloons.is_settled(slot.record, balloon)
+        )
 
     def _is_marked_rightly(self, slot: Slot) -> bool:
         node = self._context.node_of(slot)
-        return node is None or marks.patch_for(slot, node) is None
+        return node is None or marks.patch_for(slot, node, self._context.balloon_of(slot)) is None
 
     def _time_out(self, slot: Slot, resize: Resize) -> None:
         context, host = self._context, self._context.fleet.host_of(slot)

@@ -13,7 +13,7 @@ from cloudprovider.kube import KubeError
 log = structlog.get_logger()
 
 _IDLE = 2.0
-_BUSY = 0.2
+_BUSY = 0.1
 _AFTER_ERROR = 1.0
 
 

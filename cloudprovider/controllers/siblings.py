@@ -1,7 +1,7 @@
 """Moves a machine back to its base group, once it has been its initial size for long enough."""
 
 from cloudprovider.controllers.context import Context
-from cloudprovider.fleet.resizing import node_shows_wanted
+from cloudprovider.fleet.records import BalloonKind
 from cloudprovider.fleet.slots import Slot
 
 
@@ -25,13 +25,16 @@ class Siblings:
         context, record, machine = self._context, slot.record, slot.machine
         if record.wanted != record.initial or record.resize or slot.deleting:
             return False
+        shape = context.fleet.shape(record.group)
+        if record.balloon is BalloonKind.POD and not (shape and shape.size == record.ceiling):
+            return False
         # A resize that timed out may still be inside a call, or be missing from the last listing.
         if context.jobs.is_busy(slot.name) or not context.fleet.is_current(slot):
             return False
         if context.kube is None:
             return machine is not None and machine.accepted in (None, record.initial)
         node = context.node_of(slot)
-        return context.kube.is_current and node is not None and node_shows_wanted(record, node)
+        return context.kube.is_current and node is not None and context.shows_wanted(slot, node)
 
     def _return(self, slot: Slot) -> None:
         self._context.state.update_slot(

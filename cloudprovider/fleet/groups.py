@@ -170,6 +170,10 @@ class GroupSettings(Settings):
         return self
 
     @property
+    def grows(self) -> bool:
+        return self.resize is not None and self.resize.auto
+
+    @property
     def balloons(self) -> bool:
         return self.resize is not None and self.resize.mode is ResizeMode.BALLOON
 
@@ -233,7 +237,7 @@ class Group:
             return "resize", "mode"
         if self.settings.numa.publish_topology:
             return "numa", "publishTopology"
-        return ("resize", "auto") if self.settings.resize and self.settings.resize.auto else None
+        return ("resize", "auto") if self.settings.grows else None
 
     def _dump(self, parts: Any) -> dict[str, Any]:
         # Without defaults, so that a key added by a later release outdates nothing.

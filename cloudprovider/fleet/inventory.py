@@ -7,6 +7,7 @@ not show that change, so it is ignored for that machine.
 from dataclasses import dataclass, replace
 
 from cloudprovider.fleet import records
+from cloudprovider.fleet.records import BalloonKind
 from cloudprovider.fleet.slots import Failure, FailureCode, Slot
 from cloudprovider.fleet.state import Fleet, Host, HostKey
 from cloudprovider.sdk import Listing, Machine, MachineState
@@ -72,13 +73,15 @@ def _with_changes(fleet: Fleet, changed: list[Slot]) -> Fleet:
 def _has_drifted(slot: Slot) -> bool:
     if not (slot.machine and slot.is_made) or slot.missing_since or slot.record.resize:
         return False
-    return slot.machine.size != slot.record.wanted
+    return slot.machine.size != slot.record.hardware
 
 
 def _accept_drift(slot: Slot) -> Slot:
     """Someone chose this size, so it is a floor. What a failed resize left behind is not."""
     assert slot.machine
     size, ours = slot.machine.size, bool(slot.outcome and slot.outcome.error)
+    if slot.record.balloon is BalloonKind.POD:
+        return slot.revised(ceiling=size, wanted=slot.record.wanted.at_most(size), resized=True)
     return slot.revised(wanted=size, floor=slot.record.floor if ours else size, resized=True)
 
 

@@ -6,6 +6,8 @@ the marks that we set, so that we never lift someone else's cordon.
 
 from typing import Any
 
+from cloudprovider.fleet.balloons import Balloon, is_sound
+from cloudprovider.fleet.names import BALLOON_TAINT
 from cloudprovider.fleet.nodes import Node
 from cloudprovider.fleet.resize_steps import keeps_pods_off
 from cloudprovider.fleet.slots import Slot
@@ -15,7 +17,7 @@ MARKS_ANNOTATION = "hotnode/marks"
 NO_SCALE_DOWN_ANNOTATION = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 
 
-def patch_for(slot: Slot, node: Node) -> dict[str, Any] | None:
+def patch_for(slot: Slot, node: Node, balloon: Balloon | None) -> dict[str, Any] | None:
     """Return the merge patch that the Node needs, or None when it is right."""
     closed, resize = keeps_pods_off(slot), slot.record.resize
     restarting = bool(closed and resize and resize.types)
@@ -30,9 +32,11 @@ def patch_for(slot: Slot, node: Node) -> dict[str, Any] | None:
     shielded = node.annotations.get(NO_SCALE_DOWN_ANNOTATION) == "true"
     if _toggle(ours, "shield", wanted=restarting, present=shielded):
         annotations[NO_SCALE_DOWN_ANNOTATION] = "true" if restarting else None
-    if shrinking != node.has_taint(SHRINKING_TAINT):
-        others = [taint.manifest for taint in node.taints if taint.key != SHRINKING_TAINT]
-        spec["taints"] = others + [{"key": SHRINKING_TAINT, "effect": "NoSchedule"}] * shrinking
+    unsound = bool(slot.record.balloon) and not is_sound(slot.record, balloon)
+    taints = {SHRINKING_TAINT: shrinking, BALLOON_TAINT: unsound}
+    if any(wanted != node.has_taint(key) for key, wanted in taints.items()):
+        spec["taints"] = [taint.manifest for taint in node.taints if taint.key not in taints]
+        spec["taints"] += [{"key": key, "effect": "NoSchedule"} for key in taints if taints[key]]
     if not (spec or annotations):
         return None
     annotations[MARKS_ANNOTATION] = ",".join(sorted(ours)) or None

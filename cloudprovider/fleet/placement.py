@@ -20,7 +20,7 @@ def free_room(fleet: Fleet) -> dict[HostKey, Size]:
         key = (slot.backend, slot.host or "")
         if (slot.launch or slot.record.resize or not fleet.is_current(slot)) and key in room:
             listed = fleet.hosts[key].listed.get(slot.name, NOTHING)
-            room[key] -= (slot.record.wanted - listed).at_least(NOTHING)
+            room[key] -= (slot.record.hardware - listed).at_least(NOTHING)
     return room
 
 

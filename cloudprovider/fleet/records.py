@@ -18,9 +18,13 @@ FORMAT = 1
 
 
 class Step(StrEnum):
-    """A hot-plug is [guard], plug, confirm. A restart is drain, stop, retype, start, confirm."""
+    """A live growth is plug, confirm. A live shrink is guard, [inflate], plug, confirm, release.
+
+    A resize by restart is drain, stop, retype, start, confirm, release.
+    """
 
     GUARD = "guard"
+    INFLATE = "inflate"
     PLUG = "plug"
     DRAIN = "drain"
     STOP = "stop"
@@ -29,6 +33,13 @@ class Step(StrEnum):
     CONFIRM = "confirm"
     RELEASE = "release"
     """Waits for our taint or cordon to leave the Node."""
+
+
+class BalloonKind(StrEnum):
+    POD = "pod"
+    """Only schedulable room changes. The machine stays at its ceiling."""
+    BACKED = "backed"
+    """The host also takes back what the pod hides."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -61,11 +72,17 @@ class MachineRecord:
     wanted: Size
     floor: Size
     """The size last set by hand. Automatic shrinking stops here."""
+    balloon: BalloonKind | None = None
     resized: bool = False
     """Whether the autoscaler sees it in the sibling group."""
     resize: Resize | None = None
     joined: bool = False
     initial_resources: NodeResources | None = None
+
+    @property
+    def hardware(self) -> Size:
+        """The size that the backend should report."""
+        return self.ceiling if self.balloon is BalloonKind.POD else self.wanted
 
     def revised(self, **changes: Any) -> "MachineRecord":
         return replace(self, revision=self.revision + 1, **changes)

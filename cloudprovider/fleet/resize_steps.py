@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 
-from cloudprovider.fleet.records import Resize, Step
+from cloudprovider.fleet.records import BalloonKind, Resize, Step
 from cloudprovider.fleet.slots import ResizeOutcome, Slot
 from cloudprovider.sdk import Size
 
 _NEXT = {
     Step.GUARD: Step.PLUG,
+    Step.INFLATE: Step.PLUG,
     Step.PLUG: Step.CONFIRM,
     Step.DRAIN: Step.STOP,
     Step.STOP: Step.RETYPE,
@@ -31,11 +32,15 @@ def keeps_pods_off(slot: Slot) -> bool:
 def advance(slot: Slot, now: float) -> Slot:
     """The present step is done."""
     resize = _resize(slot)
-    step = _NEXT.get(resize.step)
+    step = (
+        Step.INFLATE
+        if resize.step is Step.GUARD and slot.record.balloon
+        else _NEXT.get(resize.step)
+    )
     if step is Step.CONFIRM and resize.failed:
         step = Step.RELEASE
     if step is None or (step is Step.RELEASE and not keeps_pods_off(slot)):
-        return finish(slot)
+        return _finish(slot, now)
     deadline = int(now) + _TIME_TO_RELEASE if step is Step.RELEASE else resize.deadline
     return replace(slot.revised(resize=replace(resize, step=step, deadline=deadline)), error="")
 
@@ -44,14 +49,14 @@ def fail(slot: Slot, why: str, now: float) -> Slot:
     """The present step cannot be done. Go back to what is safe, then end as failed."""
     resize, wanted = _resize(slot), slot.record.wanted
     if resize.step is Step.RELEASE:
-        return finish(slot)
+        return _finish(slot, now)
     if resize.failed:
         why = f"{_error(slot)}; going back to {resize.previous} failed too: {why}"
-    slot = replace(slot, outcome=ResizeOutcome(resize.id, why), error="")
+    slot = replace(slot, outcome=ResizeOutcome(resize.id, why, now), error="")
     if not keeps_pods_off(slot):
         # A guest may be using what was plugged, so a failed growth is left as it stands.
-        return finish(slot)
-    if resize.failed or resize.step in (Step.GUARD, Step.DRAIN):
+        return _finish(slot, now)
+    if resize.failed or resize.step in (Step.GUARD, Step.INFLATE, Step.DRAIN):
         return _undo(slot, Step.RELEASE, resize.previous, now + _TIME_TO_RELEASE)
     if resize.types:
         step = Step.START if resize.step is Step.STOP else Step.STOP
@@ -60,17 +65,18 @@ def fail(slot: Slot, why: str, now: float) -> Slot:
     return _undo(slot, Step.PLUG, resize.previous.at_least(wanted), now + _TIME_TO_REPLUG)
 
 
-def finish(slot: Slot) -> Slot:
+def _finish(slot: Slot, now: float) -> Slot:
     resize, record = _resize(slot), slot.record
     error = _error(slot)
-    wanted = slot.machine.size if error and not resize.failed and slot.machine else record.wanted
-    floor = Size(min(record.floor.cpu, wanted.cpu), min(record.floor.memory, wanted.memory))
-    ended = slot.revised(resize=None, wanted=wanted, floor=floor)
-    return replace(ended, outcome=ResizeOutcome(resize.id, error), error="")
+    wanted = record.wanted
+    if error and not resize.failed and slot.machine:
+        wanted = resize.previous if record.balloon is BalloonKind.POD else slot.machine.size
+    ended = slot.revised(resize=None, wanted=wanted, floor=record.floor.at_most(wanted))
+    return replace(ended, outcome=ResizeOutcome(resize.id, error, now), error="")
 
 
-def cancel(slot: Slot, why: str) -> Slot:
-    return finish(replace(slot, outcome=ResizeOutcome(_resize(slot).id, why)))
+def cancel(slot: Slot, why: str, now: float) -> Slot:
+    return _finish(replace(slot, outcome=ResizeOutcome(_resize(slot).id, why)), now)
 
 
 def _undo(slot: Slot, step: Step, size: Size, deadline: float) -> Slot:

@@ -8,14 +8,15 @@ from cloudprovider.fleet.groups import ResizePolicy
 from cloudprovider.fleet.nodes import Node
 from cloudprovider.fleet.placement import NOTHING, free_room
 from cloudprovider.fleet.pods import Pod
-from cloudprovider.fleet.records import MachineRecord, Resize, Step
+from cloudprovider.fleet.records import BalloonKind, MachineRecord, Resize, Step
 from cloudprovider.fleet.resources import Amounts, amounts_of, format_amounts, total
 from cloudprovider.fleet.slots import Slot
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.sdk import MachineState, MachineType, MiB, ResizeLimits, Size, format_bytes
 
 # MemTotal moves a little from boot to boot. This is well under any memory step.
-_JITTER = 48 * MiB
+JITTER = 48 * MiB
+_POD_STEP = 64 * MiB
 
 
 def policy_for(fleet: Fleet, slot: Slot, node: Node | None) -> ResizePolicy:
@@ -24,7 +25,10 @@ def policy_for(fleet: Fleet, slot: Slot, node: Node | None) -> ResizePolicy:
     if group is None or group.settings.resize is None:
         raise RefusalError(f"group {slot.record.group} has no resize section in the config")
     policy = group.settings.resize
-    if group.settings.kubelet.has_static_manager and not policy.reset_manager_state:
+    if slot.is_made and group.settings.balloons != bool(slot.record.balloon):
+        raise RefusalError(f"{slot.name} was made for another resize mode; replace it")
+    restarts = not slot.record.balloon
+    if restarts and group.settings.kubelet.has_static_manager and not policy.reset_manager_state:
         raise RefusalError(
             f"{slot.name} has a static CPU or memory manager, whose saved state would keep kubelet "
             "from starting; set resize.resetManagerState to discard that state"
@@ -52,13 +56,14 @@ def _obstacle(fleet: Fleet, slot: Slot, node: Node | None) -> str | None:
 
 def limits_of(slot: Slot, policy: ResizePolicy) -> ResizeLimits:
     """What the machine allows, within the group's present ceiling."""
+    record = slot.record
+    if record.balloon is BalloonKind.POD:
+        return ResizeLimits(smallest=record.initial, largest=record.ceiling, memory_step=_POD_STEP)
     if slot.machine is None or slot.machine.limits is None:
         raise RefusalError(f"{slot.name} was made without room to grow; only new machines have it")
-    limits, initial = slot.machine.limits, slot.record.initial
-    allowed = Size(policy.max_cpu or initial.cpu, policy.max_memory or initial.memory)
-    allowed = allowed.at_least(slot.record.wanted)
-    largest = Size(min(allowed.cpu, limits.largest.cpu), min(allowed.memory, limits.largest.memory))
-    return replace(limits, largest=largest)
+    limits = slot.machine.limits
+    allowed = Size(policy.max_cpu or record.initial.cpu, policy.max_memory or record.initial.memory)
+    return replace(limits, largest=allowed.at_least(record.wanted).at_most(limits.largest))
 
 
 def aligned(slot: Slot, size: Size, limits: ResizeLimits) -> Size:
@@ -68,7 +73,7 @@ def aligned(slot: Slot, size: Size, limits: ResizeLimits) -> Size:
     )
 
 
-def begin_hotplug(
+def begin_live(
     fleet: Fleet, slot: Slot, size: Size, node: Node | None, now: float, *, by_hand: bool
 ) -> Slot:
     policy = policy_for(fleet, slot, node)
@@ -78,7 +83,7 @@ def begin_hotplug(
         raise RefusalError(f"{size} is above {slot.name}'s ceiling of {limits.largest}")
     if not limits.smallest.fits_in(size):
         raise RefusalError(f"{slot.name} cannot go below {limits.smallest} while it runs")
-    growth = (size - slot.record.wanted).at_least(NOTHING)
+    growth = (replace(slot.record, wanted=size).hardware - slot.record.hardware).at_least(NOTHING)
     room = free_room(fleet).get((slot.backend, slot.host or ""), growth).at_least(NOTHING)
     if not growth.fits_in(room):
         raise RefusalError(f"host {slot.host} has no room for {growth} more; {room} is free")
@@ -132,7 +137,9 @@ def _begun(
 
 
 def allocatable_at(record: MachineRecord, node: Node, size: Size) -> Amounts:
-    """What the Node will offer once it shows `size`."""
+    """What the Node will offer to pods, its balloon aside, once it shows `size`."""
+    if record.balloon:
+        return total([node.resources.allocatable, amounts_of(size - record.ceiling)])
     assert record.initial_resources
     then = record.initial_resources.plus(amounts_of(size - record.initial)).capacity
     change = {name: then[name] - node.resources.capacity.get(name, 0) for name in ("cpu", "memory")}
@@ -164,15 +171,17 @@ def node_shows_wanted(record: MachineRecord, node: Node) -> bool:
     # Plugged memory counts in full until a reboot, after which the kernel keeps its share of it.
     still_old = resize and resize.previous.memory != wanted.memory and memory == resize.shown[1]
     allowance = 0 if still_old else max(growth.memory, 0) // 50
-    return cpu == expected["cpu"] and -_JITTER <= shortfall <= _JITTER + allowance
+    return cpu == expected["cpu"] and -JITTER <= shortfall <= JITTER + allowance
 
 
 def why_not_shown(slot: Slot, node: Node | None) -> str:
     machine = slot.machine
-    if machine and machine.accepted and machine.accepted != slot.record.wanted:
+    if machine and machine.accepted and machine.accepted != slot.record.hardware:
         return f"the guest has {machine.accepted} in use, not {slot.record.wanted}"
     if node is None:
         return f"nothing has confirmed {slot.record.wanted}"
+    if slot.record.balloon:
+        return "kubelet has not applied the balloon's new size"
     cpu, memory = node.shown
     return (
         f"the Node still shows {cpu // 1000} CPU, {format_bytes(memory)}; check that the guest "

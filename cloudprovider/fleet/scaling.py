@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from cloudprovider.fleet.errors import InvalidRequestError, RefusalError, UnknownError
 from cloudprovider.fleet.groups import SIBLING_SUFFIX, Group
-from cloudprovider.fleet.records import MachineRecord
+from cloudprovider.fleet.records import BalloonKind, MachineRecord
 from cloudprovider.fleet.slots import Launching, Slot, slot_id
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.fleet.views import is_up
@@ -24,6 +24,12 @@ def new_record(fleet: Fleet, group: Group, now: float) -> MachineRecord:
     shape, resize = fleet.shape(group.name), group.settings.resize
     size = shape.size if shape else group.spec.size or Size(0, 0)
     ceiling = Size(resize.max_cpu or 0, resize.max_memory or 0) if resize else size
+    balloon = None
+    if group.settings.balloons and shape and shape.boot_size:
+        balloon, ceiling = BalloonKind.BACKED, shape.boot_size
+    elif group.settings.balloons:
+        usable = Size(group.settings.cpu or 0, group.settings.memory or 0)
+        balloon, ceiling, size = BalloonKind.POD, size, usable.at_most(size)
     return MachineRecord(
         cluster=fleet.cluster,
         group=group.name,
@@ -33,6 +39,7 @@ def new_record(fleet: Fleet, group: Group, now: float) -> MachineRecord:
         ceiling=ceiling.at_least(size),
         wanted=size,
         floor=size,
+        balloon=balloon,
     )
 
 

@@ -53,6 +53,7 @@ class Launching:
 class ResizeOutcome:
     id: int
     error: str = ""
+    at: float = 0
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -132,6 +133,18 @@ class Departed:
     deleted: bool
     """We were asked to delete it, so we do again if it turns up late."""
     failure: Failure | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Promise:
+    """A growth that is meant to give one pod its room."""
+
+    pod: str
+    machine: str
+    resize: int
+    groups: tuple[str, ...]
+    """The groups whose template it fits, and that the autoscaler may therefore ask of."""
+    made: int
 
 
 def slot_id(cluster: str, name: str) -> str:

@@ -9,7 +9,7 @@ from cloudprovider.fleet.groups import Group
 from cloudprovider.fleet.names import GPU_LABEL
 from cloudprovider.fleet.rates import Rates
 from cloudprovider.fleet.resources import NodeResources
-from cloudprovider.fleet.slots import Departed, Slot
+from cloudprovider.fleet.slots import Departed, Promise, Slot
 from cloudprovider.sdk import Shape, Size
 
 HostKey = tuple[str, str]
@@ -63,6 +63,10 @@ class Fleet:
     """Groups whose template the autoscaler may have copied from a resized node."""
     tokens: frozenset[str] = frozenset()
     """Machines that may have a bootstrap token."""
+    promises: Mapping[str, Promise] = field(default_factory=dict)
+    """By the pod's UID."""
+    given_up: frozenset[str] = frozenset()
+    """The UIDs of stuck pods that a growth did not help."""
 
     def with_slots(self, slots: Iterable[Slot]) -> "Fleet":
         changed = {slot.name: slot for slot in slots}

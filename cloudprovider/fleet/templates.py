@@ -65,12 +65,13 @@ def template(fleet: Fleet, group: Group) -> Template | None:
 def estimate(group: Group, shape: Shape) -> NodeResources:
     """Err on the small side: a template that promises too much launches nodes that do not help."""
     # Linux 6.1 keeps about 100Mi and 1.7%; firmware and other kernels take some more.
-    overhead = shape.memory_overhead or 160 * MiB + shape.size.memory * 3 // 100
+    size = shape.boot_size or shape.size
+    overhead = shape.memory_overhead or 160 * MiB + size.memory * 3 // 100
     # Boot partitions come off the disk first, then the file system's own structures.
     storage = (shape.disk - GiB) * 9 // 10
     capacity = {
-        "cpu": shape.size.cpu * 1000,
-        "memory": max(shape.size.memory - overhead, 0) // MiB * MiB,
+        "cpu": size.cpu * 1000,
+        "memory": max(size.memory - overhead, 0) // MiB * MiB,
         "ephemeral-storage": max(storage, 0) // MiB * MiB,
         "pods": group.max_pods(shape),
     }
@@ -92,7 +93,7 @@ def initial_resources(record: MachineRecord, node: Node) -> NodeResources | None
         return None
     if first := _from_kubelet_annotation(node):
         return now.plus({k: first[k] - amount for k, amount in now.capacity.items() if k in first})
-    return now.plus(amounts_of(record.initial - record.wanted))
+    return now if record.balloon else now.plus(amounts_of(record.initial - record.wanted))
 
 
 def annotation(resources: NodeResources) -> str:

@@ -15,7 +15,7 @@ from pydantic import TypeAdapter
 
 from cloudprovider.fleet import records
 from cloudprovider.fleet.resources import NodeResources
-from cloudprovider.fleet.slots import Departed, Slot
+from cloudprovider.fleet.slots import Departed, Promise, Slot
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.journal.stores import HEAD, JournalError, Store
 
@@ -38,6 +38,8 @@ class _Head(_Shard):
     recorded: dict[str, NodeResources] = field(default_factory=dict)
     miscopied: list[str] = field(default_factory=list)
     tokens: list[str] = field(default_factory=list)
+    promises: dict[str, Promise] = field(default_factory=dict)
+    given_up: list[str] = field(default_factory=list)
 
 
 _DocumentT = TypeVar("_DocumentT", _Shard, _Head)
@@ -74,6 +76,8 @@ class Journal:
             recorded=head.recorded,
             miscopied=frozenset(head.miscopied),
             tokens=frozenset(head.tokens),
+            promises=head.promises,
+            given_up=frozenset(head.given_up),
         )
 
     def save(self, fleet: Fleet) -> None:
@@ -87,6 +91,8 @@ class Journal:
             recorded=dict(fleet.recorded),
             miscopied=sorted(fleet.miscopied),
             tokens=sorted(fleet.tokens),
+            promises=dict(fleet.promises),
+            given_up=sorted(fleet.given_up),
         )
         document = _dump(_HEAD_FORMAT, head)
         if document != self._head:

@@ -2,17 +2,21 @@
 
 from collections.abc import Callable
 
+from cloudprovider.fleet.names import BALLOON_POD_LABEL
 from cloudprovider.fleet.nodes import Node
 from cloudprovider.fleet.pods import Pod
 from cloudprovider.fleet.volumes import Volumes
 from cloudprovider.kube import parse
 from cloudprovider.kube.api import Api, Json, KubeError
+from cloudprovider.kube.balloons import Balloons
 from cloudprovider.kube.events import Events
 from cloudprovider.kube.mirror import Mirror
 
 _NODES = "/api/v1/nodes"
 _PODS = "/api/v1/pods"
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+# Balloons are accounted for apart, so that no rule takes one for a workload.
+_REAL = f"!{BALLOON_POD_LABEL}"
 # Groups of pods, beside those named for a node.
 _STUCK, _REPELLING = "/stuck", "/repelling"
 
@@ -22,11 +26,14 @@ def _pod_groups(pod: Pod) -> list[str]:
 
 
 class Cluster:
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: Api, name: str) -> None:
         self.api = api
+        self.balloons = Balloons(api, name)
         self.events = Events(api)
         self.nodes = Mirror(api, _NODES, parse.node, lambda node: (node.provider_id,))
-        self.pods = Mirror(api, _PODS, parse.pod, _pod_groups, fieldSelector=_UNFINISHED)
+        self.pods = Mirror(
+            api, _PODS, parse.pod, _pod_groups, fieldSelector=_UNFINISHED, labelSelector=_REAL
+        )
         self._claims = Mirror(api, "/api/v1/persistentvolumeclaims", parse.claim)
         self._volumes = Mirror(api, "/api/v1/persistentvolumes", parse.volume)
 
@@ -66,7 +73,12 @@ class Cluster:
     def fetch_pods_on(self, node: Node) -> list[Pod]:
         """Ask the API server, for decisions that must not rest on a copy that lags."""
         selector = f"spec.nodeName={node.name},{_UNFINISHED}"
-        return [parse.pod(item) for item in self.api.items(_PODS, fieldSelector=selector)]
+        found = self.api.items(_PODS, fieldSelector=selector, labelSelector=_REAL)
+        return [parse.pod(item) for item in found]
+
+    def tell(self, pod: Pod, reason: str, message: str, *, warning: bool = False) -> None:
+        about = {"kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid}
+        self.events.emit(about, reason, message, warning=warning)
 
     def patch_node(self, node: Node, patch: Json) -> None:
         """Does nothing if the Node has changed or gone: its watch event will bring us back."""

@@ -40,6 +40,9 @@ class Size:
     def at_least(self, other: "Size") -> "Size":
         return Size(max(self.cpu, other.cpu), max(self.memory, other.memory))
 
+    def at_most(self, other: "Size") -> "Size":
+        return Size(min(self.cpu, other.cpu), min(self.memory, other.memory))
+
 
 class ResizeMode(StrEnum):
     HOTPLUG = "hotplug"

@@ -1,0 +1,43 @@
+"""What growth will do for a pod, or why it can do nothing."""
+
+from cloudprovider.controllers.context import Context
+from cloudprovider.controllers.outlook import Outlook
+from cloudprovider.fleet.errors import RefusalError, UnknownError
+from cloudprovider.fleet.pods import Pod
+from cloudprovider.fleet.volumes import Volumes
+
+
+def explain(context: Context, namespace: str, name: str) -> list[str]:
+    kube, fleet = context.kube, context.fleet
+    if kube is None or not kube.is_current:
+        raise RefusalError("there is no Kubernetes connection")
+    if (pod := kube.pods.get(f"{namespace}/{name}")) is None:
+        raise UnknownError(f"there is no running or pending pod {name!r} in namespace {namespace}")
+    if not pod.stuck:
+        where = f"it is on node {pod.node}" if pod.node else "the scheduler has not turned it down"
+        return [f"Nothing to do: {where}."]
+    if (promise := fleet.promises.get(pod.uid)) and (slot := fleet.slots.get(promise.machine)):
+        tense = "is growing" if slot.record.resize else "has grown"
+        return [f"{slot.name} {tense} to {slot.record.wanted} for it."]
+    if pod.uid in fleet.given_up:
+        return ["A growth did not help it, so it is left to the autoscaler. Its Events say more."]
+    if not any(group.settings.grows for group in fleet.groups.values()):
+        return ["No node can grow for it: no group has resize.auto."]
+    if (volumes := kube.volumes()) is None:
+        raise RefusalError("PersistentVolumes cannot be read; see hotnode check")
+    return _forecast(Outlook(context, kube, fleet), pod, volumes)
+
+
+def _forecast(outlook: Outlook, pod: Pod, volumes: Volumes) -> list[str]:
+    if pod.uid not in {wanting.uid for wanting in outlook.wanting_growth}:
+        return ["A new node is on its way, and has room for it."]
+    if reasons := outlook.why_not(pod, volumes):
+        return ["No node can grow for it:", *(f"  {reason}" for reason in reasons)]
+    plan = outlook.plan(volumes)
+    for growth in plan.growths:
+        if pod.uid in {served.uid for served in growth.pods}:
+            return [f"{growth.machine} will grow to {growth.size} for it."]
+    for fit in plan.fitting:
+        if fit.pod.uid == pod.uid:
+            return [f"It fits on {fit.machine} with no more growth."]
+    return ["No node can grow for it: other stuck pods take the room first."]

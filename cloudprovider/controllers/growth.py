@@ -1,0 +1,169 @@
+"""Grows nodes for stuck pods, and sees each pod through: to running, or to the autoscaler."""
+
+from dataclasses import replace
+
+import structlog
+
+from cloudprovider.controllers.context import Context
+from cloudprovider.controllers.outlook import Outlook
+from cloudprovider.fleet import planner, promises, resizing
+from cloudprovider.fleet.errors import RefusalError
+from cloudprovider.fleet.pods import Pod
+from cloudprovider.fleet.slots import Promise, Slot
+from cloudprovider.fleet.state import Fleet
+from cloudprovider.kube import Cluster
+
+log = structlog.get_logger()
+
+# Pods arrive in bursts, and each resize costs a kubelet restart: wait for a lull, but not long.
+_LULL, _LONGEST_WAIT = 0.15, 0.5
+_PLAN_AGAIN = 2.0
+# The scheduler backs off for up to 10 s. Kubelet retries a pending resize about once a minute.
+_TIME_TO_BIND, _TIME_TO_APPLY = 45.0, 120.0
+
+
+class Grower:
+    def __init__(self, context: Context, kube: Cluster) -> None:
+        self._context, self._kube = context, kube
+        self._known: set[str] = set()
+        self._burst: tuple[float, float] | None = None
+        """When the first and the latest pod of the present burst were seen."""
+        self._planned: tuple[object, float] = (None, 0)
+
+    def reconcile(self) -> bool:
+        context, fleet = self._context, self._context.fleet
+        if not any(group.settings.grows for group in fleet.groups.values()):
+            return False
+        volumes = self._kube.volumes()
+        if not (volumes and self._kube.is_current):
+            return True
+        outlook = Outlook(context, self._kube, fleet)
+        if not self._is_time(outlook, fleet):
+            return self._burst is not None
+        if outlook.wanting_growth:
+            self._carry_out(outlook.plan(volumes), outlook, fleet)
+        return False
+
+    def _is_time(self, outlook: Outlook, fleet: Fleet) -> bool:
+        now, stuck = self._context.now(), {pod.uid for pod in outlook.stuck}
+        if stuck - self._known:
+            self._burst = (self._burst[0] if self._burst else now), now
+        self._known = stuck
+        if self._burst:
+            first, latest = self._burst
+            due = now >= min(latest + _LULL, first + _LONGEST_WAIT)
+        else:
+            slots, at = self._planned
+            due = bool(stuck) and (slots is not fleet.slots or now >= at + _PLAN_AGAIN)
+        if due:
+            self._burst, self._planned = None, (fleet.slots, now)
+        return due
+
+    def _carry_out(self, plan: planner.Plan, outlook: Outlook, planned: Fleet) -> None:
+        context, served = self._context, list[tuple[Slot, Pod]]()
+        begun: list[Slot] = []
+
+        def decide(fleet: Fleet) -> Fleet:
+            if fleet.slots.keys() != planned.slots.keys():
+                # The autoscaler may just have added nodes for these very pods.
+                return fleet
+            for growth in plan.growths:
+                if slot := self._begin(fleet, growth):
+                    fleet = fleet.with_slots([slot])
+                    begun.append(slot)
+                    served.extend((slot, pod) for pod in growth.pods)
+            for pod, machine in plan.fitting:
+                if (slot := fleet.slots[machine]).record.resize and pod.uid not in fleet.promises:
+                    served.append((slot, pod))
+            made = {pod.uid: self._promise(slot, pod, outlook) for slot, pod in served}
+            return replace(fleet, promises={**fleet.promises, **made}) if made else fleet
+
+        if plan.growths or any(planned.slots[fit.machine].record.resize for fit in plan.fitting):
+            context.state.commit(decide)
+        for slot in begun:
+            pods = [str(pod) for on, pod in served if on.name == slot.name]
+            more = f" and {len(pods) - 1} more" if len(pods) > 1 else ""
+            context.report(
+                slot, "Growing", f"growing to {slot.record.wanted} for pod {pods[0]}{more}"
+            )
+        for slot, pod in served:
+            self._kube.tell(pod, "GrowingNode", f"{slot.name} is growing to {slot.record.wanted}")
+
+    def _begin(self, fleet: Fleet, growth: planner.Growth) -> Slot | None:
+        slot, now = fleet.slots[growth.machine], self._context.now()
+        try:
+            node = self._context.node_of(slot)
+            return resizing.begin_live(fleet, slot, growth.size, node, now, by_hand=False)
+        except RefusalError as refusal:
+            log.info("a growth was overtaken", machine=slot.name, reason=str(refusal))
+            return None
+
+    def _promise(self, slot: Slot, pod: Pod, outlook: Outlook) -> Promise:
+        assert slot.record.resize
+        groups = (name for name, node in outlook.templates.items() if planner.fits(pod, node))
+        return Promise(
+            pod=str(pod),
+            machine=slot.name,
+            resize=slot.record.resize.id,
+            groups=tuple(groups),
+            made=int(self._context.now()),
+        )
+
+
+class PromiseKeeper:
+    def __init__(self, context: Context, kube: Cluster) -> None:
+        self._context, self._kube = context, kube
+        self._kept_at: dict[str, int] = {}
+        """For a pod that has its room, the Refresh count when it got it."""
+        self._room_since: dict[str, float] = {}
+
+    def reconcile(self) -> bool:
+        context, fleet = self._context, self._context.fleet
+        if not ((fleet.promises or fleet.given_up) and self._kube.is_current):
+            return False
+        broken, kept = self._review(fleet)
+        if broken:
+            templates, pods = Outlook(context, self._kube, fleet).templates, [p for p, _ in broken]
+            context.state.commit(
+                lambda f: promises.break_promises(f, pods, templates, context.now())
+            )
+        for pod, why in broken:
+            log.warning(
+                "growth did not help", pod=str(pod), machine=fleet.promises[pod.uid].machine
+            )
+            self._kube.tell(pod, "GrowthFailed", f"left to the autoscaler: {why}", warning=True)
+        if kept:
+            context.state.commit(lambda fleet: promises.close_promises(fleet, kept))
+        if gone := fleet.given_up - {pod.uid for pod in self._kube.stuck_pods()}:
+            context.state.update(lambda fleet: replace(fleet, given_up=fleet.given_up - gone))
+        return bool(fleet.promises)
+
+    def _review(self, fleet: Fleet) -> tuple[list[tuple[Pod, str]], set[str]]:
+        refreshes, broken = self._context.refreshes, []
+        kept_at, self._kept_at = self._kept_at, {}
+        self._room_since = {u: at for u, at in self._room_since.items() if u in fleet.promises}
+        for uid, promise in fleet.promises.items():
+            pod = self._kube.pods.get(promise.pod)
+            if not (pod and pod.uid == uid and pod.stuck):
+                self._kept_at[uid] = kept_at.get(uid, refreshes.count)
+            elif uid in kept_at:
+                # It had its room, and is stuck anew: that is for the planner to look at afresh.
+                self._kept_at[uid] = kept_at[uid]
+            elif why := self._why_broken(fleet, pod, promise):
+                broken.append((pod, why))
+        return broken, {uid for uid, count in self._kept_at.items() if refreshes.two_since(count)}
+
+    def _why_broken(self, fleet: Fleet, pod: Pod, promise: Promise) -> str | None:
+        slot, now = fleet.slots.get(promise.machine), self._context.now()
+        if slot is None or slot.leaving:
+            return f"{promise.machine} is being deleted"
+        if slot.outcome and slot.outcome.id == promise.resize and slot.outcome.error:
+            return f"{slot.name} did not grow: {slot.outcome.error}"
+        if slot.record.resize and slot.record.resize.id == promise.resize:
+            return None
+        group = fleet.groups.get(slot.record.group)
+        limit = group.settings.resize.time_limit if group and group.settings.resize else 0
+        patience = min(_TIME_TO_APPLY if pod.node else _TIME_TO_BIND, limit)
+        if now > self._room_since.setdefault(pod.uid, now) + patience:
+            return f"{slot.name} grew, but the pod is still waiting"
+        return None

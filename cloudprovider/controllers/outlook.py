@@ -1,0 +1,152 @@
+"""The cluster as the growth planner needs it: nodes that may grow, and nodes on their way."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from cloudprovider.controllers.context import Context
+from cloudprovider.fleet import balloons, planner, promises, resizing, templates
+from cloudprovider.fleet.errors import RefusalError
+from cloudprovider.fleet.groups import Group
+from cloudprovider.fleet.names import BALLOON_TAINT
+from cloudprovider.fleet.nodes import Node, NodeTaint
+from cloudprovider.fleet.placement import free_room
+from cloudprovider.fleet.pods import Pod
+from cloudprovider.fleet.resize_steps import keeps_pods_off
+from cloudprovider.fleet.resources import Amounts, total
+from cloudprovider.fleet.scaling import new_record
+from cloudprovider.fleet.slots import Slot
+from cloudprovider.fleet.state import Fleet
+from cloudprovider.fleet.volumes import Volumes
+from cloudprovider.kube import Cluster
+
+_NOT_READY_TAINT = "node.kubernetes.io/not-ready"
+# Otherwise a Deployment's replacement pods would try a broken node again and again.
+_REST_AFTER_FAILURE = 5 * 60
+
+
+class Outlook:
+    """Worked out lazily from one Fleet. Make a new one for each decision."""
+
+    def __init__(self, context: Context, kube: Cluster, fleet: Fleet) -> None:
+        self._context, self._kube, self._fleet = context, kube, fleet
+
+    @cached_property
+    def stuck(self) -> list[Pod]:
+        return self._kube.stuck_pods()
+
+    @cached_property
+    def wanting_growth(self) -> list[Pod]:
+        """Stuck pods that have no promise, have had none broken, and await no new node."""
+        fleet = self._fleet
+        free = [pod for pod in self.stuck if pod.uid not in fleet.promises]
+        free.sort(key=lambda pod: pod.uid not in fleet.given_up)
+        coming = [(t, n) for name, n in self.upcoming.items() if (t := self.templates.get(name))]
+        return [p for p in promises.not_awaiting_nodes(free, coming) if p.uid not in fleet.given_up]
+
+    def plan(self, volumes: Volumes) -> planner.Plan:
+        room, repelling = free_room(self._fleet), self._kube.repelling_pods()
+        return planner.plan(self.wanting_growth, self.candidates, room, volumes, repelling)
+
+    def why_not(self, pod: Pod, volumes: Volumes) -> Sequence[str]:
+        room, repelling = free_room(self._fleet), self._kube.repelling_pods()
+        return planner.explain(pod, self.candidates, room, volumes, repelling)
+
+    def holding(self, added: Sequence[Slot]) -> list[Slot]:
+        name = added[0].record.group
+        if not (self._fleet.promises and (template := self.templates.get(name))):
+            return list(added)
+        return promises.hold(self._fleet, added, self.stuck, template, self.upcoming[name])
+
+    @cached_property
+    def upcoming(self) -> Counter[str]:
+        return Counter(s.record.group for s in self._fleet.slots.values() if self._is_upcoming(s))
+
+    def _is_upcoming(self, slot: Slot) -> bool:
+        group = self._fleet.groups.get(slot.record.group)
+        if not group or slot.failure or slot.leaving or (slot.launch and slot.launch.held):
+            return False
+        if not slot.record.joined:
+            return True
+        new = self._context.now() < slot.launched_at + group.settings.join_timeout
+        node = self._context.node_of(slot) if new and not slot.record.resized else None
+        return node is not None and not _is_open(node)
+
+    @cached_property
+    def templates(self) -> dict[str, Node]:
+        """Each group's next node, less what DaemonSets will take of it."""
+        found = {}
+        for name, group in self._fleet.groups.items():
+            if template := templates.template(self._fleet, group):
+                taken = {resource: -amount for resource, amount in self._daemons(group).items()}
+                found[name] = Node(
+                    name=template.name,
+                    labels=template.labels,
+                    taints=tuple(NodeTaint(t.key, t.value, t.effect) for t in template.taints),
+                    resources=template.resources.plus(taken),
+                )
+        return found
+
+    def _daemons(self, group: Group) -> Amounts:
+        nodes = (self._context.node_of(slot) for slot in self._fleet.members(group.name))
+        node = next(filter(None, nodes), None)
+        pods = self._kube.pods_on(node) if node else []
+        requests = [pod.requests for pod in pods if pod.stays_with_node]
+        if group.settings.balloons:
+            requests.append(balloons.wanted_requests(new_record(self._fleet, group, 0)))
+        return total(requests)
+
+    @cached_property
+    def candidates(self) -> list[planner.Candidate]:
+        fleet, promised = self._fleet, dict[str, list[Pod]]()
+        for pod in self.stuck:
+            if promise := fleet.promises.get(pod.uid):
+                promised.setdefault(promise.machine, []).append(pod)
+        automatic = {name for name, group in fleet.groups.items() if group.settings.grows}
+        return [
+            self._candidate(slot, node, promised.get(slot.name, []))
+            for slot in fleet.slots.values()
+            if slot.record.group in automatic and slot.record.initial_resources and not slot.leaving
+            if (node := self._context.node_of(slot))
+        ]
+
+    def _candidate(self, slot: Slot, node: Node, promised: list[Pod]) -> planner.Candidate:
+        record, obstacle = slot.record, ""
+        largest, step = record.wanted, 1
+        try:
+            limits = resizing.limits_of(slot, resizing.policy_for(self._fleet, slot, node))
+            largest, step, obstacle = limits.largest, limits.memory_step, self._doubt(slot, node)
+        except RefusalError as refusal:
+            obstacle = str(refusal).replace(slot.name, "it")
+        allocatable = node.resources.allocatable
+        if record.resize or record.balloon:
+            allocatable = resizing.allocatable_at(record, node, record.wanted)
+        if (record.resize or promised) and not keeps_pods_off(slot):
+            # Kubelet's restart can make it NotReady for a moment, but the room is still coming.
+            taints = tuple(taint for taint in node.taints if taint.key != _NOT_READY_TAINT)
+            node = replace(node, ready=True, taints=taints)
+        return planner.Candidate(
+            machine=slot.name,
+            host=(slot.backend, slot.host or ""),
+            node=node,
+            pods=self._kube.pods_on(node),
+            size=record.wanted,
+            largest=largest,
+            memory_step=step,
+            allocatable=allocatable,
+            promised=promised,
+            obstacle=obstacle,
+        )
+
+    def _doubt(self, slot: Slot, node: Node) -> str:
+        outcome = slot.outcome
+        if outcome and outcome.error and self._context.now() < outcome.at + _REST_AFTER_FAILURE:
+            return "its last resize failed"
+        if slot.record.resized and not self._context.shows_wanted(slot, node):
+            return "its Node does not show the size that it has"
+        return ""
+
+
+def _is_open(node: Node) -> bool:
+    return node.ready and not (node.has_taint(_NOT_READY_TAINT) or node.has_taint(BALLOON_TAINT))

@@ -1,0 +1,71 @@
+"""What growth has promised to stuck pods, and the launches that are held back for it."""
+
+import bisect
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from cloudprovider.fleet import planner
+from cloudprovider.fleet.nodes import Node
+from cloudprovider.fleet.pods import Pod
+from cloudprovider.fleet.slots import Promise, Slot
+from cloudprovider.fleet.state import Fleet
+
+
+def hold(
+    fleet: Fleet, added: Sequence[Slot], pending: Sequence[Pod], template: Node, upcoming: int
+) -> list[Slot]:
+    """Of the autoscaler's new slots, hold those that only promised pods would need."""
+    group = fleet.groups[added[0].record.group]
+    if not any(group.name in promise.groups for promise in fleet.promises.values()):
+        return list(added)
+    others = [pod for pod in pending if pod.uid not in fleet.promises]
+    for_others = planner.nodes_needed(others, template) - upcoming
+    for_minimum = group.settings.min_size - len(fleet.members(group.name))
+    launched = max(for_others, for_minimum, 0)
+    return [*added[:launched], *(slot.with_launch(held=True) for slot in added[launched:])]
+
+
+def not_awaiting_nodes(pods: Sequence[Pod], upcoming: Sequence[tuple[Node, int]]) -> list[Pod]:
+    """Leave out the first pods that nodes on their way will take: growing too would serve twice."""
+    left = list(pods)
+    for template, count in upcoming:
+        fitting = [pod for pod in left if planner.fits(pod, template)]
+        taken = {pod.uid for pod in fitting[: _how_many_fit(fitting, template, count)]}
+        left = [pod for pod in left if pod.uid not in taken]
+    return left
+
+
+def _how_many_fit(pods: Sequence[Pod], template: Node, nodes: int) -> int:
+    lengths = range(1, len(pods) + 1)
+    return bisect.bisect(lengths, nodes, key=lambda n: planner.nodes_needed(pods[:n], template))
+
+
+def break_promises(
+    fleet: Fleet, broken: Sequence[Pod], templates: Mapping[str, Node], now: float
+) -> Fleet:
+    """Leave these pods to the autoscaler for good, and launch what was held back for them."""
+    released = []
+    for name, template in templates.items():
+        held = [slot for slot in _held(fleet) if slot.record.group == name]
+        for slot in held[: planner.nodes_needed(broken, template)] if held else ():
+            fresh = replace(slot, record=replace(slot.record, created=int(now)))
+            released.append(fresh.with_launch(held=False))
+    uids = {pod.uid for pod in broken}
+    fleet = replace(fleet.with_slots(released), given_up=fleet.given_up | uids)
+    return close_promises(fleet, uids)
+
+
+def close_promises(fleet: Fleet, uids: set[str]) -> Fleet:
+    """Forget these promises, and withdraw the held slots that waited only for them."""
+    left = {uid: promise for uid, promise in fleet.promises.items() if uid not in uids}
+    needless = [s for s in _held(fleet) if not any(_waits_for(s, p) for p in left.values())]
+    return replace(fleet, promises=left).with_slots(replace(s, deleting=True) for s in needless)
+
+
+def _held(fleet: Fleet) -> list[Slot]:
+    return [s for s in fleet.slots.values() if s.launch and s.launch.held and not s.deleting]
+
+
+def _waits_for(slot: Slot, promise: Promise) -> bool:
+    """Not for later promises, or a steady trickle of pods would hold a slot for ever."""
+    return slot.record.group in promise.groups and promise.made <= slot.record.created
