@@ -6,6 +6,7 @@ Flags, because they win over the cluster's kubelet-config and outlive `kubeadm u
 from collections.abc import Iterable
 
 from cloudprovider.fleet.groups import Group
+from cloudprovider.fleet.kubelet import DEFAULT_NUMA_LIMIT
 from cloudprovider.sdk import Shape
 
 _RESERVED_DOMAINS = (".kubernetes.io", ".k8s.io")
@@ -32,16 +33,21 @@ def kubelet_flags(group: Group, shape: Shape, provider_id: str) -> dict[str, str
         "eviction-hard": _pairs(kubelet.thresholds.items(), "<"),
         "cpu-manager-policy": kubelet.cpu_manager_policy,
         "memory-manager-policy": kubelet.memory_manager_policy,
+        "topology-manager-policy": kubelet.topology_manager_policy,
+        "topology-manager-scope": kubelet.topology_manager_scope,
         # Given even when empty: that clears what the cluster's kubelet-config says.
         "system-reserved": _pairs(kubelet.system_reserved.items()),
         "kube-reserved": _pairs(kubelet.kube_reserved.items()),
         "reserved-cpus": "",
         "pods-per-core": "0",
     }
-    if group.settings.taints:
+    if group.joining_taints:
         flags["register-with-taints"] = taints(group)
     if kubelet.memory_manager_policy == "Static":
         flags["reserved-memory"] = f"0:memory={kubelet.withheld('memory', shape.size.memory)}"
+    if (limit := kubelet.max_allowable_numa_nodes) != DEFAULT_NUMA_LIMIT:
+        # From 1.31. Its feature gates are on by default, and naming one fails once it is removed.
+        flags["topology-manager-policy-options"] = f"max-allowable-numa-nodes={limit}"
     return flags
 
 
@@ -53,7 +59,7 @@ def labels(group: Group, shape: Shape) -> str:
 def taints(group: Group) -> str:
     return ",".join(
         f"{taint.key}{'=' if taint.value else ''}{taint.value}:{taint.effect}"
-        for taint in group.settings.taints
+        for taint in group.joining_taints
     )
 
 

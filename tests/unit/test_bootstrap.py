@@ -10,6 +10,7 @@ import yaml
 
 from cloudprovider.bootstrap import Join, render_user_data, validate_template
 from cloudprovider.fleet.groups import Group, GroupSettings
+from cloudprovider.fleet.names import BALLOON_TAINT
 from cloudprovider.sdk import GiB, GroupSpec, MiB, Settings, Shape, Size
 from tests.support.cluster import find_tools
 
@@ -63,6 +64,8 @@ def test_kubelet_is_given_everything_that_the_template_counts_on():
             "evictionHard": {"memory.available": "200Mi"},
             "cpuManagerPolicy": "static",
             "memoryManagerPolicy": "Static",
+            "topologyManagerPolicy": "restricted",
+            "maxAllowableNumaNodes": 16,
         },
     ) == {
         "provider-id": "@PROVIDER_ID@",
@@ -78,7 +81,17 @@ def test_kubelet_is_given_everything_that_the_template_counts_on():
         "nodefs.available<10%,nodefs.inodesFree<5%",
         "cpu-manager-policy": "static",
         "memory-manager-policy": "Static",
+        "topology-manager-policy": "restricted",
+        "topology-manager-scope": "container",
+        "topology-manager-policy-options": "max-allowable-numa-nodes=16",
     }
+
+
+def test_a_balloon_node_registers_tainted_and_gets_no_hook():
+    keys = {"cpu": 1, "memory": "2Gi", "kubelet": {"systemReserved": {"memory": "512Mi"}}}
+    keys["resize"] = GROWS | {"mode": "balloon"}
+    assert flags(**keys)["register-with-taints"] == f"{BALLOON_TAINT}:NoSchedule"
+    assert "hotnode-resize" not in render(bootstrap=KUBEADM, **keys)
 
 
 @pytest.mark.parametrize(
