@@ -3,7 +3,7 @@ JOURNEY ?= *
 
 BIN := .venv/bin
 UV := .tools/uv/bin/uv
-INSTALL := $(UV) pip install --quiet --python $(BIN)/python --constraint requirements.lock
+INSTALL := $(UV) pip install --quiet --compile-bytecode --python $(BIN)/python -c requirements.lock
 GENERATED := cloudprovider/rpc/generated
 PROTOC := $(BIN)/python -m grpc_tools.protoc -I$(GENERATED)=proto proto/*.proto
 TESTBED_PYTHON := PYTHONPATH=examples $(BIN)/python

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -18,7 +19,9 @@ from cloudprovider.controllers.inventory import Inventory
 from cloudprovider.controllers.jobs import Jobs
 from cloudprovider.controllers.joins import Joins
 from cloudprovider.controllers.launch import Launcher
+from cloudprovider.controllers.limits import Limits
 from cloudprovider.controllers.live import LiveState
+from cloudprovider.controllers.metrics import Metrics
 from cloudprovider.controllers.nodes import Cleaner, NodeMarker
 from cloudprovider.controllers.operator import Operator
 from cloudprovider.controllers.records import RecordKeeper
@@ -31,23 +34,18 @@ from cloudprovider.controllers.tokens import JoinTokens
 from cloudprovider.fleet.names import random_suffix
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.journal import (
-    ConfigMapStore,
-    DirectoryStore,
     Journal,
-    JournalError,
-    MemoryStore,
     Store,
 )
-from cloudprovider.kube import Api, Cluster, KubeError, Tokens
-from cloudprovider.rpc import tls
+from cloudprovider.kube import Api, Cluster, Tokens
 from cloudprovider.rpc.admin import AdminService
 from cloudprovider.rpc.externalgrpc import CloudProviderService
-from cloudprovider.rpc.server import Server
 from cloudprovider.sdk import Backend, BackendError
 
 log = structlog.get_logger()
 
 _FIRST_INVENTORY = 3
+_STUCK_AFTER = 10 * 60
 
 
 class Provider:
@@ -62,26 +60,27 @@ class Provider:
         api: Api | None = None,
         new_suffix: Callable[[], str] = random_suffix,
     ) -> None:
-        root, basics = config.root, {name: b.basics for name, b in config.backends.items()}
-        kube, journal = Cluster(api, root.cluster) if api else None, Journal(store)
-        fleet = Fleet(
-            cluster=root.cluster, groups=config.groups, rates=root.prices, tracks_nodes=bool(kube)
-        )
+        cluster, journal, limits = config.root.cluster, Journal(store), Limits()
+        kube = Cluster(api, cluster) if api else None
+        fleet = Fleet(cluster=cluster, groups=config.groups, tracks_nodes=kube is not None)
         state = LiveState(journal.load(fleet, runtime.now()), journal)
         self.context = context = Context(
             state=state,
             backends=backends,
-            jobs=Jobs(state, runtime, {name: b.parallelism for name, b in basics.items()}),
+            jobs=Jobs(state, runtime, limits),
             refreshes=Refreshes(runtime),
             runtime=runtime,
+            limits=limits,
+            metrics=Metrics(state, kube),
             kube=kube,
         )
-        self.autoscaler, self.operator = (
-            Autoscaler(context, new_suffix),
-            Operator(context, new_suffix),
-        )
-        self.inventory = Inventory(context, {n: b.inventory_interval for n, b in basics.items()})
-        tokens = JoinTokens(context, Tokens(api, root.cluster)) if api else None
+        self.operator = Operator(context, new_suffix)
+        self.admin = AdminService(context, self.operator)
+        self.configure(config)
+        self.autoscaler = Autoscaler(context, new_suffix)
+        self.service = CloudProviderService(self.autoscaler)
+        self.inventory = Inventory(context)
+        tokens = JoinTokens(context, Tokens(api, cluster)) if api else None
         self.controllers: list[Controller] = [
             self.inventory,
             Launcher(context, tokens),
@@ -103,48 +102,49 @@ class Provider:
                 PromiseKeeper(context, kube),
                 Shrinker(context, kube),
             ]
+        self._loops: list[Loop] = []
+
+    def configure(self, config: Config) -> None:
+        """Put into force all that can change without a restart."""
+        root, limits, before = config.root, self.context.limits, self.context.fleet
+        basics = {name: backend.basics for name, backend in config.backends.items()}
+        limits.parallelism = {name: each.parallelism for name, each in basics.items()}
+        limits.inventory_interval = {name: each.inventory_interval for name, each in basics.items()}
+        limits.deletions = root.deletion_limit
+        self.admin.clients = root.admin.clients if root.admin else None
+        groups = before.groups if config.groups == before.groups else config.groups
+        self.context.state.update(
+            lambda fleet: replace(fleet.with_groups(groups), rates=root.prices, config_error="")
+        )
+        if groups is not before.groups or before.config_error:
+            log.info("the new config is in force")
+
+    def reject_config(self, why: str) -> None:
+        if why != self.context.fleet.config_error:
+            log.error("the last good config stays in force", error=why)
+            self.context.state.update(lambda fleet: replace(fleet, config_error=why))
 
     def start(self, stopping: threading.Event) -> None:
         """Start the loops, and give the hosts and the API server a moment to answer."""
         context = self.context
-        loops = [Loop(c, pause=0.2 if c is context.state else 0.02) for c in self.controllers]
-
-        def wake_all() -> None:
-            for loop in loops:
-                loop.wake()
-
-        context.state.on_change = wake_all
+        self._loops = [Loop(c, pause=0.2 if c is context.state else 0.02) for c in self.controllers]
+        context.state.on_change = self._wake_all
         if context.kube:
-            (growth,) = (loop for loop in loops if loop.name == Grower.__name__)
-            context.kube.start(on_node=wake_all, on_pod=growth.wake)
-        for loop in loops:
-            context.runtime.spawn(loop.name, partial(loop.run, stopping))
+            (growth,) = (loop for loop in self._loops if loop.name == Grower.__name__)
+            context.kube.start(on_node=self._wake_all, on_pod=growth.wake)
+        for loop in self._loops:
+            context.runtime.spawn(loop.name, partial(loop.run, context.runtime, stopping))
         deadline = time.monotonic() + _FIRST_INVENTORY
         while time.monotonic() < deadline and not stopping.wait(0.02):
             if self.inventory.has_heard_from_all and (not context.kube or context.kube.is_current):
                 break
 
+    def is_alive(self) -> bool:
+        return all(time.monotonic() < loop.last_pass + _STUCK_AFTER for loop in self._loops)
 
-def serve(config: Config, stopping: threading.Event) -> None:
-    """Run until `stopping` is set. Machines are left as they are."""
-    root = config.root
-    credentials = tls.server_credentials(*root.tls.files) if root.tls else None
-    backends, api = open_backends(config), connect(config)
-    if (store := _open_store(config, api, stopping)) is None:
-        return
-    provider = Provider(config, backends, store, Runtime(), api)
-    admin = AdminService(provider.context, provider.operator)
-    server = Server(root.listen, credentials, CloudProviderService(provider.autoscaler), admin)
-    provider.start(stopping)
-    server.start()
-    log.info("serving", address=root.listen, cluster=root.cluster, journal=str(store))
-    stopping.wait()
-    server.stop()
-    try:
-        provider.context.state.reconcile()
-    except JournalError as error:
-        log.warning("the last changes will be found again at the next start", error=str(error))
-    log.info("stopped")
+    def _wake_all(self) -> None:
+        for loop in self._loops:
+            loop.wake()
 
 
 def open_backends(config: Config) -> dict[str, Backend[Any, Any]]:
@@ -160,27 +160,3 @@ def open_backends(config: Config) -> dict[str, Backend[Any, Any]]:
 def connect(config: Config) -> Api | None:
     kubernetes = config.root.kubernetes
     return Api(kubernetes.kubeconfig, kubernetes.namespace) if kubernetes else None
-
-
-def _open_store(config: Config, api: Api | None, stopping: threading.Event) -> Store | None:
-    directory = config.root.state_dir
-    if api is None and directory:
-        return DirectoryStore(directory)
-    if api is None:
-        log.warning(
-            "no kubernetes and no stateDir: a restart forgets unfinished launches and deletes"
-        )
-        return MemoryStore()
-    store = ConfigMapStore(api, config.root.cluster)
-    # Without the journal we could launch twice, or forget a silent host's machines.
-    while not stopping.is_set():
-        try:
-            if not store.has_head() and directory and directory.exists():
-                DirectoryStore(directory).move_to(store)
-            return store
-        except KubeError as error:
-            if error.status in (401, 403):
-                raise
-            log.warning("waiting for the Kubernetes API, which has the journal", error=str(error))
-            stopping.wait(2)
-    return None

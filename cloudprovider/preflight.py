@@ -25,6 +25,9 @@ def findings(config: Config) -> Iterator[Finding]:
             tls.read_pems(*root.tls.files)
         except tls.TlsError as error:
             yield Finding("error", str(error), "point tls at PEM files that can be read")
+    if root.tls and not root.admin:
+        problem = "any client certificate, the autoscaler's too, can use the admin service"
+        yield Finding("warning", problem, "name your operators' certificates in admin.clients")
     if root.kubernetes:
         yield from _kubernetes(config)
     elif not root.state_dir:
@@ -45,6 +48,9 @@ def autoscaler_flags(config: Config) -> list[str]:
         flags.append(f"--max-node-provision-time={math.ceil(longest_join / 60) + 5}m")
     if any(group.min_size for group in settings):
         flags.append("--enforce-node-group-min-size")
+    if any(group.balloons for group in settings):
+        # Otherwise a balloon counts as use, and an idle node is never scaled down.
+        flags.append("--ignore-daemonsets-utilization")
     return flags
 
 
@@ -60,9 +66,11 @@ def _kubernetes(config: Config) -> Iterator[Finding]:
     try:
         api = app.connect(config)
         assert api
-        missing = access.lacking(
-            api, access.needed(api.namespace, config.root.cluster, tokens=joins)
+        lease = config.root.elects_leader
+        needed = access.needed(
+            api.namespace, config.root.cluster, config.groups.values(), lease=lease
         )
+        missing = access.lacking(api, needed)
     except KubeError as error:
         yield Finding("error", str(error), "correct kubernetes.kubeconfig, or start the API server")
         return

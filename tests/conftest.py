@@ -5,6 +5,8 @@ from tests.support import machine
 # Before any import can start a thread, which would stay behind in the first namespace.
 machine.isolate()
 
+# The tests start hundreds of Python processes, which should not each compile every module.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
     AWS_ENDPOINT_URL="http://127.0.0.1:1",

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from cloudprovider.cli import local, machines, status
+from cloudprovider.cli import local, machines, replace, safety, status
 from cloudprovider.cli.output import CommandError
 
 cli = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
@@ -19,8 +19,13 @@ for command in (
     machines.add,
     machines.delete,
     machines.resize,
+    replace.replace,
+    status.explain,
+    safety.pause,
+    safety.resume,
 ):
     cli.command()(command)
+cli.add_typer(safety.host, name="host")
 cli.add_typer(local.image, name="image")
 
 
@@ -37,9 +42,9 @@ def hotnode(
         print(context.get_help())
 
 
-def run() -> None:
+def run(arguments: list[str] | None = None) -> None:
     try:
-        code = cli(standalone_mode=False) or 0
+        code = cli(arguments, standalone_mode=False) or 0
         sys.stdout.flush()
     except (KeyboardInterrupt, typer.Abort):
         code = 130

@@ -28,7 +28,9 @@ def serve(
         Path | None,
         typer.Option("--config", "-c", metavar="FILE", help="Without it: one simulated group."),
     ] = None,
-    log_format: Literal["console", "json"] = "console",
+    log_format: Annotated[
+        Literal["console", "json"], typer.Option(envvar="HOTNODE_LOG_FORMAT")
+    ] = "console",
     log_level: Literal["debug", "info", "warning", "error"] = "info",
 ) -> None:
     """Run the provider."""
@@ -37,10 +39,10 @@ def serve(
         # In a thread, because the interrupted code may hold the event's lock.
         signal.signal(number, lambda *_: threading.Thread(target=stopping.set).start())
 
-    from cloudprovider import app, config, logs
+    from cloudprovider import config, logs, serving
 
     logs.configure(as_json=log_format == "json", level=log_level)
-    app.serve(config.load(file) if file else config.default_config(), stopping)
+    serving.serve(config.load(file) if file else config.default_config(), file, stopping)
 
 
 def check(file: ConfigFile) -> None:

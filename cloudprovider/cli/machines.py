@@ -15,6 +15,7 @@ from cloudprovider.sdk.units import parse_duration
 _LARGEST = 2**31 - 1
 _STEPS = {
     "guard": "keeping new pods off, and checking requests",
+    "inflate": "inflating the balloon",
     "plug": "changing the hardware",
     "drain": "draining",
     "stop": "stopping",
@@ -25,6 +26,8 @@ _STEPS = {
 }
 
 Machine = Annotated[str, typer.Argument(help="A name or a provider ID.")]
+Force = Annotated[bool, typer.Option("--force", help="Do not drain first.")]
+DrainTimeout = Annotated[str, typer.Option(help="Keep the machine if its drain takes longer.")]
 Wait = Annotated[bool, typer.Option(help="Wait for the outcome.")]
 
 
@@ -40,7 +43,7 @@ def add(
     for machine in added:
         out.print(machine.name)
     if wait:
-        ended = wait_for(client, added, lambda m: m.state in ("pending", "creating", "joining"))
+        ended = wait_for(client, added, is_coming)
         raise_problems(
             f"{m.name} is {m.state}: {m.last_error}" for m in ended if m.state != "running"
         )
@@ -55,16 +58,18 @@ def delete(
     machines: Annotated[
         list[str], typer.Argument(metavar="MACHINE...", help="Names or provider IDs.")
     ],
-    force: Annotated[bool, typer.Option("--force", help="Do not drain first.")] = False,
-    timeout: Annotated[
-        str, typer.Option(help="Keep the machine if the drain takes longer.")
-    ] = "10m",
+    force: Force = False,
+    timeout: DrainTimeout = "10m",
     wait: Wait = True,
 ) -> None:
     """Drain machines, then delete them."""
-    request = pb.DeleteRequest(
-        machines=machines, force=force, drain_timeout_seconds=seconds(timeout)
-    )
+    remove(client, machines, force, seconds(timeout), wait)
+
+
+def remove(
+    client: Client, machines: list[str], force: bool, drain_timeout: float, wait: bool
+) -> None:
+    request = pb.DeleteRequest(machines=machines, force=force, drain_timeout_seconds=drain_timeout)
     going = client.call(client.admin.Delete, request).machines
     if wait:
         kept = wait_for(client, going, lambda machine: machine.state in ("draining", "deleting"))
@@ -102,6 +107,10 @@ def resize(
     if after.resize.id != begun.resize.id and after.actual != begun.wanted:
         raise CommandError(f"{begun.name} has {size_text(after.actual)}; see hotnode status")
     out.print(f"{begun.name} now has {size_text(begun.wanted)}")
+
+
+def is_coming(machine: pb.Machine) -> bool:
+    return machine.state in ("pending", "creating", "joining")
 
 
 def seconds(duration: str) -> float:

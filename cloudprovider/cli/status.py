@@ -51,6 +51,18 @@ def template(client: Client, group: str) -> None:
     print(f"# {source}\n{yaml.safe_dump(json.loads(reply.node_json), sort_keys=False)}", end="")
 
 
+@connected
+def explain(
+    client: Client,
+    pod: Annotated[str, typer.Argument(metavar="POD", help="NAME or NAMESPACE/NAME.")],
+    namespace: Annotated[str, typer.Option("--namespace", "-n")] = "default",
+) -> None:
+    """Say what growth will do for a pod, or why no node can grow for it."""
+    prefix, _, name = pod.rpartition("/")
+    request = pb.ExplainRequest(namespace=prefix or namespace, pod=name)
+    print(*client.call(client.admin.Explain, request).lines, sep="\n")
+
+
 def size_text(size: pb.Size) -> str:
     return f"{size.cpu} CPU, {size.memory}" if size.memory else "-"
 
@@ -103,7 +115,8 @@ def _row(machine: pb.Machine) -> tuple[object, ...]:
 
 
 def _host_state(host: pb.Host) -> Text:
-    return Text("answering", "green") if host.answering else Text("silent", "red")
+    state = Text("answering", "green") if host.answering else Text("silent", "red")
+    return state.append(", cordoned" if host.cordoned else "", "yellow")
 
 
 def _room(free: pb.Size) -> str:

@@ -2,13 +2,13 @@
 
 from cloudprovider.config.document import ConfigError
 from cloudprovider.config.loading import BackendChoice, Config, default_config, load, parse
-from cloudprovider.config.schema import DEFAULT_ADDRESS
+from cloudprovider.config.watching import Watcher
 
 __all__ = [
-    "DEFAULT_ADDRESS",
     "BackendChoice",
     "Config",
     "ConfigError",
+    "Watcher",
     "default_config",
     "load",
     "parse",

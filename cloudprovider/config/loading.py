@@ -56,6 +56,12 @@ class Config:
     backends: Mapping[str, BackendChoice]
     groups: Mapping[str, Group]
 
+    @property
+    def files(self) -> list[Path]:
+        """The user-data files that were read with it."""
+        bootstraps = (group.settings.bootstrap for group in self.groups.values())
+        return [each.user_data for each in bootstraps if each and each.user_data]
+
 
 def load(file: Path) -> Config:
     return parse(read_file(file), str(file), file.absolute().parent)

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from cloudprovider.fleet.groups import GroupSettings
 from cloudprovider.fleet.names import Name
 from cloudprovider.fleet.rates import Rates
+from cloudprovider.fleet.safety import DeletionLimit
 from cloudprovider.sdk import ConfigPath, Seconds, Settings
 
 DEFAULT_ADDRESS = "127.0.0.1:8086"
@@ -38,6 +39,16 @@ class Tls(Settings):
 class Kubernetes(Settings):
     kubeconfig: ConfigPath | None = None
     namespace: Name | None = None
+    leader_election: bool = False
+
+
+class Admin(Settings):
+    clients: tuple[str, ...]
+    """The common or alternative names of the certificates that may use the admin service."""
+
+
+class MetricsEndpoint(Settings):
+    listen: HostAndPort
 
 
 class BackendBasics(Settings):
@@ -56,25 +67,34 @@ class Root(Settings):
     tls: Tls | None = None
     kubernetes: Kubernetes | None = None
     state_dir: ConfigPath | None = None
+    admin: Admin | None = None
+    metrics: MetricsEndpoint | None = None
+    deletion_limit: DeletionLimit | None = None
     prices: Rates | None = None
     backends: dict[Name, dict[str, Any]] = Field(min_length=1)
     groups: dict[Name, GroupSettings]
+
+    @property
+    def elects_leader(self) -> bool:
+        return self.kubernetes is not None and self.kubernetes.leader_election
 
     @field_validator("listen")
     @classmethod
     def _address(cls, address: str) -> str:
         return address if re.match("unix:.", address) else _host_and_port(address)
 
-    @field_validator("kubernetes", "tls", mode="before")
+    @field_validator("kubernetes", "tls", "admin", mode="before")
     @classmethod
     def _not_blank(cls, section: object) -> object:
-        """Read as absent, a blank section would quietly turn off drains, or encryption."""
+        """Read as absent, a blank section would quietly turn off drains, or a protection."""
         if section is None:
             raise ValueError("has no value: fill it in or remove it (in a pod, kubernetes: {})")
         return section
 
     @model_validator(mode="after")
     def _plaintext_stays_local(self) -> Self:
+        if self.admin and not self.tls:
+            raise ValueError("admin.clients names certificates, so it needs tls")
         if not (self.tls or self.insecure or _is_local(self.listen)):
             raise ValueError(
                 f"anyone who reaches {self.listen} could delete machines: add tls, listen on "

@@ -10,7 +10,9 @@ import tenacity
 
 from cloudprovider.bootstrap import redact
 from cloudprovider.controllers.jobs import Jobs
+from cloudprovider.controllers.limits import Limits
 from cloudprovider.controllers.live import LiveState
+from cloudprovider.controllers.metrics import Metrics
 from cloudprovider.controllers.refreshes import Refreshes
 from cloudprovider.controllers.runtime import Runtime
 from cloudprovider.fleet import balloons, resizing, shrinking
@@ -36,6 +38,8 @@ class Context:
     jobs: Jobs
     refreshes: Refreshes
     runtime: Runtime
+    limits: Limits
+    metrics: Metrics
     kube: Cluster | None = None
 
     @property
@@ -73,12 +77,14 @@ class Context:
 
     def ask(self, backend: str, operation: str, call: Callable[[], T]) -> T:
         """Call a backend once. Whatever goes wrong comes out as a BackendError with no secret."""
+        self.runtime.check_lease()
         try:
             return call()
-        except BackendError as error:
-            error.args = (redact(str(error)),)
-            raise
         except Exception as error:
+            self.metrics.backend_errors.labels(backend, operation, type(error).__name__).inc()
+            if isinstance(error, BackendError):
+                error.args = (redact(str(error)),)
+                raise
             log.exception("a backend broke its contract", backend=backend, operation=operation)
             raise TryAgainError(redact(f"{type(error).__name__}: {error}")) from error
 
@@ -107,9 +113,13 @@ class Context:
         finally:
             self.state.update_slot(slot.name, lambda s: replace(s, touched=self.state.tick()))
 
+    def launch_took(self, slot: Slot, phase: str, since: float) -> None:
+        self.metrics.launch_seconds.labels(slot.record.group, phase).observe(self.now() - since)
+
     def report(self, slot: Slot, reason: str, message: str, *, warning: bool = False) -> None:
         """Tell people, in the log and in an Event on the machine's Node."""
         (log.warning if warning else log.info)(message, machine=slot.name, reason=reason)
+        self.metrics.events.labels(slot.record.group, reason).inc()
         if self.kube:
             node = self.node_of(slot)
             about = {"name": node.name, "uid": node.uid} if node else {"name": slot.name}

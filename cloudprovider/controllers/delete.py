@@ -7,6 +7,7 @@ import structlog
 
 from cloudprovider.controllers.context import Context
 from cloudprovider.controllers.drain import evict_pods
+from cloudprovider.fleet import safety
 from cloudprovider.fleet.slots import Slot
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.kube import KubeError
@@ -25,12 +26,23 @@ class Deleter:
         deleting = [slot for slot in slots if slot.deleting]
         if any(map(_was_never_made, deleting)):
             context.state.update(self._withdraw)
-        for slot in deleting:
-            if not (slot.delete_returned or _was_never_made(slot)):
-                context.jobs.submit(slot, "delete", self._delete)
+        due = [slot for slot in deleting if self._is_due(slot)]
+        if limit := context.limits.deletions:
+            if names := [slot.name for slot in due if not slot.delete_admitted]:
+                context.state.commit(
+                    lambda f: safety.admit_deletions(f, limit, names, context.now())
+                )
+            due = [slot for slot in due if slot.delete_admitted]
+        for slot in due:
+            context.jobs.submit(slot, "delete", self._delete)
         if any(map(_is_abandoned, slots)):
             context.state.commit_slots(_abandoned)
-        return bool(deleting)
+        return bool(due)
+
+    def _is_due(self, slot: Slot) -> bool:
+        fleet = self._context.fleet
+        allowed = fleet.may_delete(slot.record.group) and fleet.host_of(slot).answering
+        return allowed and not (slot.delete_returned or _was_never_made(slot))
 
     def _withdraw(self, fleet: Fleet) -> Fleet:
         empty = [slot for slot in fleet.slots.values() if slot.deleting and _was_never_made(slot)]
@@ -71,7 +83,8 @@ class Drainer:
         assert slot.drain_deadline
         context, name = self._context, slot.name
         try:
-            waits_for = evict_pods(context, slot)
+            allowed = context.fleet.may_delete(slot.record.group)
+            waits_for = evict_pods(context, slot) if allowed else "deletions are paused"
         except KubeError as error:
             waits_for = str(error)
         if waits_for is None:

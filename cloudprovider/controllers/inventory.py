@@ -29,9 +29,8 @@ class _Poll:
 
 
 class Inventory:
-    def __init__(self, context: Context, intervals: Mapping[str, float]) -> None:
-        """`intervals` gives each backend's seconds between listings when nothing is going on."""
-        self._context, self._intervals = context, intervals
+    def __init__(self, context: Context) -> None:
+        self._context = context
         self._surveys = {backend: _Poll() for backend in context.backends}
         self._surveyed: dict[str, Mapping[str, Group]] = {}
         self._listings: dict[HostKey, _Poll] = {}
@@ -42,9 +41,9 @@ class Inventory:
         return all(poll.ended > 0 for poll in (*self._surveys.values(), *polls))
 
     def reconcile(self) -> bool:
-        now = self._context.now()
+        now, intervals = self._context.now(), self._context.limits.inventory_interval
         for backend, poll in self._surveys.items():
-            gap = self._intervals[backend] if poll.failed else _DESCRIBE_EVERY
+            gap = intervals[backend] if poll.failed else _DESCRIBE_EVERY
             new_config = self._surveyed.get(backend) is not self._context.fleet.groups
             if not poll.running and (new_config or now >= poll.ended + gap):
                 self._start(poll, f"survey {backend}", partial(self._survey, backend))
@@ -52,7 +51,7 @@ class Inventory:
         awaited = _awaited_hosts(fleet)
         for key in fleet.hosts:
             poll = self._listings.setdefault(key, _Poll())
-            gap = self._intervals[key[0]]
+            gap = intervals[key[0]]
             if key in awaited and not poll.failed:
                 gap = min(gap, max(_SHORTEST_GAP, 3 * (poll.ended - poll.began)))
             if not poll.running and now >= poll.ended + gap:

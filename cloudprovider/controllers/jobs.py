@@ -2,12 +2,13 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 
 import structlog
 
 from cloudprovider.bootstrap import redact
+from cloudprovider.controllers.limits import Limits
 from cloudprovider.controllers.live import LiveState
 from cloudprovider.controllers.runtime import Runtime
 from cloudprovider.fleet.slots import Slot
@@ -20,8 +21,7 @@ _REST = 5.0
 
 
 class Jobs:
-    def __init__(self, state: LiveState, runtime: Runtime, limits: Mapping[str, int]) -> None:
-        """`limits` gives each backend's number of jobs for one host."""
+    def __init__(self, state: LiveState, runtime: Runtime, limits: Limits) -> None:
         self._state, self._runtime, self._limits = state, runtime, limits
         self._lock = threading.Lock()
         self._busy: set[str] = set()
@@ -41,7 +41,7 @@ class Jobs:
                 # The caller's snapshot may predate the end of the last job.
                 or fleet.slots.get(slot.name) is not slot
                 or not fleet.host_of(slot).answering
-                or self._running[host] >= self._limits[slot.backend]
+                or self._running[host] >= self._limits.parallelism[slot.backend]
                 or self._resting.get((slot.name, purpose), 0) > self._runtime.now()
             ):
                 return

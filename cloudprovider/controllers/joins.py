@@ -46,6 +46,7 @@ class Joins:
             state.update_slot(
                 slot.name, lambda s: replace(s.revised(joined=True), failure=None, error="")
             )
+            self._context.launch_took(slot, "join", since=slot.launched_at)
             self._context.report(slot, "Joined", f"joined as Node {node.name}")
         if resources is None:
             if resources := templates.initial_resources(slot.record, node):

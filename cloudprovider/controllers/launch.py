@@ -38,7 +38,11 @@ class Launcher:
 
     def reconcile(self) -> bool:
         fleet = self._context.fleet
-        launching = [slot for slot in fleet.slots.values() if slot.launch and slot.wants_launch]
+        launching = [
+            slot
+            for slot in fleet.slots.values()
+            if slot.launch and slot.wants_launch and not fleet.is_paused(slot.record.group)
+        ]
         if waiting := [slot for slot in launching if placement.needs_placing(fleet, slot)]:
             self._place({slot.backend for slot in waiting})
         else:
@@ -46,9 +50,7 @@ class Launcher:
         for slot in launching:
             if why := self._overdue(slot):
                 self._fail(slot, FailureCode.UNREACHABLE, why)
-            elif slot.host and (
-                fleet.shape(slot.record.group) or slot.record.group not in fleet.groups
-            ):
+            elif _is_ready_to_create(fleet, slot):
                 self._context.jobs.submit(slot, "create", self._create)
         return bool(launching)
 
@@ -101,11 +103,14 @@ class Launcher:
         if not context.state.update_slot(slot.name, partial(self._sending, slot)):
             return None
         log.info("creating", host=slot.host)
+        began = context.now()
+        context.launch_took(slot, "queue", since=slot.record.created)
         try:
             create = partial(context.backends[slot.backend].create, launch)
             machine = context.change(slot, "create", create, lambda current: current.wants_launch)
         except BackendError as error:
             return self._refused(slot, error)
+        context.launch_took(slot, "create", since=began)
         context.state.update_slot(slot.name, partial(self._created, machine))
         return None
 
@@ -183,3 +188,8 @@ def _unplaced(why: str, failure: Failure | None, slot: Slot) -> Slot:
     refused = (*slot.launch.refused, slot.launch.placement)
     slot = slot.with_launch(placement=None, refused=refused, refusal=why)
     return replace(slot, machine=None, failure=failure)
+
+
+def _is_ready_to_create(fleet: Fleet, slot: Slot) -> bool:
+    undescribed = slot.record.group in fleet.groups and not fleet.shape(slot.record.group)
+    return not (undescribed or placement.needs_placing(fleet, slot))

@@ -50,14 +50,15 @@ class Cleaner:
             return False
         if kube:
             _delete_nodes(kube, fleet)
-        if old := _too_old(list(fleet.departed.values()), self._context.now()):
+        settled = [gone for gone in fleet.departed.values() if fleet.may_delete(gone.group)]
+        if old := _too_old(settled, self._context.now()):
             self._context.state.update(lambda fleet: _forgetting(old, fleet))
         return False
 
 
 def _delete_nodes(kube: Cluster, fleet: Fleet) -> None:
     for gone in fleet.departed.values():
-        for node in kube.nodes.grouped(gone.provider_id):
+        for node in kube.nodes.grouped(gone.provider_id) if fleet.may_delete(gone.group) else ():
             if not node.terminating and gone.provider_id not in fleet.by_provider_id:
                 kube.delete_node(node)
                 log.info("deleted its Node", machine=gone.name, node=node.name)

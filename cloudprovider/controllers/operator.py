@@ -7,7 +7,7 @@ from functools import partial
 import structlog
 
 from cloudprovider.controllers.context import Context
-from cloudprovider.fleet import resize_steps, resizing, scaling
+from cloudprovider.fleet import resize_steps, resizing, safety, scaling
 from cloudprovider.fleet.errors import InvalidRequestError, RefusalError
 from cloudprovider.fleet.slots import Slot
 from cloudprovider.fleet.state import Fleet
@@ -20,11 +20,16 @@ class Operator:
     def __init__(self, context: Context, new_suffix: Callable[[], str]) -> None:
         self._context, self._new_suffix = context, new_suffix
 
-    def add(self, group: str, count: int) -> list[Slot]:
-        now = self._context.now()
-        added = self._context.state.commit_slots(
-            lambda fleet: scaling.increase(fleet, group, count, now, self._new_suffix)
-        )
+    def add(self, group: str, count: int, replaces: str = "") -> list[Slot]:
+        """A replacement may take the group one past its maxSize."""
+
+        def decide(fleet: Fleet) -> list[Slot]:
+            surge = int(bool(replaces) and self.find(fleet, replaces).record.group == group)
+            return scaling.increase(
+                fleet, group, count, self._context.now(), self._new_suffix, surge
+            )
+
+        added = self._context.state.commit_slots(decide)
         log.info("an operator adds machines", group=group, count=count)
         return added
 
@@ -34,7 +39,7 @@ class Operator:
 
         def decide(fleet: Fleet) -> list[Slot]:
             slots = [self.find(fleet, machine) for machine in machines]
-            scaling.check_minimum(fleet, slots)
+            scaling.check_removal(fleet, slots)
             return [self._leaving(slot, force, deadline) for slot in slots]
 
         slots = self._context.state.commit_slots(decide)
@@ -64,7 +69,7 @@ class Operator:
                 begun = resizing.begin_live(fleet, slot, size, node, context.now(), by_hand=True)
             else:
                 begun = resizing.begin_restart(fleet, slot, size, node, context.now(), types)
-            if resize_steps.keeps_pods_off(begun) and not (force and context.kube is None):
+            if resize_steps.takes_room_away(begun) and not (force and context.kube is None):
                 self._require_kubernetes(f"the pods on {slot.name} cannot be checked")
             if context.kube and node and types is None:
                 resizing.check_requests(begun.record, node, context.kube.pods_on(node))
@@ -89,6 +94,29 @@ class Operator:
             return context.ask(slot.backend, "types", ask)
         except BackendError as error:
             raise RefusalError(str(error)) from error
+
+    def pause(self, group: str, *, deletions: bool, paused: bool) -> None:
+        change = safety.pause if paused else safety.resume
+        self._context.state.commit(lambda fleet: change(fleet, group, deletions))
+        log.warning("paused" if paused else "resumed", scope=safety.scope(group, deletions))
+
+    def cordon(self, host: str, *, cordoned: bool) -> None:
+        self._context.state.commit(lambda fleet: safety.cordon(fleet, host, cordoned))
+        log.info(
+            "an operator cordons a host" if cordoned else "an operator uncordons a host", host=host
+        )
+
+    def forget(self, host: str, *, dry_run: bool) -> list[Slot]:
+        slots: list[Slot] = []
+
+        def decide(fleet: Fleet) -> Fleet:
+            slots.extend(safety.machines_to_forget(fleet, host))
+            return fleet if dry_run else safety.forget(fleet, slots, self._context.now())
+
+        self._context.state.commit(decide)
+        for slot in () if dry_run else slots:
+            self._context.report(slot, "Forgotten", f"declared gone with host {host}", warning=True)
+        return slots
 
     def _require_kubernetes(self, otherwise: str) -> None:
         kube = self._context.kube

@@ -9,11 +9,11 @@ from cloudprovider.controllers.context import Context
 from cloudprovider.fleet import balloons, planner, promises, resizing, templates
 from cloudprovider.fleet.errors import RefusalError
 from cloudprovider.fleet.groups import Group
-from cloudprovider.fleet.names import BALLOON_TAINT
-from cloudprovider.fleet.nodes import Node, NodeTaint
+from cloudprovider.fleet.marks import RESIZING_TAINT
+from cloudprovider.fleet.nodes import NOT_READY_TAINT, Node, NodeTaint
 from cloudprovider.fleet.placement import free_room
 from cloudprovider.fleet.pods import Pod
-from cloudprovider.fleet.resize_steps import keeps_pods_off
+from cloudprovider.fleet.resize_steps import takes_room_away
 from cloudprovider.fleet.resources import Amounts, total
 from cloudprovider.fleet.scaling import new_record
 from cloudprovider.fleet.slots import Slot
@@ -21,7 +21,6 @@ from cloudprovider.fleet.state import Fleet
 from cloudprovider.fleet.volumes import Volumes
 from cloudprovider.kube import Cluster
 
-_NOT_READY_TAINT = "node.kubernetes.io/not-ready"
 # Otherwise a Deployment's replacement pods would try a broken node again and again.
 _REST_AFTER_FAILURE = 5 * 60
 
@@ -71,7 +70,7 @@ class Outlook:
             return True
         new = self._context.now() < slot.launched_at + group.settings.join_timeout
         node = self._context.node_of(slot) if new and not slot.record.resized else None
-        return node is not None and not _is_open(node)
+        return node is not None and not node.is_open
 
     @cached_property
     def templates(self) -> dict[str, Node]:
@@ -115,16 +114,19 @@ class Outlook:
         record, obstacle = slot.record, ""
         largest, step = record.wanted, 1
         try:
-            limits = resizing.limits_of(slot, resizing.policy_for(self._fleet, slot, node))
+            limits = resizing.limits_of(
+                self._fleet, slot, resizing.policy_for(self._fleet, slot, node)
+            )
             largest, step, obstacle = limits.largest, limits.memory_step, self._doubt(slot, node)
         except RefusalError as refusal:
             obstacle = str(refusal).replace(slot.name, "it")
         allocatable = node.resources.allocatable
         if record.resize or record.balloon:
             allocatable = resizing.allocatable_at(record, node, record.wanted)
-        if (record.resize or promised) and not keeps_pods_off(slot):
-            # Kubelet's restart can make it NotReady for a moment, but the room is still coming.
-            taints = tuple(taint for taint in node.taints if taint.key != _NOT_READY_TAINT)
+        if (record.resize or promised) and not takes_room_away(slot):
+            # It is closed, and perhaps NotReady, for a moment, but the room is still coming.
+            passing = (RESIZING_TAINT, NOT_READY_TAINT)
+            taints = tuple(taint for taint in node.taints if taint.key not in passing)
             node = replace(node, ready=True, taints=taints)
         return planner.Candidate(
             machine=slot.name,
@@ -143,10 +145,8 @@ class Outlook:
         outcome = slot.outcome
         if outcome and outcome.error and self._context.now() < outcome.at + _REST_AFTER_FAILURE:
             return "its last resize failed"
+        if (slot.backend, slot.host) in self._fleet.cordons and not slot.record.resize:
+            return "its host is cordoned"
         if slot.record.resized and not self._context.shows_wanted(slot, node):
             return "its Node does not show the size that it has"
         return ""
-
-
-def _is_open(node: Node) -> bool:
-    return node.ready and not (node.has_taint(_NOT_READY_TAINT) or node.has_taint(BALLOON_TAINT))

@@ -23,6 +23,8 @@ from cloudprovider.sdk import (
 
 # The scheduler may still bind a pod that it placed just before it saw our taint.
 _BINDINGS_SETTLE = 2.0
+# For kubelet's own cache of its Node to show what ours does.
+_KUBELET_CATCHES_UP = 1.0
 _DRAIN_EVERY = 1.0
 # Past the deadline, as after our own restart, a last look can save undoing a resize that worked.
 _WAIT_FOR_SIGHT = 30.0
@@ -31,7 +33,8 @@ _WAIT_FOR_SIGHT = 30.0
 class Resizer:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._tainted_at: dict[tuple[str, int], float] = {}
+        self._first_asked: dict[tuple[str, int, Step], float] = {}
+        self._step_began: dict[str, float] = {}
 
     def reconcile(self) -> bool:
         slots = self._context.fleet.slots.values()
@@ -39,11 +42,13 @@ class Resizer:
         for slot, resize in under_way:
             self._look_at(slot, resize)
         if not under_way:
-            self._tainted_at.clear()
+            self._first_asked.clear()
+            self._step_began.clear()
         return bool(under_way)
 
     def _look_at(self, slot: Slot, resize: Resize) -> None:
         context = self._context
+        self._step_began.setdefault(slot.name, context.now())
         if slot.deleting:
             self._move(
                 slot,
@@ -54,14 +59,27 @@ class Resizer:
         elif resize.step is Step.INFLATE and self._has_balloon_answered(slot):
             self._after_inflating(slot)
         elif resize.step is Step.CONFIRM and self._is_shown(slot):
-            if resize.types and context.kube and context.now() <= resize.deadline:
-                context.jobs.submit(slot, "resize", partial(self._run, self._relabel))
-            else:
-                self._advance(slot)
+            self._after_showing(slot, resize)
         elif context.now() > resize.deadline:
             self._time_out(slot, resize)
         elif work := self._work_for(slot, resize):
             context.jobs.submit(slot, "resize", partial(self._run, work))
+
+    def _after_showing(self, slot: Slot, resize: Resize) -> None:
+        context = self._context
+        if context.kube is None or slot.record.balloon or context.now() > resize.deadline:
+            self._advance(slot)
+        elif resize.types:
+            context.jobs.submit(slot, "resize", partial(self._run, self._relabel))
+        elif self._has_held(slot, resize, _KUBELET_CATCHES_UP):
+            self._advance(slot)
+
+    def _has_held(self, slot: Slot, resize: Resize, seconds: float) -> bool:
+        """Whether this has been asked of the present step for so long."""
+        now = self._context.now()
+        return (
+            now >= self._first_asked.setdefault((slot.name, resize.id, resize.step), now) + seconds
+        )
 
     def _work_for(self, slot: Slot, resize: Resize) -> Callable[[Slot], bool] | None:
         if resize.step is Step.GUARD:
@@ -82,10 +100,8 @@ class Resizer:
             self._fail(slot, str(error))
 
     def _has_settled(self, slot: Slot, resize: Resize) -> bool:
-        if not (self._context.node_of(slot) and self._is_marked_rightly(slot)):
-            return False
-        since = self._tainted_at.setdefault((slot.name, resize.id), self._context.now())
-        return self._context.now() >= since + _BINDINGS_SETTLE
+        tainted = self._context.node_of(slot) is not None and self._is_marked_rightly(slot)
+        return tainted and self._has_held(slot, resize, _BINDINGS_SETTLE)
 
     def _check_requests(self, slot: Slot) -> bool:
         kube, node = self._context.kube, self._context.node_of(slot)
@@ -201,6 +217,11 @@ class Resizer:
         moved = self._context.state.update_slot(
             slot.name, lambda now: step(now) if now.record.resize == slot.record.resize else now
         )
+        if moved and slot.record.resize and (began := self._step_began.pop(slot.name, None)):
+            phase = self._context.metrics.resize_seconds.labels(
+                slot.record.group, slot.record.resize.step
+            )
+            phase.observe(self._context.now() - began)
         if moved and moved.outcome and not moved.record.resize:
             if moved.outcome.error:
                 self._context.report(moved, "ResizeFailed", moved.outcome.error, warning=True)

@@ -18,6 +18,10 @@ _AFTER_ERROR = 1.0
 
 
 class Runtime:
+    def __init__(self, check_lease: Callable[[], None] = lambda: None) -> None:
+        self.check_lease = check_lease
+        """Called before acting. It does not return unless this replica may."""
+
     def now(self) -> float:
         return time.time()
 
@@ -48,8 +52,9 @@ class Loop:
         if not self._woken.is_set():
             self._woken.set()
 
-    def run(self, stopping: threading.Event) -> None:
+    def run(self, runtime: Runtime, stopping: threading.Event) -> None:
         while not stopping.is_set():
+            runtime.check_lease()
             self._woken.clear()
             began = time.thread_time()
             busy = self._pass()

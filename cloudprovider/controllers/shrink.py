@@ -78,7 +78,7 @@ class Shrinker:
     def _rules(self, slot: Slot, node: Node) -> tuple[ResizePolicy, ResizeLimits] | None:
         try:
             policy = resizing.policy_for(self._context.fleet, slot, node)
-            limits = resizing.limits_of(slot, policy)
+            limits = resizing.limits_of(self._context.fleet, slot, policy)
         except RefusalError:
             return None
         return (policy, limits) if policy.auto and policy.shrink_after and node.ready else None

@@ -239,6 +239,10 @@ class Group:
             return "numa", "publishTopology"
         return ("resize", "auto") if self.settings.grows else None
 
+    def describes_like(self, other: "Group | None") -> bool:
+        mine = self.settings.backend, self.spec
+        return other is not None and (other.settings.backend, other.spec) == mine
+
     def _dump(self, parts: Any) -> dict[str, Any]:
         # Without defaults, so that a key added by a later release outdates nothing.
         return self.settings.model_dump(mode="json", include=parts, exclude_defaults=True)

@@ -34,12 +34,14 @@ def mark_silent(fleet: Fleet, key: HostKey, error: str) -> Fleet:
 def apply(fleet: Fleet, answer: Answer, now: float) -> Fleet:
     listed = {machine.name: machine for machine in answer.listing.machines}
     living = {name: m for name, m in listed.items() if m.state is not MachineState.TERMINATED}
-    changed, ignored = [], []
+    changed, ignored = [], {}
     for name, machine in living.items():
         if slot := fleet.slots.get(name):
             changed.append(_seen(fleet, slot, machine, answer))
+        elif name in fleet.forgotten:
+            ignored[name] = "has come back after its host was forgotten"
         elif (record := records.decode(machine.record)) is None:
-            ignored.append(name)
+            ignored[name] = "has a damaged record, or one from a later release"
         elif not _is_for_another_backend(fleet, record.group, answer.host[0]):
             changed.append(_adopted(fleet, record, machine, answer))
     for slot in fleet.slots.values():
@@ -50,7 +52,7 @@ def apply(fleet: Fleet, answer: Answer, now: float) -> Fleet:
         room=answer.listing.room,
         listed={name: machine.size for name, machine in living.items()},
         listed_tick=answer.began_tick,
-        ignored=tuple(ignored),
+        ignored=ignored,
     )
     fleet = _with_changes(fleet, [s for s in changed if s is not fleet.slots.get(s.name)])
     return sweep(replace(fleet, hosts={**fleet.hosts, answer.host: host}), now)

@@ -12,7 +12,7 @@ from cloudprovider.fleet.nodes import Node
 from cloudprovider.fleet.resize_steps import keeps_pods_off
 from cloudprovider.fleet.slots import Slot
 
-SHRINKING_TAINT = "hotnode/shrinking"
+RESIZING_TAINT = "hotnode/resizing"
 MARKS_ANNOTATION = "hotnode/marks"
 NO_SCALE_DOWN_ANNOTATION = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 
@@ -21,7 +21,6 @@ def patch_for(slot: Slot, node: Node, balloon: Balloon | None) -> dict[str, Any]
     """Return the merge patch that the Node needs, or None when it is right."""
     closed, resize = keeps_pods_off(slot), slot.record.resize
     restarting = bool(closed and resize and resize.types)
-    shrinking = closed and not restarting
     ours = set(filter(None, node.annotations.get(MARKS_ANNOTATION, "").split(",")))
     spec: dict[str, Any] = {}
     annotations: dict[str, str | None] = {}
@@ -33,7 +32,7 @@ def patch_for(slot: Slot, node: Node, balloon: Balloon | None) -> dict[str, Any]
     if _toggle(ours, "shield", wanted=restarting, present=shielded):
         annotations[NO_SCALE_DOWN_ANNOTATION] = "true" if restarting else None
     unsound = bool(slot.record.balloon) and not is_sound(slot.record, balloon)
-    taints = {SHRINKING_TAINT: shrinking, BALLOON_TAINT: unsound}
+    taints = {RESIZING_TAINT: closed and not restarting, BALLOON_TAINT: unsound}
     if any(wanted != node.has_taint(key) for key, wanted in taints.items()):
         spec["taints"] = [taint.manifest for taint in node.taints if taint.key not in taints]
         spec["taints"] += [{"key": key, "effect": "NoSchedule"} for key in taints if taints[key]]

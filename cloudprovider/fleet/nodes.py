@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from cloudprovider.fleet.names import BALLOON_TAINT
 from cloudprovider.fleet.resources import NodeResources
 
+NOT_READY_TAINT = "node.kubernetes.io/not-ready"
 _AUTOSCALER_DELETION_TAINT = "ToBeDeletedByClusterAutoscaler"
 
 
@@ -39,6 +41,11 @@ class Node:
     @property
     def being_deleted(self) -> bool:
         return self.terminating or self.has_taint(_AUTOSCALER_DELETION_TAINT)
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it has finished starting, as far as the scheduler is concerned."""
+        return self.ready and not (self.has_taint(NOT_READY_TAINT) or self.has_taint(BALLOON_TAINT))
 
     @property
     def shown(self) -> tuple[int, int]:

@@ -25,9 +25,10 @@ def free_room(fleet: Fleet) -> dict[HostKey, Size]:
 
 
 def needs_placing(fleet: Fleet, slot: Slot) -> bool:
-    if not (slot.launch and slot.wants_launch):
+    if not (slot.launch and slot.wants_launch) or fleet.is_paused(slot.record.group):
         return False
-    return slot.host is None or (slot.launch.unsent and not fleet.host_of(slot).answering)
+    closed = not fleet.host_of(slot).answering or (slot.backend, slot.host) in fleet.cordons
+    return slot.host is None or (slot.launch.unsent and closed)
 
 
 def is_behind(fleet: Fleet, host: Host) -> bool:
@@ -66,7 +67,10 @@ class _Placer:
             return self._wait_or_fail(slot, FailureCode.MISCONFIGURED, why)
         slot = replace(slot, backend=group.settings.backend)
         assert slot.launch
-        untried = [option for option in shape.placements if option not in slot.launch.refused]
+        allowed = [o for o in shape.placements if (slot.backend, o.host) not in self._fleet.cordons]
+        if not allowed:
+            return _failed(slot, FailureCode.NO_CAPACITY, "every host is cordoned")
+        untried = [option for option in allowed if option not in slot.launch.refused]
         options = [option for option in untried if self._has_room(slot, option, shape)]
         if not options:
             return self._unplaced(slot, untried, shape)

@@ -21,12 +21,23 @@ _TIME_TO_REPLUG = 60
 _TIME_TO_FALL_BACK = 15 * 60
 
 
-def keeps_pods_off(slot: Slot) -> bool:
-    """Whether the Node should be closed to new pods: for a shrink, its undoing, or a restart."""
+def takes_room_away(slot: Slot) -> bool:
+    """Whether a shrink, its undoing, or a restart is under way."""
     resize = slot.record.resize
     if resize is None or resize.step is Step.RELEASE:
         return False
     return bool(resize.types or resize.failed or not resize.previous.fits_in(slot.record.wanted))
+
+
+def keeps_pods_off(slot: Slot) -> bool:
+    """Whether the Node should be closed to new pods.
+
+    That goes for a hot-plug growth too. A kubelet that has just restarted admits pods against its
+    cached Node, and fails for good a pod that was bound the moment the new size appeared.
+    """
+    resize = slot.record.resize
+    plugging = resize is not None and resize.step is not Step.RELEASE and not slot.record.balloon
+    return plugging or takes_room_away(slot)
 
 
 def advance(slot: Slot, now: float) -> Slot:
@@ -53,7 +64,7 @@ def fail(slot: Slot, why: str, now: float) -> Slot:
     if resize.failed:
         why = f"{_error(slot)}; going back to {resize.previous} failed too: {why}"
     slot = replace(slot, outcome=ResizeOutcome(resize.id, why, now), error="")
-    if not keeps_pods_off(slot):
+    if not takes_room_away(slot):
         # A guest may be using what was plugged, so a failed growth is left as it stands.
         return _finish(slot, now)
     if resize.failed or resize.step in (Step.GUARD, Step.INFLATE, Step.DRAIN):

@@ -41,6 +41,8 @@ def policy_for(fleet: Fleet, slot: Slot, node: Node | None) -> ResizePolicy:
 def _obstacle(fleet: Fleet, slot: Slot, node: Node | None) -> str | None:
     if slot.leaving or (node and node.being_deleted):
         return "is being deleted"
+    if fleet.is_paused(slot.record.group):
+        return "is paused"
     if slot.record.resize:
         return f"is already being resized to {slot.record.wanted}"
     if slot.machine is None or slot.failure:
@@ -54,8 +56,8 @@ def _obstacle(fleet: Fleet, slot: Slot, node: Node | None) -> str | None:
     return None
 
 
-def limits_of(slot: Slot, policy: ResizePolicy) -> ResizeLimits:
-    """What the machine allows, within the group's present ceiling."""
+def limits_of(fleet: Fleet, slot: Slot, policy: ResizePolicy) -> ResizeLimits:
+    """What the machine allows, within the group's present ceiling. No growth under a cordon."""
     record = slot.record
     if record.balloon is BalloonKind.POD:
         return ResizeLimits(smallest=record.initial, largest=record.ceiling, memory_step=_POD_STEP)
@@ -63,6 +65,8 @@ def limits_of(slot: Slot, policy: ResizePolicy) -> ResizeLimits:
         raise RefusalError(f"{slot.name} was made without room to grow; only new machines have it")
     limits = slot.machine.limits
     allowed = Size(policy.max_cpu or record.initial.cpu, policy.max_memory or record.initial.memory)
+    if (slot.backend, slot.host) in fleet.cordons:
+        allowed = record.wanted
     return replace(limits, largest=allowed.at_least(record.wanted).at_most(limits.largest))
 
 
@@ -77,9 +81,11 @@ def begin_live(
     fleet: Fleet, slot: Slot, size: Size, node: Node | None, now: float, *, by_hand: bool
 ) -> Slot:
     policy = policy_for(fleet, slot, node)
-    limits = limits_of(slot, policy)
+    limits = limits_of(fleet, slot, policy)
     size = aligned(slot, size, limits)
     if not size.fits_in(limits.largest):
+        if (slot.backend, slot.host) in fleet.cordons:
+            raise RefusalError(f"host {slot.host} is cordoned")
         raise RefusalError(f"{size} is above {slot.name}'s ceiling of {limits.largest}")
     if not limits.smallest.fits_in(size):
         raise RefusalError(f"{slot.name} cannot go below {limits.smallest} while it runs")

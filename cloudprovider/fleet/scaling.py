@@ -44,15 +44,22 @@ def new_record(fleet: Fleet, group: Group, now: float) -> MachineRecord:
 
 
 def increase(
-    fleet: Fleet, group_id: str, delta: int, now: float, new_suffix: Callable[[], str]
+    fleet: Fleet,
+    group_id: str,
+    delta: int,
+    now: float,
+    new_suffix: Callable[[], str],
+    surge: int = 0,
 ) -> list[Slot]:
     group = fleet.group(group_id.removesuffix(SIBLING_SUFFIX))
     if delta <= 0:
         raise InvalidRequestError(f"the increase must be positive, not {delta}")
     if group_id != group.name:
         raise RefusalError(f"{group_id} holds resized machines only; add to {group.name}")
+    if fleet.is_paused(group.name):
+        raise RefusalError(f"{group.name} is paused; see hotnode resume")
     size, limit = len(fleet.members(group.name)), group.settings.max_size
-    if size + delta > limit:
+    if size + delta > limit + surge:
         raise RefusalError(f"{group.name} has {size}; {delta} more would pass its maxSize {limit}")
     record, launch = new_record(fleet, group, now), Launching()
     slots: dict[str, Slot] = {}
@@ -97,7 +104,7 @@ def delete_nodes(
         named[slot.name] = slot
         if node.unregistered and slot.provider_id not in registered:
             unregistered.add(slot.name)
-    check_minimum(fleet, named.values(), unregistered)
+    check_removal(fleet, named.values(), unregistered)
     return [replace(slot, deleting=True) for slot in named.values() if not slot.deleting]
 
 
@@ -116,9 +123,12 @@ def _resolve(fleet: Fleet, provider_id: str, name: str) -> Slot | None:
     return None
 
 
-def check_minimum(fleet: Fleet, going: Iterable[Slot], unregistered: Collection[str] = ()) -> None:
-    """Refuse to take healthy machines out of a group that would end up below its minSize."""
+def check_removal(fleet: Fleet, going: Iterable[Slot], unregistered: Collection[str] = ()) -> None:
+    """Refuse during a pause, or if healthy machines would take a group below its minSize."""
     slots = {slot.name: slot for slot in going}
+    for slot in slots.values():
+        if slot.host and not (slot.deleting or fleet.may_delete(slot.record.group)):
+            raise RefusalError(f"deletions in {slot.record.group} are paused; see hotnode resume")
     healthy = [s for s in slots.values() if s.name not in unregistered and _is_healthy(fleet, s)]
     for name in {slot.record.group for slot in healthy} & fleet.groups.keys():
         left = sum(

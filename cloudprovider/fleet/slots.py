@@ -69,6 +69,8 @@ class Slot:
     drain_deadline: float | None = None
     """Set while `hotnode delete` waits for the pods to leave."""
     deleting: bool = False
+    delete_admitted: bool = False
+    """The limit on deletions has let this one start."""
     outcome: ResizeOutcome | None = None
     error: str = ""
     """The last thing that went wrong short of a failed launch."""

@@ -15,6 +15,13 @@ from cloudprovider.sdk import Shape, Size
 HostKey = tuple[str, str]
 """A backend's name and a host's."""
 
+ALL, DELETIONS = "everything", "deletions"
+"""The scopes of a pause, beside `group_scope`."""
+
+
+def group_scope(name: str) -> str:
+    return f"group/{name}"
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Host:
@@ -25,8 +32,8 @@ class Host:
     """The machines that `room` has already allowed for."""
     listed_tick: int = 0
     """When its last listing began."""
-    ignored: tuple[str, ...] = ()
-    """Machines with our mark that are left alone, because their record cannot be read."""
+    ignored: Mapping[str, str] = field(default_factory=dict)
+    """Machines with our mark that are left alone, and why."""
 
     @property
     def answering(self) -> bool:
@@ -51,6 +58,8 @@ class Fleet:
     descriptions: Mapping[str, Description] = field(default_factory=dict)
     group_errors: Mapping[str, str] = field(default_factory=dict)
     hosts: Mapping[HostKey, Host] = field(default_factory=dict)
+    config_error: str = ""
+    """Why the config file is not in force."""
     listings_wanted: int = 0
     """Hosts whose last listing began before this tick are asked again at once."""
 
@@ -67,6 +76,30 @@ class Fleet:
     """By the pod's UID."""
     given_up: frozenset[str] = frozenset()
     """The UIDs of stuck pods that a growth did not help."""
+    pauses: frozenset[str] = frozenset()
+    cordons: frozenset[HostKey] = frozenset()
+    forgotten: frozenset[str] = frozenset()
+    """Machines that were declared gone with their host."""
+    deletions: tuple[float, ...] = ()
+    """When recent deletions started, while there is a limit on them."""
+
+    def is_paused(self, group: str) -> bool:
+        return bool(self.pauses) and not self.pauses.isdisjoint((ALL, group_scope(group)))
+
+    def may_delete(self, group: str) -> bool:
+        return not (DELETIONS in self.pauses or self.is_paused(group))
+
+    def with_groups(self, groups: Mapping[str, Group]) -> "Fleet":
+        """A group whose machines would now differ has to be described again."""
+        same = {
+            name for name, group in groups.items() if group.describes_like(self.groups.get(name))
+        }
+        return replace(
+            self,
+            groups=groups,
+            descriptions={name: d for name, d in self.descriptions.items() if name in same},
+            group_errors={name: e for name, e in self.group_errors.items() if name in same},
+        )
 
     def with_slots(self, slots: Iterable[Slot]) -> "Fleet":
         changed = {slot.name: slot for slot in slots}

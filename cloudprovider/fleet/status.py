@@ -54,15 +54,18 @@ def warnings(fleet: Fleet) -> list[str]:
     orphans = Counter(
         s.record.group for s in fleet.slots.values() if s.record.group not in fleet.groups
     )
+    rejected = f"the last good config stays in force: {fleet.config_error}"
     return [
+        *[rejected] * bool(fleet.config_error),
+        *(f"paused: {scope}" for scope in sorted(fleet.pauses)),
         *(
             f"group {group} is not in the config; its {count} machine(s) are left alone"
             for group, count in sorted(orphans.items())
         ),
         *(
-            f"{name} on {host} has a damaged record, or one from a later release; it is left alone"
+            f"{name} on {host} {why}; it is left alone"
             for (_, host), known in fleet.hosts.items()
-            for name in known.ignored
+            for name, why in known.ignored.items()
         ),
         *(
             f"a machine of {group} was resized outside hotnode, and the autoscaler may have copied "

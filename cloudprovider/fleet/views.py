@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from cloudprovider.fleet.errors import UnknownError
@@ -33,10 +33,19 @@ class View:
         for slot in self.fleet.slots.values():
             slots[slot.group_id].append(slot)
         return {
-            node_group.id: node_group
+            node_group.id: self._braked(node_group)
             for name, group in self.fleet.groups.items()
             for node_group in _split(group, slots[name], slots[name + SIBLING_SUFFIX])
         }
+
+    def _braked(self, group: NodeGroup) -> NodeGroup:
+        """Bounds tell the autoscaler of a pause before it drains a node that it cannot delete."""
+        if self.fleet.may_delete(group.group.name):
+            return group
+        size = group.target_size
+        if self.fleet.is_paused(group.group.name):
+            return replace(group, min_size=size, max_size=min(group.max_size, size))
+        return replace(group, min_size=max(group.min_size, size))
 
     @property
     def listed(self) -> list[NodeGroup]:

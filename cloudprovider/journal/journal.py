@@ -9,19 +9,20 @@ import json
 import zlib
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
 from cloudprovider.fleet import records
 from cloudprovider.fleet.resources import NodeResources
 from cloudprovider.fleet.slots import Departed, Promise, Slot
-from cloudprovider.fleet.state import Fleet
+from cloudprovider.fleet.state import Fleet, HostKey
 from cloudprovider.journal.stores import HEAD, JournalError, Store
 
 FORMAT = 1
 _SHARDS = 16
 _COMPACT_ABOVE = 200
+_SETS = ("miscopied", "tokens", "given_up", "pauses", "cordons", "forgotten")
 
 
 @dataclass(kw_only=True)
@@ -40,6 +41,10 @@ class _Head(_Shard):
     tokens: list[str] = field(default_factory=list)
     promises: dict[str, Promise] = field(default_factory=dict)
     given_up: list[str] = field(default_factory=list)
+    pauses: list[str] = field(default_factory=list)
+    cordons: list[HostKey] = field(default_factory=list)
+    forgotten: list[str] = field(default_factory=list)
+    deletions: tuple[float, ...] = ()
 
 
 _DocumentT = TypeVar("_DocumentT", _Shard, _Head)
@@ -69,15 +74,15 @@ class Journal:
         slots |= {slot.name: _restored(slot, now) for slot in head.slots}
         for name in head.removed:
             slots.pop(name, None)
+        sets: dict[str, Any] = {name: frozenset(getattr(head, name)) for name in _SETS}
         return replace(
             fleet,
             slots=slots,
             departed={gone.name: gone for gone in head.departed},
             recorded=head.recorded,
-            miscopied=frozenset(head.miscopied),
-            tokens=frozenset(head.tokens),
             promises=head.promises,
-            given_up=frozenset(head.given_up),
+            deletions=head.deletions,
+            **sets,
         )
 
     def save(self, fleet: Fleet) -> None:
@@ -89,10 +94,9 @@ class Journal:
             removed=removed,
             departed=list(fleet.departed.values()),
             recorded=dict(fleet.recorded),
-            miscopied=sorted(fleet.miscopied),
-            tokens=sorted(fleet.tokens),
             promises=dict(fleet.promises),
-            given_up=sorted(fleet.given_up),
+            deletions=fleet.deletions,
+            **{name: sorted(getattr(fleet, name)) for name in _SETS},
         )
         document = _dump(_HEAD_FORMAT, head)
         if document != self._head:

@@ -1,9 +1,11 @@
 """The rights that a config needs, and which of them the credentials lack."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
+from cloudprovider.fleet.groups import Group
 from cloudprovider.kube.api import Api
+from cloudprovider.kube.balloons import PRIORITY_CLASS
 
 
 class Right(NamedTuple):
@@ -18,20 +20,38 @@ class Right(NamedTuple):
         return f"{what} in namespace {self.namespace}" if self.namespace else what
 
 
-def needed(namespace: str, cluster: str, *, tokens: bool) -> Iterator[Right]:
-    yield from (Right(verb, "nodes") for verb in ("list", "watch", "patch", "delete"))
-    yield from (Right(verb, "pods") for verb in ("list", "watch"))
-    yield Right("create", "pods/eviction")
-    yield Right("create", "events")
-    for verb in ("get", "list", "create", "update"):
-        yield Right(verb, "configmaps", namespace=namespace)
-    if tokens:
-        yield from (
-            Right(verb, "secrets", namespace="kube-system") for verb in ("create", "delete")
+def needed(
+    namespace: str, cluster: str, groups: Collection[Group], *, lease: bool
+) -> Iterator[Right]:
+    def rights(verbs: str, resource: str, **where: str) -> Iterator[Right]:
+        return (Right(verb, resource, **where) for verb in verbs.split())
+
+    yield from rights("list watch patch delete", "nodes")
+    yield from rights("list watch", "pods")
+    yield from rights("create", "pods/eviction")
+    yield from rights("create", "events")
+    yield from rights("get list create update", "configmaps", namespace=namespace)
+    if lease:
+        yield from rights(
+            "get create update", "leases", group="coordination.k8s.io", namespace=namespace
         )
-        yield Right("create", "secrets", namespace=namespace)
-        yield Right("get", "secrets", namespace=namespace, name=f"hotnode-{cluster}-token-key")
-        yield Right("get", "configmaps", namespace="kube-public", name="cluster-info")
+    if any(group.joins_by_token for group in groups):
+        yield from rights("create delete", "secrets", namespace="kube-system")
+        yield from rights("create", "secrets", namespace=namespace)
+        yield from rights(
+            "get", "secrets", namespace=namespace, name=f"hotnode-{cluster}-token-key"
+        )
+        yield from rights("get", "configmaps", namespace="kube-public", name="cluster-info")
+    if any(group.settings.grows for group in groups):
+        yield from rights("list watch", "persistentvolumeclaims")
+        yield from rights("list watch", "persistentvolumes")
+    if any(group.settings.balloons for group in groups):
+        yield from rights(
+            "list create update delete", "daemonsets", group="apps", namespace=namespace
+        )
+        yield from rights("patch", "pods/resize", namespace=namespace)
+        yield from rights("get", "priorityclasses", group="scheduling.k8s.io", name=PRIORITY_CLASS)
+        yield from rights("create", "priorityclasses", group="scheduling.k8s.io")
 
 
 def lacking(api: Api, rights: Iterable[Right]) -> list[Right]:

@@ -5,7 +5,7 @@ is not used: it has no delete preconditions, no watch bookmarks and no watch rea
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -50,6 +50,7 @@ class Api:
             source = f"kubeconfig {kubeconfig}" if kubeconfig else "the in-cluster credentials"
             detail = str(error) if isinstance(error, ConfigError | OSError) else "it is malformed"
             raise KubeError(f"cannot use {source}: {detail}") from error
+        self.before_writing: Callable[[], None] = lambda: None
         self.namespace = namespace or ("kube-system" if kubeconfig else config.namespace)
 
     def get(self, path: str) -> Json | None:
@@ -113,6 +114,8 @@ class Api:
                 yield event
 
     def _call(self, method: str, path: str, **options: Any) -> Json:
+        if method != "GET":
+            self.before_writing()
         with _translating():
             reply = self._http.request(method, path, **options)
             _check(reply)

@@ -1,9 +1,10 @@
 """The service behind the hotnode command."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from cloudprovider.controllers.context import Context
+from cloudprovider.controllers.explain import explain
 from cloudprovider.controllers.operator import Operator
 from cloudprovider.fleet import templates
 from cloudprovider.fleet.errors import InvalidRequestError, RefusalError
@@ -22,13 +23,17 @@ class AdminService:
 
     def __init__(self, context: Context, operator: Operator) -> None:
         self._context, self._operator = context, operator
+        self.clients: Collection[str] | None = None
+        """The identities that may call. None admits every client of the port."""
 
     def Status(self, request: pb.StatusRequest) -> pb.StatusResponse:
         return status.report(self._context, request.names)
 
     def Add(self, request: pb.AddRequest) -> pb.AddResponse:
         return pb.AddResponse(
-            machines=self._machines(self._operator.add(request.group, request.count))
+            machines=self._machines(
+                self._operator.add(request.group, request.count, request.replaces)
+            )
         )
 
     def Delete(self, request: pb.DeleteRequest) -> pb.DeleteResponse:
@@ -55,6 +60,27 @@ class AdminService:
             raise RefusalError(f"{group.name} has no template yet: {why}")
         manifest = json.dumps(node_manifest(template))
         return pb.TemplateResponse(node_json=manifest, recorded=template.recorded)
+
+    def Explain(self, request: pb.ExplainRequest) -> pb.ExplainResponse:
+        return pb.ExplainResponse(
+            lines=explain(self._context, request.namespace or "default", request.pod)
+        )
+
+    def Pause(self, request: pb.PauseRequest) -> pb.PauseResponse:
+        self._operator.pause(request.group, deletions=request.deletions, paused=True)
+        return pb.PauseResponse(pauses=sorted(self._context.fleet.pauses))
+
+    def Resume(self, request: pb.PauseRequest) -> pb.PauseResponse:
+        self._operator.pause(request.group, deletions=request.deletions, paused=False)
+        return pb.PauseResponse(pauses=sorted(self._context.fleet.pauses))
+
+    def CordonHost(self, request: pb.CordonHostRequest) -> pb.CordonHostResponse:
+        self._operator.cordon(request.host, cordoned=request.cordoned)
+        return pb.CordonHostResponse()
+
+    def ForgetHost(self, request: pb.ForgetHostRequest) -> pb.ForgetHostResponse:
+        slots = self._operator.forget(request.host, dry_run=request.dry_run)
+        return pb.ForgetHostResponse(machines=sorted(slot.name for slot in slots))
 
     def _machines(self, slots: Iterable[Slot]) -> list[pb.Machine]:
         return [status.machine(self._context, self._context.fleet, slot) for slot in slots]

@@ -1,7 +1,5 @@
 """Our exceptions as gRPC statuses."""
 
-from typing import NoReturn
-
 import grpc
 import structlog
 from google.protobuf.message import DecodeError
@@ -16,7 +14,12 @@ class UnsupportedError(Exception):
     """UNIMPLEMENTED is the one failure that the autoscaler takes in its stride."""
 
 
+class ForbiddenError(Exception):
+    pass
+
+
 _CODES = (
+    (ForbiddenError, grpc.StatusCode.PERMISSION_DENIED),
     (UnknownError, grpc.StatusCode.NOT_FOUND),
     (InvalidRequestError | DecodeError, grpc.StatusCode.INVALID_ARGUMENT),
     (RefusalError, grpc.StatusCode.FAILED_PRECONDITION),
@@ -27,11 +30,11 @@ _CODES = (
 _DETAIL_LIMIT = 1000
 
 
-def abort(context: grpc.ServicerContext, method: str, error: Exception) -> NoReturn:
+def status_for(method: str, error: Exception) -> tuple[grpc.StatusCode, str]:
     detail = str(error)[:_DETAIL_LIMIT]
     for kind, code in _CODES:
         if isinstance(error, kind):
             log.info("refused a call", method=method, reason=detail)
-            context.abort(code, detail)
+            return code, detail
     log.error("a call failed", method=method, exc_info=error)
-    context.abort(grpc.StatusCode.INTERNAL, f"{type(error).__name__}; see the provider's log")
+    return grpc.StatusCode.INTERNAL, f"{type(error).__name__}; see the provider's log"

@@ -12,7 +12,7 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from cloudprovider.rpc.admin import AdminService
-from cloudprovider.rpc.errors import abort
+from cloudprovider.rpc.errors import ForbiddenError, status_for
 from cloudprovider.rpc.externalgrpc import CloudProviderService
 
 _THREADS = 16
@@ -20,8 +20,10 @@ _GRACE = 3
 _OPTIONS = (
     # By default a second provider would bind the same port, and take a share of the calls.
     ("grpc.so_reuseport", 0),
+    ("grpc.max_receive_message_length", 4 * 1024 * 1024),
 )
 
+_Calls = dict[tuple[str, str], int]
 _Handler = Callable[[bytes, grpc.ServicerContext], bytes]
 
 
@@ -36,9 +38,11 @@ class Server:
         credentials: grpc.ServerCredentials | None,
         provider: CloudProviderService,
         admin: AdminService,
+        calls: _Calls,
     ) -> None:
         """Takes the port at once, so that a second provider stops before it does anything."""
         self._server = grpc.server(ThreadPoolExecutor(_THREADS, "rpc"), options=_OPTIONS)
+        self._calls = calls
         self._health = health.HealthServicer()
         self._add(provider.DESCRIPTOR, lambda method: _raw(provider, method))
         self._add(admin.DESCRIPTOR, lambda method: _typed(admin, method))
@@ -61,7 +65,8 @@ class Server:
         self, service: ServiceDescriptor, make: Callable[[MethodDescriptor], _Handler]
     ) -> None:
         handlers: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
-            m.name: grpc.unary_unary_rpc_method_handler(make(m)) for m in service.methods
+            m.name: grpc.unary_unary_rpc_method_handler(_counted(make(m), m.name, self._calls))
+            for m in service.methods
         }
         self._server.add_registered_method_handlers(service.full_name, handlers)
 
@@ -79,16 +84,8 @@ class Server:
 
 
 def _raw(service: CloudProviderService, method: MethodDescriptor) -> _Handler:
-    name, answer = method.name, getattr(service, method.name)
-
-    def handle(request: bytes, context: grpc.ServicerContext) -> bytes:
-        try:
-            reply: bytes = answer(request)
-        except Exception as error:
-            abort(context, name, error)
-        return reply
-
-    return handle
+    answer: Callable[[bytes], bytes] = getattr(service, method.name)
+    return lambda request, _: answer(request)
 
 
 def _typed(service: AdminService, method: MethodDescriptor) -> _Handler:
@@ -96,13 +93,35 @@ def _typed(service: AdminService, method: MethodDescriptor) -> _Handler:
     answer = getattr(service, method.name)
 
     def handle(request: bytes, context: grpc.ServicerContext) -> bytes:
-        try:
-            reply: bytes = answer(request_class.FromString(request)).SerializeToString()
-        except Exception as error:
-            abort(context, method.name, error)
+        if service.clients is not None and _identities(context).isdisjoint(service.clients):
+            names = ", ".join(sorted(_identities(context)))
+            raise ForbiddenError(f"this certificate ({names}) is not in admin.clients")
+        reply: bytes = answer(request_class.FromString(request)).SerializeToString()
         return reply
 
     return handle
+
+
+def _counted(handler: _Handler, name: str, calls: _Calls) -> _Handler:
+    succeeded = (name, "OK")
+
+    def handle(request: bytes, context: grpc.ServicerContext) -> bytes:
+        try:
+            reply = handler(request, context)
+        except Exception as error:
+            code, detail = status_for(name, error)
+            calls[name, code.name] += 1
+            context.abort(code, detail)
+        calls[succeeded] += 1
+        return reply
+
+    return handle
+
+
+def _identities(context: grpc.ServicerContext) -> set[str]:
+    known = context.auth_context()
+    names = (*known.get("x509_common_name", ()), *known.get("x509_subject_alternative_name", ()))
+    return {name.decode(errors="replace") for name in names}
 
 
 def _is_served(path: str) -> bool:

@@ -42,6 +42,8 @@ def report(context: Context, names: Sequence[str]) -> pb.StatusResponse:
             for gone in sorted(failed, key=lambda gone: -gone.at)[:_MOST_FAILURES]
         ],
         warnings=warnings,
+        pauses=sorted(fleet.pauses),
+        kubernetes=fleet.tracks_nodes,
     )
 
 
@@ -64,6 +66,7 @@ def machine(context: Context, fleet: Fleet, slot: Slot) -> pb.Machine:
         resize=_resize(slot),
         failure=_failure(slot.failure),
         last_error=status.last_error(slot),
+        ready=node.is_open if node else slot.is_made and not fleet.tracks_nodes,
     )
 
 
@@ -98,6 +101,7 @@ def _hosts(fleet: Fleet) -> list[pb.Host]:
             error=host.error,
             free=_size(room.get(key)),
             machines=counts[key],
+            cordoned=key in fleet.cordons,
         )
         for key, host in sorted({**hosts, **fleet.hosts}.items())
     ]

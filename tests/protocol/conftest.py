@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.provider import Provider
+from tests.support.provider import Provider, hotnode_in_process
 from tests.support.sim import Sim
 
 
@@ -12,4 +12,5 @@ def sim(tmp_path):
 @pytest.fixture
 def provider(tmp_path, sim):
     with Provider(tmp_path, sim.config()) as provider:
+        provider.run_command = hotnode_in_process
         yield provider

@@ -1,17 +1,22 @@
 """`hotnode serve` as a real process, reached through gRPC and the command line alone."""
 
+import io
 import json
 import os
 import signal
 import subprocess
 import sys
+from contextlib import redirect_stderr, redirect_stdout
+from functools import partial
 from pathlib import Path
 
 import grpc
+import pytest
 import yaml
 from google.protobuf.json_format import MessageToDict
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
+from cloudprovider.cli import commands
 from cloudprovider.rpc.generated import admin_pb2, admin_pb2_grpc
 from tests.support.machine import free_port
 from tests.support.waiting import until
@@ -24,6 +29,14 @@ def hotnode(*arguments, program=HOTNODE, env=None, timeout=900):
     command = [str(program), *map(str, arguments)]
     environment = os.environ | (env or {})
     return subprocess.run(command, capture_output=True, text=True, timeout=timeout, env=environment)
+
+
+def hotnode_in_process(*arguments):
+    """The same, without the second that Python takes to start."""
+    out, err = io.StringIO(), io.StringIO()
+    with redirect_stdout(out), redirect_stderr(err), pytest.raises(SystemExit) as ended:
+        commands.run([str(argument) for argument in arguments])
+    return subprocess.CompletedProcess(arguments, ended.value.code, out.getvalue(), err.getvalue())
 
 
 class Provider:
@@ -44,6 +57,7 @@ class Provider:
         self.log_file = self.directory / "hotnode.log"
         self.process = None
         self._env, self._program = env or {}, program
+        self.run_command = partial(hotnode, program=program)
         self.identity = authority and authority.client("operator")
         if authority:
             server = authority.server("hotnode")
@@ -113,7 +127,7 @@ class Provider:
         """Run an admin command against this provider."""
         flags, who = ["--address", self.address], self.identity
         flags += ["--cert", who.cert, "--key", who.key, "--ca", who.ca] if who else []
-        result = hotnode(*arguments, *flags, program=self._program)
+        result = self.run_command(*arguments, *flags)
         assert not check or result.returncode == 0, result.stderr
         return result
 

@@ -10,7 +10,6 @@ from cloudprovider import app, config
 from cloudprovider.controllers.runtime import Runtime
 from cloudprovider.journal import JournalError, MemoryStore
 from cloudprovider.rpc import status
-from cloudprovider.rpc.externalgrpc import CloudProviderService
 from providers.sim import Fault
 from tests.support.sim import WORKERS
 from tests.support.wire import AutoscalerClient
@@ -23,6 +22,7 @@ def parse_config(**keys):
 
 class SteppedRuntime(Runtime):
     def __init__(self):
+        super().__init__()
         self.time = 1_800_000_000.0
         self.pending = []
 
@@ -85,9 +85,7 @@ class World:
             new_suffix=lambda: f"{next(self._names):03}",
         )
         self.operator = self.provider.operator
-        self.client = AutoscalerClient(
-            _DirectChannel(CloudProviderService(self.provider.autoscaler))
-        )
+        self.client = AutoscalerClient(_DirectChannel(self.provider.service))
         for _ in range(2):
             self.provider.inventory.reconcile()
             self.work()

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\'cloudprovider/rpc/generated/admin.proto\x12\x10hotnode.admin.v1\"#\n\x04Size\x12\x0b\n\x03\x63pu\x18\x01 \x01(\x05\x12\x0e\n\x06memory\x18\x02 \x01(\t\"\x1e\n\rStatusRequest\x12\r\n\x05names\x18\x01 \x03(\t\"\xf6\x01\n\x0eStatusResponse\x12\x13\n\x0b\x61pi_version\x18\x01 \x01(\t\x12\x0f\n\x07\x63luster\x18\x02 \x01(\t\x12\'\n\x06groups\x18\x03 \x03(\x0b\x32\x17.hotnode.admin.v1.Group\x12+\n\x08machines\x18\x04 \x03(\x0b\x32\x19.hotnode.admin.v1.Machine\x12%\n\x05hosts\x18\x05 \x03(\x0b\x32\x16.hotnode.admin.v1.Host\x12/\n\x08\x66\x61ilures\x18\x06 \x03(\x0b\x32\x1d.hotnode.admin.v1.PastFailure\x12\x10\n\x08warnings\x18\x07 \x03(\t\"\xb8\x01\n\x05Group\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x62\x61\x63kend\x18\x02 \x01(\t\x12\x10\n\x08min_size\x18\x03 \x01(\x05\x12\x10\n\x08max_size\x18\x04 \x01(\x05\x12\x0c\n\x04size\x18\x05 \x01(\x05\x12\x0f\n\x07resized\x18\x06 \x01(\x05\x12,\n\x0cmachine_size\x18\x07 \x01(\x0b\x32\x16.hotnode.admin.v1.Size\x12\x10\n\x08template\x18\x08 \x01(\t\x12\r\n\x05\x65rror\x18\t \x01(\t\"\x8e\x03\n\x07Machine\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0bprovider_id\x18\x02 \x01(\t\x12\r\n\x05group\x18\x03 \x01(\t\x12\x12\n\nnode_group\x18\x04 \x01(\t\x12\x0f\n\x07\x62\x61\x63kend\x18\x05 \x01(\t\x12\x0c\n\x04host\x18\x06 \x01(\t\x12\x0c\n\x04node\x18\x07 \x01(\t\x12\r\n\x05state\x18\x08 \x01(\t\x12\'\n\x07initial\x18\t \x01(\x0b\x32\x16.hotnode.admin.v1.Size\x12&\n\x06wanted\x18\n \x01(\x0b\x32\x16.hotnode.admin.v1.Size\x12&\n\x06\x61\x63tual\x18\x0b \x01(\x0b\x32\x16.hotnode.admin.v1.Size\x12\x0c\n\x04type\x18\x0c \x01(\t\x12\x10\n\x08outdated\x18\r \x01(\x08\x12(\n\x06resize\x18\x0e \x01(\x0b\x32\x18.hotnode.admin.v1.Resize\x12*\n\x07\x66\x61ilure\x18\x0f \x01(\x0b\x32\x19.hotnode.admin.v1.Failure\x12\x12\n\nlast_error\x18\x10 \x01(\t\"@\n\x06Resize\x12\n\n\x02id\x18\x01 \x01(\x05\x12\r\n\x05state\x18\x02 \x01(\t\x12\x0c\n\x04step\x18\x03 \x01(\t\x12\r\n\x05\x65rror\x18\x04 \x01(\t\"9\n\x07\x46\x61ilure\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x0f\n\x07\x63onsole\x18\x03 \x01(\t\"m\n\x0bPastFailure\x12\x0f\n\x07machine\x18\x01 \x01(\t\x12\r\n\x05group\x18\x02 \x01(\t\x12\x12\n\ndeleted_at\x18\x03 \x01(\t\x12*\n\x07\x66\x61ilure\x18\x04 \x01(\x0b\x32\x19.hotnode.admin.v1.Failure\"\x7f\n\x04Host\x12\x0f\n\x07\x62\x61\x63kend\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x11\n\tanswering\x18\x03 \x01(\x08\x12\r\n\x05\x65rror\x18\x04 \x01(\t\x12$\n\x04\x66ree\x18\x05 \x01(\x0b\x32\x16.hotnode.admin.v1.Size\x12\x10\n\x08machines\x18\x06 \x01(\x05\"*\n\nAddRequest\x12\r\n\x05group\x18\x01 \x01(\t\x12\r\n\x05\x63ount\x18\x02 \x01(\x05\":\n\x0b\x41\x64\x64Response\x12+\n\x08machines\x18\x01 \x03(\x0b\x32\x19.hotnode.admin.v1.Machine\"O\n\rDeleteRequest\x12\x10\n\x08machines\x18\x01 \x03(\t\x12\r\n\x05\x66orce\x18\x02 \x01(\x08\x12\x1d\n\x15\x64rain_timeout_seconds\x18\x03 \x01(\x01\"=\n\x0e\x44\x65leteResponse\x12+\n\x08machines\x18\x01 \x03(\x0b\x32\x19.hotnode.admin.v1.Machine\"i\n\rResizeRequest\x12\x0f\n\x07machine\x18\x01 \x01(\t\x12\x10\n\x03\x63pu\x18\x02 \x01(\x05H\x00\x88\x01\x01\x12\x13\n\x06memory\x18\x03 \x01(\tH\x01\x88\x01\x01\x12\r\n\x05\x66orce\x18\x04 \x01(\x08\x42\x06\n\x04_cpuB\t\n\x07_memory\"<\n\x0eResizeResponse\x12*\n\x07machine\x18\x01 \x01(\x0b\x32\x19.hotnode.admin.v1.Machine\" \n\x0fTemplateRequest\x12\r\n\x05group\x18\x01 \x01(\t\"7\n\x10TemplateResponse\x12\x11\n\tnode_json\x18\x01 \x01(\t\x12\x10\n\x08recorded\x18\x02 \x01(\x08\x32\x85\x03\n\x05\x41\x64min\x12K\n\x06Status\x12\x1f.hotnode.admin.v1.StatusRequest\x1a .hotnode.admin.v1.StatusResponse\x12\x42\n\x03\x41\x64\x64\x12\x1c.hotnode.admin.v1.AddRequest\x1a\x1d.hotnode.admin.v1.AddResponse\x12K\n\x06\x44\x65lete\x12\x1f.hotnode.admin.v1.DeleteRequest\x1a .hotnode.admin.v1.DeleteResponse\x12K\n\x06Resize\x12\x1f.hotnode.admin.v1.ResizeRequest\x1a .hotnode.admin.v1.ResizeResponse\x12Q\n\x08Template\x12!.hotnode.admin.v1.TemplateRequest\x1a\".hotnode.admin.v1.TemplateResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\'cloudprovider/rpc/generated/admin.proto\x12\x10hotnode.admin.v1\"#\n\x04Size\x12\x0b\n\x03\x63pu\x18\x01 \x01(\x05\x12\x0e\n\x06memory\x18\x02 \x01(\t\"\x1e\n\rStatusRequest\x12\r\n\x05names\x18\x01 \x03(\t\"\x9a\x02\n\x0eStatusResponse\x12\x13\n\x0b\x61pi_version\x18\x01 \x01(\t\x12\x0f\n\x07\x63luster\x18\x02 \x01(\t\x12\'\n\x06groups\x18\x03 \x03(\x0b\x32\x17.hotnode.admin.v1.Group\x12+\n\x08machines\x18\x04 \x03(\x0b\x32\x19.hotnode.admin.v1.Machine\x12%\n\x05hosts\x18\x05 \x03(\x0b\x32\x16.hotnode.admin.v1.Host\x12/\n\x08\x66\x61ilures\x18\x06 \x03(\x0b\x32\x1d.hotnode.admin.v1.PastFailure\x12\x10\n\x08warnings\x18\x07 \x03(\t\x12\x0e\n\x06pauses\x18\x08 \x03(\t\x12\x12\n\nkubernetes\x18\t \x01(\x08\"\xb8\x01\n\x05Group\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x62\x61\x63kend\x18\x02 \x01(\t\x12\x10\n\x08min_size\x18\x03 \x01(\x05\x12\x10\n\x08max_size\x18\x04 \x01(\x05\x12\x0c\n\x04size\x18\x05 \x01(\x05\x12\x0f\n\x07resized\x18\x06 \x01(\x05\x12,\n\x0cmachine_size\x18\x07 \x01(\x0b\x32\x16.hotnode.admin.v1.Size\x12\x10\n\x08template\x18\x08 \x01(\t\x12\r\n\x05\x65rror\x18\t \x01(\t\"\x9d\x03\n\x07Machine\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0bprovider_id\x18\x02 \x01(\t\x12\r\n\x05group\x18\x03 \x01(\t\x12\x12\n\nnode_group\x18\x04 \x01(\t\x12\x0f\n\x07\x62\x61\x63kend\x18\x05 \x01(\t\x12\x0c\n\x04host\x18\x06 \x01(\t\x12\x0c\n\x04node\x18\x07 \x01(\t\x12\r\n\x05state\x18\x08 \x01(\t\x12\'\n\x07initial\x18\t \x01(\x0b\x32\x16.hotnode.admin.v1.Size\x12&\n\x06wanted\x18\n \x01(\x0b\x32\x16.hotnode.admin.v1.Size\x12&\n\x06\x61\x63tual\x18\x0b \x01(\x0b\x32\x16.hotnode.admin.v1.Size\x12\x0c\n\x04type\x18\x0c \x01(\t\x12\x10\n\x08outdated\x18\r \x01(\x08\x12(\n\x06resize\x18\x0e \x01(\x0b\x32\x18.hotnode.admin.v1.Resize\x12*\n\x07\x66\x61ilure\x18\x0f \x01(\x0b\x32\x19.hotnode.admin.v1.Failure\x12\x12\n\nlast_error\x18\x10 \x01(\t\x12\r\n\x05ready\x18\x11 \x01(\x08\"@\n\x06Resize\x12\n\n\x02id\x18\x01 \x01(\x05\x12\r\n\x05state\x18\x02 \x01(\t\x12\x0c\n\x04step\x18\x03 \x01(\t\x12\r\n\x05\x65rror\x18\x04 \x01(\t\"9\n\x07\x46\x61ilure\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x0f\n\x07\x63onsole\x18\x03 \x01(\t\"m\n\x0bPastFailure\x12\x0f\n\x07machine\x18\x01 \x01(\t\x12\r\n\x05group\x18\x02 \x01(\t\x12\x12\n\ndeleted_at\x18\x03 \x01(\t\x12*\n\x07\x66\x61ilure\x18\x04 \x01(\x0b\x32\x19.hotnode.admin.v1.Failure\"\x91\x01\n\x04Host\x12\x0f\n\x07\x62\x61\x63kend\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x11\n\tanswering\x18\x03 \x01(\x08\x12\r\n\x05\x65rror\x18\x04 \x01(\t\x12$\n\x04\x66ree\x18\x05 \x01(\x0b\x32\x16.hotnode.admin.v1.Size\x12\x10\n\x08machines\x18\x06 \x01(\x05\x12\x10\n\x08\x63ordoned\x18\x07 \x01(\x08\"<\n\nAddRequest\x12\r\n\x05group\x18\x01 \x01(\t\x12\r\n\x05\x63ount\x18\x02 \x01(\x05\x12\x10\n\x08replaces\x18\x03 \x01(\t\":\n\x0b\x41\x64\x64Response\x12+\n\x08machines\x18\x01 \x03(\x0b\x32\x19.hotnode.admin.v1.Machine\"O\n\rDeleteRequest\x12\x10\n\x08machines\x18\x01 \x03(\t\x12\r\n\x05\x66orce\x18\x02 \x01(\x08\x12\x1d\n\x15\x64rain_timeout_seconds\x18\x03 \x01(\x01\"=\n\x0e\x44\x65leteResponse\x12+\n\x08machines\x18\x01 \x03(\x0b\x32\x19.hotnode.admin.v1.Machine\"i\n\rResizeRequest\x12\x0f\n\x07machine\x18\x01 \x01(\t\x12\x10\n\x03\x63pu\x18\x02 \x01(\x05H\x00\x88\x01\x01\x12\x13\n\x06memory\x18\x03 \x01(\tH\x01\x88\x01\x01\x12\r\n\x05\x66orce\x18\x04 \x01(\x08\x42\x06\n\x04_cpuB\t\n\x07_memory\"<\n\x0eResizeResponse\x12*\n\x07machine\x18\x01 \x01(\x0b\x32\x19.hotnode.admin.v1.Machine\" \n\x0fTemplateRequest\x12\r\n\x05group\x18\x01 \x01(\t\"7\n\x10TemplateResponse\x12\x11\n\tnode_json\x18\x01 \x01(\t\x12\x10\n\x08recorded\x18\x02 \x01(\x08\"0\n\x0e\x45xplainRequest\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0b\n\x03pod\x18\x02 \x01(\t\" \n\x0f\x45xplainResponse\x12\r\n\x05lines\x18\x01 \x03(\t\"0\n\x0cPauseRequest\x12\r\n\x05group\x18\x01 \x01(\t\x12\x11\n\tdeletions\x18\x02 \x01(\x08\"\x1f\n\rPauseResponse\x12\x0e\n\x06pauses\x18\x01 \x03(\t\"3\n\x11\x43ordonHostRequest\x12\x0c\n\x04host\x18\x01 \x01(\t\x12\x10\n\x08\x63ordoned\x18\x02 \x01(\x08\"\x14\n\x12\x43ordonHostResponse\"2\n\x11\x46orgetHostRequest\x12\x0c\n\x04host\x18\x01 \x01(\t\x12\x0f\n\x07\x64ry_run\x18\x02 \x01(\x08\"&\n\x12\x46orgetHostResponse\x12\x10\n\x08machines\x18\x01 \x03(\t2\x9c\x06\n\x05\x41\x64min\x12K\n\x06Status\x12\x1f.hotnode.admin.v1.StatusRequest\x1a .hotnode.admin.v1.StatusResponse\x12\x42\n\x03\x41\x64\x64\x12\x1c.hotnode.admin.v1.AddRequest\x1a\x1d.hotnode.admin.v1.AddResponse\x12K\n\x06\x44\x65lete\x12\x1f.hotnode.admin.v1.DeleteRequest\x1a .hotnode.admin.v1.DeleteResponse\x12K\n\x06Resize\x12\x1f.hotnode.admin.v1.ResizeRequest\x1a .hotnode.admin.v1.ResizeResponse\x12Q\n\x08Template\x12!.hotnode.admin.v1.TemplateRequest\x1a\".hotnode.admin.v1.TemplateResponse\x12N\n\x07\x45xplain\x12 .hotnode.admin.v1.ExplainRequest\x1a!.hotnode.admin.v1.ExplainResponse\x12H\n\x05Pause\x12\x1e.hotnode.admin.v1.PauseRequest\x1a\x1f.hotnode.admin.v1.PauseResponse\x12I\n\x06Resume\x12\x1e.hotnode.admin.v1.PauseRequest\x1a\x1f.hotnode.admin.v1.PauseResponse\x12W\n\nCordonHost\x12#.hotnode.admin.v1.CordonHostRequest\x1a$.hotnode.admin.v1.CordonHostResponse\x12W\n\nForgetHost\x12#.hotnode.admin.v1.ForgetHostRequest\x1a$.hotnode.admin.v1.ForgetHostResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,35 +36,51 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_STATUSREQUEST']._serialized_start=98
   _globals['_STATUSREQUEST']._serialized_end=128
   _globals['_STATUSRESPONSE']._serialized_start=131
-  _globals['_STATUSRESPONSE']._serialized_end=377
-  _globals['_GROUP']._serialized_start=380
-  _globals['_GROUP']._serialized_end=564
-  _globals['_MACHINE']._serialized_start=567
-  _globals['_MACHINE']._serialized_end=965
-  _globals['_RESIZE']._serialized_start=967
-  _globals['_RESIZE']._serialized_end=1031
-  _globals['_FAILURE']._serialized_start=1033
-  _globals['_FAILURE']._serialized_end=1090
-  _globals['_PASTFAILURE']._serialized_start=1092
-  _globals['_PASTFAILURE']._serialized_end=1201
-  _globals['_HOST']._serialized_start=1203
-  _globals['_HOST']._serialized_end=1330
-  _globals['_ADDREQUEST']._serialized_start=1332
-  _globals['_ADDREQUEST']._serialized_end=1374
-  _globals['_ADDRESPONSE']._serialized_start=1376
-  _globals['_ADDRESPONSE']._serialized_end=1434
-  _globals['_DELETEREQUEST']._serialized_start=1436
-  _globals['_DELETEREQUEST']._serialized_end=1515
-  _globals['_DELETERESPONSE']._serialized_start=1517
-  _globals['_DELETERESPONSE']._serialized_end=1578
-  _globals['_RESIZEREQUEST']._serialized_start=1580
-  _globals['_RESIZEREQUEST']._serialized_end=1685
-  _globals['_RESIZERESPONSE']._serialized_start=1687
-  _globals['_RESIZERESPONSE']._serialized_end=1747
-  _globals['_TEMPLATEREQUEST']._serialized_start=1749
-  _globals['_TEMPLATEREQUEST']._serialized_end=1781
-  _globals['_TEMPLATERESPONSE']._serialized_start=1783
-  _globals['_TEMPLATERESPONSE']._serialized_end=1838
-  _globals['_ADMIN']._serialized_start=1841
-  _globals['_ADMIN']._serialized_end=2230
+  _globals['_STATUSRESPONSE']._serialized_end=413
+  _globals['_GROUP']._serialized_start=416
+  _globals['_GROUP']._serialized_end=600
+  _globals['_MACHINE']._serialized_start=603
+  _globals['_MACHINE']._serialized_end=1016
+  _globals['_RESIZE']._serialized_start=1018
+  _globals['_RESIZE']._serialized_end=1082
+  _globals['_FAILURE']._serialized_start=1084
+  _globals['_FAILURE']._serialized_end=1141
+  _globals['_PASTFAILURE']._serialized_start=1143
+  _globals['_PASTFAILURE']._serialized_end=1252
+  _globals['_HOST']._serialized_start=1255
+  _globals['_HOST']._serialized_end=1400
+  _globals['_ADDREQUEST']._serialized_start=1402
+  _globals['_ADDREQUEST']._serialized_end=1462
+  _globals['_ADDRESPONSE']._serialized_start=1464
+  _globals['_ADDRESPONSE']._serialized_end=1522
+  _globals['_DELETEREQUEST']._serialized_start=1524
+  _globals['_DELETEREQUEST']._serialized_end=1603
+  _globals['_DELETERESPONSE']._serialized_start=1605
+  _globals['_DELETERESPONSE']._serialized_end=1666
+  _globals['_RESIZEREQUEST']._serialized_start=1668
+  _globals['_RESIZEREQUEST']._serialized_end=1773
+  _globals['_RESIZERESPONSE']._serialized_start=1775
+  _globals['_RESIZERESPONSE']._serialized_end=1835
+  _globals['_TEMPLATEREQUEST']._serialized_start=1837
+  _globals['_TEMPLATEREQUEST']._serialized_end=1869
+  _globals['_TEMPLATERESPONSE']._serialized_start=1871
+  _globals['_TEMPLATERESPONSE']._serialized_end=1926
+  _globals['_EXPLAINREQUEST']._serialized_start=1928
+  _globals['_EXPLAINREQUEST']._serialized_end=1976
+  _globals['_EXPLAINRESPONSE']._serialized_start=1978
+  _globals['_EXPLAINRESPONSE']._serialized_end=2010
+  _globals['_PAUSEREQUEST']._serialized_start=2012
+  _globals['_PAUSEREQUEST']._serialized_end=2060
+  _globals['_PAUSERESPONSE']._serialized_start=2062
+  _globals['_PAUSERESPONSE']._serialized_end=2093
+  _globals['_CORDONHOSTREQUEST']._serialized_start=2095
+  _globals['_CORDONHOSTREQUEST']._serialized_end=2146
+  _globals['_CORDONHOSTRESPONSE']._serialized_start=2148
+  _globals['_CORDONHOSTRESPONSE']._serialized_end=2168
+  _globals['_FORGETHOSTREQUEST']._serialized_start=2170
+  _globals['_FORGETHOSTREQUEST']._serialized_end=2220
+  _globals['_FORGETHOSTRESPONSE']._serialized_start=2222
+  _globals['_FORGETHOSTRESPONSE']._serialized_end=2260
+  _globals['_ADMIN']._serialized_start=2263
+  _globals['_ADMIN']._serialized_end=3059
 # @@protoc_insertion_point(module_scope)

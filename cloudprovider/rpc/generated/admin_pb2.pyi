@@ -21,7 +21,7 @@ class StatusRequest(_message.Message):
     def __init__(self, names: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class StatusResponse(_message.Message):
-    __slots__ = ("api_version", "cluster", "groups", "machines", "hosts", "failures", "warnings")
+    __slots__ = ("api_version", "cluster", "groups", "machines", "hosts", "failures", "warnings", "pauses", "kubernetes")
     API_VERSION_FIELD_NUMBER: _ClassVar[int]
     CLUSTER_FIELD_NUMBER: _ClassVar[int]
     GROUPS_FIELD_NUMBER: _ClassVar[int]
@@ -29,6 +29,8 @@ class StatusResponse(_message.Message):
     HOSTS_FIELD_NUMBER: _ClassVar[int]
     FAILURES_FIELD_NUMBER: _ClassVar[int]
     WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    PAUSES_FIELD_NUMBER: _ClassVar[int]
+    KUBERNETES_FIELD_NUMBER: _ClassVar[int]
     api_version: str
     cluster: str
     groups: _containers.RepeatedCompositeFieldContainer[Group]
@@ -36,7 +38,9 @@ class StatusResponse(_message.Message):
     hosts: _containers.RepeatedCompositeFieldContainer[Host]
     failures: _containers.RepeatedCompositeFieldContainer[PastFailure]
     warnings: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, api_version: _Optional[str] = ..., cluster: _Optional[str] = ..., groups: _Optional[_Iterable[_Union[Group, _Mapping]]] = ..., machines: _Optional[_Iterable[_Union[Machine, _Mapping]]] = ..., hosts: _Optional[_Iterable[_Union[Host, _Mapping]]] = ..., failures: _Optional[_Iterable[_Union[PastFailure, _Mapping]]] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
+    pauses: _containers.RepeatedScalarFieldContainer[str]
+    kubernetes: bool
+    def __init__(self, api_version: _Optional[str] = ..., cluster: _Optional[str] = ..., groups: _Optional[_Iterable[_Union[Group, _Mapping]]] = ..., machines: _Optional[_Iterable[_Union[Machine, _Mapping]]] = ..., hosts: _Optional[_Iterable[_Union[Host, _Mapping]]] = ..., failures: _Optional[_Iterable[_Union[PastFailure, _Mapping]]] = ..., warnings: _Optional[_Iterable[str]] = ..., pauses: _Optional[_Iterable[str]] = ..., kubernetes: _Optional[bool] = ...) -> None: ...
 
 class Group(_message.Message):
     __slots__ = ("name", "backend", "min_size", "max_size", "size", "resized", "machine_size", "template", "error")
@@ -61,7 +65,7 @@ class Group(_message.Message):
     def __init__(self, name: _Optional[str] = ..., backend: _Optional[str] = ..., min_size: _Optional[int] = ..., max_size: _Optional[int] = ..., size: _Optional[int] = ..., resized: _Optional[int] = ..., machine_size: _Optional[_Union[Size, _Mapping]] = ..., template: _Optional[str] = ..., error: _Optional[str] = ...) -> None: ...
 
 class Machine(_message.Message):
-    __slots__ = ("name", "provider_id", "group", "node_group", "backend", "host", "node", "state", "initial", "wanted", "actual", "type", "outdated", "resize", "failure", "last_error")
+    __slots__ = ("name", "provider_id", "group", "node_group", "backend", "host", "node", "state", "initial", "wanted", "actual", "type", "outdated", "resize", "failure", "last_error", "ready")
     NAME_FIELD_NUMBER: _ClassVar[int]
     PROVIDER_ID_FIELD_NUMBER: _ClassVar[int]
     GROUP_FIELD_NUMBER: _ClassVar[int]
@@ -78,6 +82,7 @@ class Machine(_message.Message):
     RESIZE_FIELD_NUMBER: _ClassVar[int]
     FAILURE_FIELD_NUMBER: _ClassVar[int]
     LAST_ERROR_FIELD_NUMBER: _ClassVar[int]
+    READY_FIELD_NUMBER: _ClassVar[int]
     name: str
     provider_id: str
     group: str
@@ -94,7 +99,8 @@ class Machine(_message.Message):
     resize: Resize
     failure: Failure
     last_error: str
-    def __init__(self, name: _Optional[str] = ..., provider_id: _Optional[str] = ..., group: _Optional[str] = ..., node_group: _Optional[str] = ..., backend: _Optional[str] = ..., host: _Optional[str] = ..., node: _Optional[str] = ..., state: _Optional[str] = ..., initial: _Optional[_Union[Size, _Mapping]] = ..., wanted: _Optional[_Union[Size, _Mapping]] = ..., actual: _Optional[_Union[Size, _Mapping]] = ..., type: _Optional[str] = ..., outdated: _Optional[bool] = ..., resize: _Optional[_Union[Resize, _Mapping]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., last_error: _Optional[str] = ...) -> None: ...
+    ready: bool
+    def __init__(self, name: _Optional[str] = ..., provider_id: _Optional[str] = ..., group: _Optional[str] = ..., node_group: _Optional[str] = ..., backend: _Optional[str] = ..., host: _Optional[str] = ..., node: _Optional[str] = ..., state: _Optional[str] = ..., initial: _Optional[_Union[Size, _Mapping]] = ..., wanted: _Optional[_Union[Size, _Mapping]] = ..., actual: _Optional[_Union[Size, _Mapping]] = ..., type: _Optional[str] = ..., outdated: _Optional[bool] = ..., resize: _Optional[_Union[Resize, _Mapping]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., last_error: _Optional[str] = ..., ready: _Optional[bool] = ...) -> None: ...
 
 class Resize(_message.Message):
     __slots__ = ("id", "state", "step", "error")
@@ -131,28 +137,32 @@ class PastFailure(_message.Message):
     def __init__(self, machine: _Optional[str] = ..., group: _Optional[str] = ..., deleted_at: _Optional[str] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ...) -> None: ...
 
 class Host(_message.Message):
-    __slots__ = ("backend", "name", "answering", "error", "free", "machines")
+    __slots__ = ("backend", "name", "answering", "error", "free", "machines", "cordoned")
     BACKEND_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     ANSWERING_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
     FREE_FIELD_NUMBER: _ClassVar[int]
     MACHINES_FIELD_NUMBER: _ClassVar[int]
+    CORDONED_FIELD_NUMBER: _ClassVar[int]
     backend: str
     name: str
     answering: bool
     error: str
     free: Size
     machines: int
-    def __init__(self, backend: _Optional[str] = ..., name: _Optional[str] = ..., answering: _Optional[bool] = ..., error: _Optional[str] = ..., free: _Optional[_Union[Size, _Mapping]] = ..., machines: _Optional[int] = ...) -> None: ...
+    cordoned: bool
+    def __init__(self, backend: _Optional[str] = ..., name: _Optional[str] = ..., answering: _Optional[bool] = ..., error: _Optional[str] = ..., free: _Optional[_Union[Size, _Mapping]] = ..., machines: _Optional[int] = ..., cordoned: _Optional[bool] = ...) -> None: ...
 
 class AddRequest(_message.Message):
-    __slots__ = ("group", "count")
+    __slots__ = ("group", "count", "replaces")
     GROUP_FIELD_NUMBER: _ClassVar[int]
     COUNT_FIELD_NUMBER: _ClassVar[int]
+    REPLACES_FIELD_NUMBER: _ClassVar[int]
     group: str
     count: int
-    def __init__(self, group: _Optional[str] = ..., count: _Optional[int] = ...) -> None: ...
+    replaces: str
+    def __init__(self, group: _Optional[str] = ..., count: _Optional[int] = ..., replaces: _Optional[str] = ...) -> None: ...
 
 class AddResponse(_message.Message):
     __slots__ = ("machines",)
@@ -207,3 +217,57 @@ class TemplateResponse(_message.Message):
     node_json: str
     recorded: bool
     def __init__(self, node_json: _Optional[str] = ..., recorded: _Optional[bool] = ...) -> None: ...
+
+class ExplainRequest(_message.Message):
+    __slots__ = ("namespace", "pod")
+    NAMESPACE_FIELD_NUMBER: _ClassVar[int]
+    POD_FIELD_NUMBER: _ClassVar[int]
+    namespace: str
+    pod: str
+    def __init__(self, namespace: _Optional[str] = ..., pod: _Optional[str] = ...) -> None: ...
+
+class ExplainResponse(_message.Message):
+    __slots__ = ("lines",)
+    LINES_FIELD_NUMBER: _ClassVar[int]
+    lines: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, lines: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class PauseRequest(_message.Message):
+    __slots__ = ("group", "deletions")
+    GROUP_FIELD_NUMBER: _ClassVar[int]
+    DELETIONS_FIELD_NUMBER: _ClassVar[int]
+    group: str
+    deletions: bool
+    def __init__(self, group: _Optional[str] = ..., deletions: _Optional[bool] = ...) -> None: ...
+
+class PauseResponse(_message.Message):
+    __slots__ = ("pauses",)
+    PAUSES_FIELD_NUMBER: _ClassVar[int]
+    pauses: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, pauses: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class CordonHostRequest(_message.Message):
+    __slots__ = ("host", "cordoned")
+    HOST_FIELD_NUMBER: _ClassVar[int]
+    CORDONED_FIELD_NUMBER: _ClassVar[int]
+    host: str
+    cordoned: bool
+    def __init__(self, host: _Optional[str] = ..., cordoned: _Optional[bool] = ...) -> None: ...
+
+class CordonHostResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class ForgetHostRequest(_message.Message):
+    __slots__ = ("host", "dry_run")
+    HOST_FIELD_NUMBER: _ClassVar[int]
+    DRY_RUN_FIELD_NUMBER: _ClassVar[int]
+    host: str
+    dry_run: bool
+    def __init__(self, host: _Optional[str] = ..., dry_run: _Optional[bool] = ...) -> None: ...
+
+class ForgetHostResponse(_message.Message):
+    __slots__ = ("machines",)
+    MACHINES_FIELD_NUMBER: _ClassVar[int]
+    machines: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, machines: _Optional[_Iterable[str]] = ...) -> None: ...

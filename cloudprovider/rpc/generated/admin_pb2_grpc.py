@@ -59,6 +59,31 @@ class AdminStub:
                 request_serializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.TemplateRequest.SerializeToString,
                 response_deserializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.TemplateResponse.FromString,
                 _registered_method=True)
+        self.Explain = channel.unary_unary(
+                '/hotnode.admin.v1.Admin/Explain',
+                request_serializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.ExplainRequest.SerializeToString,
+                response_deserializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.ExplainResponse.FromString,
+                _registered_method=True)
+        self.Pause = channel.unary_unary(
+                '/hotnode.admin.v1.Admin/Pause',
+                request_serializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.PauseRequest.SerializeToString,
+                response_deserializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.PauseResponse.FromString,
+                _registered_method=True)
+        self.Resume = channel.unary_unary(
+                '/hotnode.admin.v1.Admin/Resume',
+                request_serializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.PauseRequest.SerializeToString,
+                response_deserializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.PauseResponse.FromString,
+                _registered_method=True)
+        self.CordonHost = channel.unary_unary(
+                '/hotnode.admin.v1.Admin/CordonHost',
+                request_serializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.CordonHostRequest.SerializeToString,
+                response_deserializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.CordonHostResponse.FromString,
+                _registered_method=True)
+        self.ForgetHost = channel.unary_unary(
+                '/hotnode.admin.v1.Admin/ForgetHost',
+                request_serializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.ForgetHostRequest.SerializeToString,
+                response_deserializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.ForgetHostResponse.FromString,
+                _registered_method=True)
 
 
 class AdminServicer:
@@ -94,6 +119,36 @@ class AdminServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Explain(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Pause(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Resume(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CordonHost(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ForgetHost(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_AdminServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -121,6 +176,31 @@ def add_AdminServicer_to_server(servicer, server):
                     servicer.Template,
                     request_deserializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.TemplateRequest.FromString,
                     response_serializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.TemplateResponse.SerializeToString,
+            ),
+            'Explain': grpc.unary_unary_rpc_method_handler(
+                    servicer.Explain,
+                    request_deserializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.ExplainRequest.FromString,
+                    response_serializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.ExplainResponse.SerializeToString,
+            ),
+            'Pause': grpc.unary_unary_rpc_method_handler(
+                    servicer.Pause,
+                    request_deserializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.PauseRequest.FromString,
+                    response_serializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.PauseResponse.SerializeToString,
+            ),
+            'Resume': grpc.unary_unary_rpc_method_handler(
+                    servicer.Resume,
+                    request_deserializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.PauseRequest.FromString,
+                    response_serializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.PauseResponse.SerializeToString,
+            ),
+            'CordonHost': grpc.unary_unary_rpc_method_handler(
+                    servicer.CordonHost,
+                    request_deserializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.CordonHostRequest.FromString,
+                    response_serializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.CordonHostResponse.SerializeToString,
+            ),
+            'ForgetHost': grpc.unary_unary_rpc_method_handler(
+                    servicer.ForgetHost,
+                    request_deserializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.ForgetHostRequest.FromString,
+                    response_serializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.ForgetHostResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -258,6 +338,141 @@ class Admin:
             '/hotnode.admin.v1.Admin/Template',
             cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.TemplateRequest.SerializeToString,
             cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.TemplateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Explain(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/hotnode.admin.v1.Admin/Explain',
+            cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.ExplainRequest.SerializeToString,
+            cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.ExplainResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Pause(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/hotnode.admin.v1.Admin/Pause',
+            cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.PauseRequest.SerializeToString,
+            cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.PauseResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Resume(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/hotnode.admin.v1.Admin/Resume',
+            cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.PauseRequest.SerializeToString,
+            cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.PauseResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CordonHost(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/hotnode.admin.v1.Admin/CordonHost',
+            cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.CordonHostRequest.SerializeToString,
+            cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.CordonHostResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ForgetHost(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/hotnode.admin.v1.Admin/ForgetHost',
+            cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.ForgetHostRequest.SerializeToString,
+            cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.ForgetHostResponse.FromString,
             options,
             channel_credentials,
             insecure,

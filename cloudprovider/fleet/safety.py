@@ -1,0 +1,77 @@
+"""The brakes: pauses, cordons, forgotten hosts and the limit on deletions. All are journalled."""
+
+from dataclasses import replace
+
+from pydantic import Field
+
+from cloudprovider.fleet.errors import InvalidRequestError, RefusalError, UnknownError
+from cloudprovider.fleet.slots import Slot
+from cloudprovider.fleet.state import ALL, DELETIONS, Fleet, HostKey, group_scope
+from cloudprovider.sdk import Seconds, Settings
+
+
+class DeletionLimit(Settings):
+    max: int = Field(ge=1)
+    interval: Seconds = Field(gt=0)
+
+
+def scope(group: str, deletions: bool) -> str:
+    if group and deletions:
+        raise InvalidRequestError("give a group or deletions, not both")
+    return group_scope(group) if group else DELETIONS if deletions else ALL
+
+
+def pause(fleet: Fleet, group: str, deletions: bool) -> Fleet:
+    if group:
+        fleet.group(group)
+    return replace(fleet, pauses=fleet.pauses | {scope(group, deletions)})
+
+
+def resume(fleet: Fleet, group: str, deletions: bool) -> Fleet:
+    """With no scope, end every pause."""
+    ended = scope(group, deletions)
+    if ended != ALL and ended not in fleet.pauses:
+        paused = ", ".join(sorted(fleet.pauses)) or "nothing"
+        raise RefusalError(f"there is no pause of {ended}; paused: {paused}")
+    return replace(fleet, pauses=frozenset() if ended == ALL else fleet.pauses - {ended})
+
+
+def find_host(fleet: Fleet, name: str) -> HostKey:
+    """By `host`, or by `backend/host` where two backends have one of that name."""
+    placed = {(slot.backend, slot.host) for slot in fleet.slots.values() if slot.host}
+    known = sorted(fleet.hosts.keys() | placed | fleet.cordons)
+    found = [key for key in known if name in (key[1], "/".join(key))]
+    if not found:
+        raise UnknownError(f"there is no host {name!r}; see hotnode status")
+    if len(found) > 1:
+        raise InvalidRequestError(f"which {name}: {' or '.join('/'.join(key) for key in found)}?")
+    return found[0]
+
+
+def cordon(fleet: Fleet, name: str, cordoned: bool) -> Fleet:
+    key = {find_host(fleet, name)}
+    return replace(fleet, cordons=fleet.cordons | key if cordoned else fleet.cordons - key)
+
+
+def machines_to_forget(fleet: Fleet, name: str) -> list[Slot]:
+    key = find_host(fleet, name)
+    if key in fleet.hosts and fleet.hosts[key].answering:
+        raise RefusalError(f"host {name} answers, so it is not dead; use hotnode delete")
+    return [slot for slot in fleet.slots.values() if (slot.backend, slot.host) == key]
+
+
+def forget(fleet: Fleet, slots: list[Slot], now: float) -> Fleet:
+    forgotten = fleet.forgotten | {slot.name for slot in slots}
+    return replace(fleet.without_slots(slots, now), forgotten=forgotten)
+
+
+def admit_deletions(fleet: Fleet, limit: DeletionLimit, names: list[str], now: float) -> Fleet:
+    """Let as many of these deletions start as the limit allows."""
+    recent = tuple(at for at in fleet.deletions if now < at + limit.interval)
+    waiting = [fleet.slots[name] for name in names if name in fleet.slots]
+    admitted = [
+        replace(s, delete_admitted=True) for s in waiting[: max(limit.max - len(recent), 0)]
+    ]
+    if not admitted:
+        return fleet
+    return replace(fleet.with_slots(admitted), deletions=recent + (now,) * len(admitted))

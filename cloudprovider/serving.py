@@ -1,0 +1,91 @@
+"""The life of the server process: wait for the lease, open the journal, serve, and stop."""
+
+import os
+import threading
+from functools import partial
+from pathlib import Path
+from typing import NoReturn
+
+import structlog
+
+from cloudprovider.app import Provider, connect, open_backends
+from cloudprovider.config import Config, Watcher
+from cloudprovider.controllers.runtime import Loop, Runtime
+from cloudprovider.journal import ConfigMapStore, DirectoryStore, JournalError, MemoryStore, Store
+from cloudprovider.kube import Api, KubeError
+from cloudprovider.kube.lease import Lease, identity
+from cloudprovider.rpc import tls
+from cloudprovider.rpc.http import Probes
+from cloudprovider.rpc.server import Server
+
+log = structlog.get_logger()
+
+
+def serve(config: Config, file: Path | None, stopping: threading.Event) -> None:
+    """Run until `stopping` is set. Machines are left as they are."""
+    root, probes = config.root, Probes()
+    credentials = tls.server_credentials(*root.tls.files) if root.tls else None
+    backends, api = open_backends(config), connect(config)
+    if root.metrics:
+        probes.serve(root.metrics.listen)
+    lease = None
+    if api and root.elects_leader:
+        # A connection of its own, which no other call can crowd or be mistaken for.
+        lease = Lease(connect(config) or api, root.cluster, identity(root.listen), _stop_dead)
+        if not lease.acquire(stopping):
+            return
+        api.before_writing = lease.check
+    if (store := _open_store(config, api, stopping)) is None:
+        return
+    runtime = Runtime(lease.check) if lease else Runtime()
+    provider = Provider(config, backends, store, runtime, api)
+    metrics = provider.context.metrics
+    server = Server(root.listen, credentials, provider.service, provider.admin, metrics.calls)
+    provider.start(stopping)
+    if file:
+        watcher = Loop(Watcher(file, config, provider.configure, provider.reject_config), pause=0.3)
+        runtime.spawn("config", partial(watcher.run, runtime, stopping))
+    server.start()
+    probes.registry, probes.is_alive, probes.ready = metrics.registry, provider.is_alive, True
+    log.info("serving", address=root.listen, cluster=root.cluster, journal=str(store))
+
+    stopping.wait()
+    probes.ready = False
+    server.stop()
+    try:
+        provider.context.state.reconcile()
+    except JournalError as error:
+        log.warning("the last changes will be found again at the next start", error=str(error))
+    if lease:
+        lease.release()
+    log.info("stopped")
+
+
+def _stop_dead() -> NoReturn:
+    """No orderly shutdown: calls under way must not outlive the lease. It is as safe as a crash."""
+    log.error("lost the lease")
+    os._exit(1)
+
+
+def _open_store(config: Config, api: Api | None, stopping: threading.Event) -> Store | None:
+    directory = config.root.state_dir
+    if api is None and directory:
+        return DirectoryStore(directory)
+    if api is None:
+        log.warning(
+            "no kubernetes and no stateDir: a restart forgets unfinished launches and deletes"
+        )
+        return MemoryStore()
+    store = ConfigMapStore(api, config.root.cluster)
+    # Without the journal we could launch twice, or forget a silent host's machines.
+    while not stopping.is_set():
+        try:
+            if not store.has_head() and directory and directory.exists():
+                DirectoryStore(directory).move_to(store)
+            return store
+        except KubeError as error:
+            if error.status in (401, 403):
+                raise
+            log.warning("waiting for the Kubernetes API, which has the journal", error=str(error))
+            stopping.wait(2)
+    return None

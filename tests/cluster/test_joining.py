@@ -1,0 +1,145 @@
+import json
+import re
+import time
+
+from cloudprovider.fleet import records
+from cloudprovider.fleet.resources import parse_amounts
+from cloudprovider.sdk import GiB, MachineState
+from tests.support.provider import Provider, hotnode
+from tests.support.waiting import until
+from tests.support.wire import CREATING
+
+TOKEN = re.compile(r"[a-z0-9]{6}\.([a-z0-9]{16})")
+
+
+def secret_of(machine):
+    return TOKEN.search(machine.user_data)[1]
+
+
+def test_each_machine_joins_with_its_own_token_which_is_then_revoked(site, cluster):
+    provider = site.start(labels={"node-role.kubernetes.io/worker": "", "pool": "a"})
+    site.kubelets.set(join=False)
+    site.client.increase("workers", 2)
+    provider.wait_for(2, "joining")
+    secrets = {secret_of(machine) for machine in site.sim.machines().values()}
+    assert len(secrets) == len(cluster.tokens()) == 2
+    assert [s.instanceState for s in site.client.instances("workers").values()] == [CREATING] * 2
+
+    site.kubelets.set(join=True)
+    provider.wait_for(2)
+    until(lambda: not cluster.tokens())
+    nodes = cluster.nodes().values()
+    assert sorted(node["spec"]["providerID"] for node in nodes) == site.client.running("workers")
+    assert all("node-role.kubernetes.io/worker" in node["metadata"]["labels"] for node in nodes)
+    public = provider.log() + json.dumps(
+        [provider.status(), cluster.config_maps(), cluster.events()]
+    )
+    assert not any(secret in public for secret in secrets)
+
+
+def test_a_launch_delayed_past_the_tokens_life_and_a_crash_still_joins(site, cluster):
+    provider = site.start(bootstrap=site.kubeadm | {"tokenTtl": "4s"})
+    site.sim.faults({"effect": "hang", "operation": "create"})
+    site.client.increase("workers", 1)
+    (first,) = until(cluster.tokens).values()
+    provider.kill()
+    expired = time.time() + 5
+    until(lambda: time.time() > expired)
+
+    provider.start()
+    (again,) = until(cluster.tokens).values()
+    assert again["data"]["token-secret"] == first["data"]["token-secret"], "a retry is the same"
+    site.sim.faults()
+    provider.wait_for(1)
+    until(lambda: not cluster.tokens())
+
+
+def test_the_estimate_is_kept_to_and_then_replaced_by_the_record(site, cluster):
+    provider = site.start(kubelet={"kubeReserved": {"memory": "1Gi"}, "maxPods": 40})
+    estimate = site.client.template_resources("workers").allocatable
+    assert 2 * GiB < estimate["memory"] < 3 * GiB
+    (name,) = site.add()
+    real = parse_amounts(cluster.node(name)["status"]["allocatable"])
+    assert all(real[resource] >= amount for resource, amount in estimate.items())
+    until(lambda: site.client.template_resources("workers").allocatable == real)
+    assert (
+        parse_amounts(
+            json.loads(site.annotations(name)["hotnode/initial-resources"])["allocatable"]
+        )
+        == real
+    )
+    on_machine = until(lambda: records.decode(site.sim.machines()[name].record).initial_resources)
+    assert on_machine.allocatable == real
+
+    recorded = site.client.template_bytes("workers")
+    provider.cli("resize", name, "--cpu", 4, "--memory", "8Gi")
+    assert provider.restart().client.template_bytes("workers") == recorded
+    site.client.delete("workers", site.id_of(name))
+    provider.wait_for(0, None)
+    assert provider.restart().client.template_bytes("workers") == recorded
+    assert provider.status()["groups"][0]["template"] == "recorded"
+
+    provider.config["groups"]["workers"]["memory"] = "8Gi"
+    assert provider.restart().status()["groups"][0]["template"] == "estimated"
+
+
+def test_the_template_takes_the_smallest_node_seen(site, cluster):
+    provider = site.start()
+    site.add()
+    site.kubelets.set(join=False)
+    site.client.increase("workers", 1)
+    (machine,) = provider.wait_for(1, "joining")
+    cluster.create_node(machine["name"], machine["providerId"], cpu=2, memory="3Gi")
+    until(lambda: site.client.template_resources("workers").capacity["memory"] == 3 * GiB)
+    site.kubelets.set(join=True)
+    site.add()
+    assert site.client.template_resources("workers").capacity["memory"] == 3 * GiB
+
+
+def test_a_machine_that_never_joins_fails_and_its_story_outlives_it(site, cluster):
+    provider = site.start(joinTimeout="2s", minSize=1)
+    site.kubelets.set(join=False)
+    site.client.increase("workers", 1)
+    (machine,) = provider.wait_for(1, "failed")
+    secret = secret_of(site.sim.machines()[machine["name"]])
+    assert site.client.failed("workers")[machine["providerId"]].errorCode == "JoinTimeout"
+    site.event("LaunchFailed", machine["name"])
+    until(lambda: not cluster.tokens())
+
+    site.client.delete("workers", machine["providerId"])
+    provider.wait_for(0, None)
+    (past,) = until(lambda: provider.restart().status()["failures"])
+    assert "no Node registered" in past["failure"]["message"]
+    assert past["failure"]["console"].endswith("login:")
+    assert secret not in json.dumps(past)
+    assert "login:" in provider.cli("status").stdout
+
+
+def test_a_node_with_the_wrong_provider_id_is_called_out(site):
+    provider = site.start()
+    site.kubelets.set(provider_id="other://x")
+    site.client.increase("workers", 1)
+    assert "has provider ID 'other://x'" in site.event("WrongProviderID")["message"]
+    (machine,) = provider.wait_for(1, "joining")
+    assert "--provider-id" in machine["lastError"]
+
+
+def test_a_joined_node_outlives_the_join_timeout_even_when_stopped(site, cluster):
+    site.start(groups={"brief": {"joinTimeout": "3s"}})
+    (name,) = site.add(group="brief")
+    site.sim.change(name, state=MachineState.STOPPED)
+    site.kubelets.set("brief", join=False)
+    site.client.increase("brief", 1)
+    until(lambda: site.client.failed("brief"))
+    assert site.client.running("brief") == [site.id_of(name)]
+    assert cluster.node(name)
+
+
+def test_check_finds_missing_rights(site, cluster, tmp_path):
+    config = site.config()
+    assert hotnode("check", "--config", Provider(tmp_path, config).config_file).returncode == 0
+    config["kubernetes"] = {"kubeconfig": cluster.plane.service_account_kubeconfig("nobody")}
+    result = hotnode("check", "--config", Provider(tmp_path, config).config_file)
+    assert result.returncode == 1
+    assert "may not delete nodes" in result.stdout
+    assert "may not create secrets in namespace kube-system" in result.stdout

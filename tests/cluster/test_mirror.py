@@ -1,0 +1,50 @@
+"""The list-and-watch loop, on a real API server with faults put between it and the mirror."""
+
+from cloudprovider.journal import ConfigMapStore
+from cloudprovider.kube import Api, KubeError, parse
+from cloudprovider.kube.mirror import Mirror
+from tests.support.waiting import until
+
+
+class Interrupted(Api):
+    """Ends the watch with `fault`, in place of the first event after that is set."""
+
+    fault = None
+
+    def watch(self, *arguments, **query):
+        for event in super().watch(*arguments, **query):
+            if self.fault:
+                fault, self.fault = self.fault, None
+                raise fault
+            yield event
+
+
+def test_no_change_is_missed_after_an_expired_version_or_a_dropped_connection(cluster):
+    api = Interrupted(cluster.kubeconfig)
+    mirror = Mirror(api, "/api/v1/nodes", parse.node)
+    for name in "abc":
+        cluster.create_node(name)
+    mirror.start(lambda: None)
+    try:
+        until(lambda: len(mirror.all()) == 3)
+        for name, fault in (("a", KubeError("too old", 410)), ("b", KubeError("reset"))):
+            api.fault = fault
+            cluster.api.delete(f"/api/v1/nodes/{name}")
+            until(lambda name=name: mirror.get(name) is None and mirror.current_since)
+            assert api.fault is None
+
+        # Some libraries take this character for the end of a line.
+        annotations = {"hotnode/note": "a\u2028b", "other": "dropped"}
+        cluster.api.patch("/api/v1/nodes/c", {"metadata": {"annotations": annotations}})
+        assert until(lambda: mirror.get("c").annotations) == {"hotnode/note": "a\u2028b"}
+    finally:
+        mirror.stop()
+
+
+def test_a_document_beyond_a_config_maps_size_is_stored_compressed(cluster):
+    store = ConfigMapStore(Api(cluster.kubeconfig), "test")
+    large = b'{"slots": [' + b",".join(b'"workers-%d"' % n for n in range(100_000)) + b"]}"
+    for document in (large, b"{}"):
+        store.write("head", document)
+        assert store.read_all() == {"head": document}
+    assert len(large) > 2**20
