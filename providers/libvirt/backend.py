@@ -21,8 +21,15 @@ from cloudprovider.sdk import (
     Size,
     format_bytes,
 )
-from providers.libvirt.hardware import MOST_VCPUS, boot_size, ceiling, memory_step
 from providers.libvirt.settings import LibvirtSettings, MachineSettings, volume_name
+from providers.libvirt.sizes import (
+    DIMM_SLOTS,
+    MOST_VCPUS,
+    ceiling,
+    initial_size,
+    is_ballooned,
+    memory_step,
+)
 
 # Modules that import libvirt are loaded late, so that a config can be read without it.
 if TYPE_CHECKING:
@@ -30,10 +37,11 @@ if TYPE_CHECKING:
 
 
 class LibvirtBackend(Backend[LibvirtSettings, MachineSettings]):
-    """Also a LiveResize, a Console and an ImageStore."""
+    """Also implements LiveResize, Ballooning, MemoryGauge, Console and ImageStore."""
 
     settings_model = LibvirtSettings
     machine_model = MachineSettings
+    has_numa = True
 
     def __init__(self, cluster: str, settings: LibvirtSettings) -> None:
         super().__init__(cluster, settings)
@@ -48,23 +56,31 @@ class LibvirtBackend(Backend[LibvirtSettings, MachineSettings]):
     @classmethod
     def validate_group(cls, group: GroupSpec[MachineSettings]) -> None:
         super().validate_group(group)
-        boot, most = boot_size(group), ceiling(group)
+        initial, most = initial_size(group), ceiling(group)
         if most.cpu > MOST_VCPUS:
             raise ValueError(f"a libvirt machine can have at most {MOST_VCPUS} vCPUs")
+        if group.numa_cells > DIMM_SLOTS:
+            raise ValueError(f"a libvirt machine can have at most {DIMM_SLOTS} NUMA cells")
         if not group.resize:
             return
-        if group.resize.mode is not ResizeMode.HOTPLUG:
-            raise ValueError("libvirt machines are resized while they run: use mode hotplug")
-        if (group.resize.max_memory or 0) > boot.memory == most.memory:
-            step = format_bytes(memory_step(boot.memory))
+        if group.resize.mode is ResizeMode.RESTART:
+            raise ValueError(
+                "libvirt machines are resized while they run: use mode hotplug or balloon"
+            )
+        if (group.resize.max_memory or 0) > initial.memory == most.memory:
+            step = format_bytes(memory_step(initial.memory, group.numa_cells))
             raise ValueError(f"memory grows in steps of {step}: raise maxMemory or remove it")
 
     def hosts(self) -> Sequence[str]:
         return tuple(self._hosts)
 
     def describe(self, group: GroupSpec[MachineSettings]) -> Shape:
-        placements = tuple(Placement(name) for name in self._hosts)
-        return Shape(size=boot_size(group), placements=placements, disk=group.disk or 0)
+        return Shape(
+            size=initial_size(group),
+            boot_size=ceiling(group) if is_ballooned(group) else None,
+            placements=tuple(Placement(name) for name in self._hosts),
+            disk=group.disk or 0,
+        )
 
     def list_machines(self, host: str) -> Listing:
         return self._host(host).list_machines()
@@ -79,7 +95,13 @@ class LibvirtBackend(Backend[LibvirtSettings, MachineSettings]):
         self._host(machine.host).save_record(machine, record)
 
     def resize(self, machine: Machine, size: Size) -> None:
-        self._host(machine.host).resize(machine, size)
+        self._host(machine.host).resize(machine, size, by_balloon=False)
+
+    def balloon(self, machine: Machine, size: Size) -> None:
+        self._host(machine.host).resize(machine, size, by_balloon=True)
+
+    def spare_memory(self, machine: Machine) -> int | None:
+        return self._host(machine.host).spare_memory(machine)
 
     def console_tail(self, machine: Machine) -> str:
         return self._host(machine.host).console_tail(machine)

@@ -13,10 +13,10 @@ from providers.libvirt import images
 from providers.libvirt.connection import in_background
 from providers.libvirt.domains import all_domains, guests
 from providers.libvirt.elements import attribute
-from providers.libvirt.hardware import boot_size, ceiling
 from providers.libvirt.host import Host
 from providers.libvirt.mark import stem_of, volume_stem
 from providers.libvirt.settings import LibvirtSettings, MachineSettings
+from providers.libvirt.sizes import boot_size, ceiling, initial_size
 
 Groups = Sequence[GroupSpec[MachineSettings]]
 
@@ -89,9 +89,9 @@ def _hypervisor(host: Host, connection: libvirt.virConnect, groups: Groups) -> I
         return
     capacity = host.capacity(connection)
     for group in groups:
-        boot = boot_size(group)
-        if not boot.fits_in(capacity):
-            problem = f"a machine of group {group.name} ({boot}) exceeds the host's {capacity}"
+        boot, size = boot_size(group), initial_size(group)
+        if not size.fits_in(capacity):
+            problem = f"a machine of group {group.name} ({size}) exceeds the host's {capacity}"
             yield Finding("warning", problem, "lower its size, or change reserved or overcommit")
         if group.machine.firmware == "uefi" and not _has_uefi(connection, kind):
             yield Finding("error", f"no UEFI firmware for group {group.name}", "install ovmf")

@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from xml.etree.ElementTree import Element
+from xml.etree.ElementTree import Element, SubElement
 
 from cloudprovider.sdk import GiB, GroupSpec, KiB, MiB
 from providers.libvirt.elements import element, render
-from providers.libvirt.hardware import boot_size, ceiling, memory_step
 from providers.libvirt.mark import Mark, Phase
 from providers.libvirt.settings import LibvirtSettings, MachineSettings
+from providers.libvirt.sizes import DIMM_SLOTS, boot_size, ceiling, initial_size, memory_step
 
-DIMM_SLOTS = 32
-"""Half of the 64 memory regions that vhost-net allows by default."""
+STATISTICS_PERIOD = 2
+"""Seconds between a guest's reports of its free memory."""
 
 # A draft that somebody starts by hand fails on this, so a draft has certainly never run.
 _NO_KERNEL = "/hotnode/has/not/finished/making/this/machine"
@@ -21,8 +21,8 @@ def amount(tag: str, size: int, **attributes: str | int) -> Element:
     return element(tag, size // KiB, unit="KiB", **attributes)
 
 
-def dimm(size: int) -> Element:
-    target = element("target", amount("size", size), element("node", 0))
+def dimm(size: int, cell: int) -> Element:
+    target = element("target", amount("size", size), element("node", cell))
     return element("memory", target, model="dimm")
 
 
@@ -37,22 +37,27 @@ class Definition:
 
     def to_xml(self, mark: Mark) -> str:
         boot, most = boot_size(self.group), ceiling(self.group)
-        dimms = self.group.machine.memory_hotplug == "dimm"
-        growth = most.memory - boot.memory
-        slots = min(DIMM_SLOTS, growth // memory_step(boot.memory)) if dimms else 1
+        cells, growth = self.group.numa_cells, most.memory - boot.memory
+        if self.group.machine.memory_hotplug == "dimm":
+            slots = cells * min(DIMM_SLOTS // cells, growth // memory_step(boot.memory, cells))
+            elastic = []
+        else:
+            slots = cells
+            elastic = [_virtio_mem(growth // cells, cell) for cell in range(cells) if growth]
         domain = element(
             "domain",
             element("name", mark.name),
             element("uuid", mark.uuid),
             mark.to_metadata(),
             amount("maxMemory", most.memory, slots=slots) if growth else None,
-            amount("memory", boot.memory if dimms else most.memory),
+            amount("memory", most.memory if elastic else boot.memory),
+            amount("currentMemory", initial_size(self.group).memory) if mark.balloon else None,
             element("vcpu", most.cpu, current=boot.cpu),
             self._os(mark),
             self._features(),
             self._cpu(),
             element("clock", offset="utc"),
-            element("devices", *self._devices(mark), None if dimms else _virtio_mem(growth)),
+            element("devices", *self._devices(mark), *elastic),
             type="kvm" if self.settings.virtualization == "kvm" else "qemu",
         )
         return render(domain)
@@ -90,10 +95,16 @@ class Definition:
         cpu = element("cpu")
         if self.settings.virtualization == "kvm":
             cpu.set("mode", self.group.machine.cpu_mode)
-        if most.memory > boot.memory:
-            # Memory can only be plugged into a NUMA cell.
-            cell = element("cell", id=0, cpus=f"0-{most.cpu - 1}", memory=boot.memory // KiB)
-            cpu.append(element("numa", cell))
+        cells = self.group.numa_cells
+        # Memory can only be plugged into a NUMA cell.
+        if cells > 1 or most.memory > boot.memory:
+            numa = SubElement(cpu, "numa")
+            for number in range(cells):
+                cell = element("cell", id=number, memory=boot.memory // cells // KiB)
+                # vCPUs are plugged in order, so dealing them out in turn keeps the cells even.
+                if ids := range(number, most.cpu, cells):
+                    cell.set("cpus", ",".join(map(str, ids)))
+                numa.append(cell)
         return cpu
 
     def _devices(self, mark: Mark) -> list[Element]:
@@ -119,8 +130,7 @@ class Definition:
             # GRUB in some stock images does not boot without a display adapter.
             element("video", element("model", type="vga")),
             element("controller", type="usb", model="none"),
-            # A balloon would change the guest's memory without changing its size.
-            element("memballoon", model="none"),
+            _balloon_device(inflates=mark.balloon is not None),
         ]
 
 
@@ -129,13 +139,22 @@ def _disk(device: str, path: str, *details: Element) -> Element:
     return element("disk", source, target, *details, type="file", device="disk")
 
 
-def _virtio_mem(size: int) -> Element | None:
+def _balloon_device(*, inflates: bool) -> Element:
+    """Every machine has one, for its statistics."""
+    device = element("memballoon", element("stats", period=STATISTICS_PERIOD), model="virtio")
+    if inflates:
+        # With autodeflate Linux counts the balloon as used memory, and keeps MemTotal whole.
+        device.attrib |= {"autodeflate": "on", "freePageReporting": "on"}
+    return device
+
+
+def _virtio_mem(size: int, cell: int) -> Element:
     target = element(
         "target",
         amount("size", size),
-        element("node", 0),
+        element("node", cell),
         amount("block", 2 * MiB),
         amount("requested", 0),
     )
-    alias = element("alias", name="ua-hotnode-memory")
-    return element("memory", target, alias, model="virtio-mem") if size else None
+    alias = element("alias", name=f"ua-hotnode-memory{cell}")
+    return element("memory", target, alias, model="virtio-mem")

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, fromstring
 
 import libvirt
 
-from cloudprovider.sdk import Machine, MachineState, Size
+from cloudprovider.sdk import Machine, MachineState, RefusedError, Size, format_bytes
 from providers.libvirt.elements import attribute, render
 from providers.libvirt.errors import ignoring
 from providers.libvirt.hardware import Hardware
@@ -78,15 +78,38 @@ class Guest:
         mark = Mark.read(domain.saved_xml, cluster)
         return cls(domain, mark) if mark else None
 
+    def refuse_outside_limits(self, size: Size) -> None:
+        name = self.mark.name
+        if self.domain.handle.state()[0] != libvirt.VIR_DOMAIN_RUNNING or not self.domain.active:
+            raise RefusedError(f"{name} is not running")
+        hardware = Hardware.read(self.domain.xml)
+        limits = hardware.limits(self.mark.remove_cpus)
+        if size.cpu < limits.smallest.cpu and not hardware.balloon:
+            if not hardware.kvm:
+                raise RefusedError(f"{name} runs under TCG, where removing a vCPU corrupts QEMU")
+            if not self.mark.remove_cpus:
+                raise RefusedError(f"{name} was not made with machine.removeCpus")
+        if not limits.smallest.fits_in(size):
+            raise RefusedError(f"{name} cannot shrink below {limits.smallest}")
+        if not size.fits_in(limits.largest):
+            raise RefusedError(f"{name} cannot grow beyond {limits.largest}")
+        if (size.memory - hardware.initial_memory) % limits.memory_step:
+            step = format_bytes(limits.memory_step)
+            raise RefusedError(f"the memory of {name} changes in steps of {step}")
+
     def reread(self) -> Self:
         return replace(self, domain=Domain.read(self.domain.handle))
 
     def has_migrated(self) -> bool:
         return tuple(self.domain.handle.state()) == _MIGRATED
 
-    def save(self, mark: Mark) -> Self:
+    def definitions(self) -> int:
+        """The flags for a change to every definition that the domain has."""
         handle = self.domain.handle
-        flags = (LIVE if handle.isActive() else 0) | (SAVED if handle.isPersistent() else 0)
+        return (LIVE if handle.isActive() else 0) | (SAVED if handle.isPersistent() else 0)
+
+    def save(self, mark: Mark) -> Self:
+        handle, flags = self.domain.handle, self.definitions()
         xml = render(mark.to_element())
         handle.setMetadata(libvirt.VIR_DOMAIN_METADATA_ELEMENT, xml, PREFIX, NAMESPACE, flags)
         return replace(self, mark=mark)
@@ -104,6 +127,10 @@ class Guest:
             record=self.mark.record,
             accepted=hardware.accepted if running else None,
             limits=hardware.limits(self.mark.remove_cpus) if running else None,
+            cells=tuple(
+                Size(cell.cpus, cell.boot_memory + (cell.taken if running else cell.added))
+                for cell in hardware.cells
+            ),
             reason=reason,
         )
 

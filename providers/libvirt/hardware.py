@@ -1,40 +1,57 @@
-"""Sizes: those a machine boots with, and those that a domain's XML describes."""
+"""The sizes that a domain's XML describes."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 from xml.etree.ElementTree import Element
 
-from cloudprovider.sdk import GiB, GroupSpec, KiB, MiB, ResizeLimits, Size
-
-MOST_VCPUS = 255
-"""More would need an IOMMU."""
-
-
-def memory_step(boot_memory: int) -> int:
-    """The guest's memory block. Linux drops a DIMM that is not aligned to it, and the next one.
-
-    Blocks grow, up to 2Gi, once boot memory ends at 64Gi, which includes a 2Gi hole below 4Gi.
-    """
-    return 128 * MiB if boot_memory < 62 * GiB else 2 * GiB
-
-
-def boot_size(group: GroupSpec[Any]) -> Size:
-    assert group.size, "validate_group requires it"
-    return Size(group.size.cpu, -(-group.size.memory // MiB) * MiB)
-
-
-def ceiling(group: GroupSpec[Any]) -> Size:
-    """The largest size that whole steps can reach."""
-    boot = boot_size(group)
-    if not group.resize:
-        return boot
-    most = boot.at_least(Size(group.resize.max_cpu or 0, group.resize.max_memory or 0))
-    return Size(most.cpu, most.memory - (most.memory - boot.memory) % memory_step(boot.memory))
+from cloudprovider.sdk import KiB, ResizeLimits, Size
+from providers.libvirt.mark import Balloon, balloon_of
+from providers.libvirt.sizes import memory_step
 
 
 def _bytes(root: Element, path: str) -> int:
     """libvirt writes amounts in KiB, whatever it was given."""
     return int(root.findtext(path) or 0) * KiB
+
+
+def _total(devices: list[Element], part: str) -> int:
+    return sum(_bytes(device, f"target/{part}") for device in devices)
+
+
+def _elastic(devices: list[Element]) -> list[Element]:
+    return [device for device in devices if device.get("model") == "virtio-mem"]
+
+
+def _plugged(devices: list[Element], part: str) -> int:
+    """All of a DIMM, and of a virtio-mem device what is `requested` or `current`."""
+    elastic = _elastic(devices)
+    return _total(devices, "size") - _total(elastic, "size") + _total(elastic, part)
+
+
+def _ids(ranges: str) -> set[int]:
+    spans = [span.split("-") for span in ranges.split(",") if span]
+    return {number for span in spans for number in range(int(span[0]), int(span[-1]) + 1)}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Cell:
+    cpus: int
+    boot_memory: int
+    added: int
+    """By hot-plug, whether or not the guest has taken it."""
+    taken: int
+    virtio_mem: Element | None
+
+    @classmethod
+    def read(cls, cell: Element, cpus: set[int], devices: list[Element]) -> Self:
+        own = [device for device in devices if device.findtext("target/node") == cell.get("id")]
+        return cls(
+            cpus=len(cpus & _ids(cell.get("cpus", ""))),
+            boot_memory=int(cell.get("memory", 0)) * KiB,
+            added=_plugged(own, "requested"),
+            taken=_plugged(own, "current"),
+            virtio_mem=next(iter(_elastic(own)), None),
+        )
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -43,52 +60,64 @@ class Hardware:
 
     size: Size
     accepted: Size | None
-    """Only virtio-mem tells the host what the guest has taken."""
+    """Only virtio-mem and the balloon tell the host what the guest has taken."""
     boot_memory: int
     largest: Size
     fixed_cpus: int
     kvm: bool
-    virtio_mem: Element | None
+    cells: tuple[Cell, ...]
+    balloon: Balloon | None
 
     @classmethod
     def read(cls, domain: Element) -> Self:
         vcpu = domain.find("vcpu")
         most_cpus = int(domain.findtext("vcpu") or 1)
         cpus = most_cpus if vcpu is None else int(vcpu.get("current", most_cpus))
+        enabled = domain.findall("vcpus/vcpu[@enabled='yes']")
+        ids = {int(each.attrib["id"]) for each in enabled} or set(range(cpus))
         devices = domain.findall("devices/memory")
-        elastic = [device for device in devices if device.get("model") == "virtio-mem"]
-
-        def total(parts: list[Element], path: str) -> int:
-            return sum(_bytes(part, f"target/{path}") for part in parts)
-
         # <memory> counts the whole of every device, however little of it is plugged.
         whole = _bytes(domain, "memory")
-        rigid = whole - total(elastic, "size")
+        boot = whole - _total(devices, "size")
+        cells = [Cell.read(cell, ids, devices) for cell in domain.iterfind("cpu/numa/cell")]
+        cells = cells or [Cell(cpus=cpus, boot_memory=boot, added=0, taken=0, virtio_mem=None)]
+        size = Size(cpus, boot + _plugged(devices, "requested"))
+        accepted = Size(cpus, boot + _plugged(devices, "current")) if _elastic(devices) else None
+        if balloon := balloon_of(domain):
+            size, accepted = balloon.size, Size(balloon.size.cpu, _bytes(domain, "currentMemory"))
         slots = domain.find("maxMemory")
-        has_free_slot = slots is not None and int(slots.get("slots", 0)) > len(devices)
-        most_memory = _bytes(domain, "maxMemory") if has_free_slot and not elastic else whole
-        removable = domain.findall("vcpus/vcpu[@enabled='yes'][@hotpluggable='yes']")
+        takes_dimms = slots is not None and int(slots.get("slots", 0)) > len(devices)
+        most_memory = _bytes(domain, "maxMemory") if takes_dimms and not accepted else whole
         return cls(
-            size=Size(cpus, rigid + total(elastic, "requested")),
-            accepted=Size(cpus, rigid + total(elastic, "current")) if elastic else None,
-            boot_memory=whole - total(devices, "size"),
+            size=size,
+            accepted=accepted,
+            boot_memory=boot,
             largest=Size(most_cpus, most_memory),
-            fixed_cpus=cpus - len(removable),
+            fixed_cpus=cpus - sum(each.get("hotpluggable") == "yes" for each in enabled),
             kvm=domain.get("type") == "kvm",
-            virtio_mem=elastic[0] if elastic else None,
+            cells=tuple(cells),
+            balloon=balloon,
         )
 
     @property
     def held(self) -> Size:
-        """What it costs the host: a guest may keep memory that it was asked to give back."""
-        return self.size.at_least(self.accepted or self.size)
+        """What it costs the host: a guest may keep memory that it was asked to unplug.
+
+        A balloon shows nothing until the guest has booted, so only its target counts.
+        """
+        return self.size if self.balloon else self.size.at_least(self.accepted or self.size)
+
+    @property
+    def initial_memory(self) -> int:
+        """Where steps of memory are counted from."""
+        return self.balloon.initial.memory if self.balloon else self.boot_memory
 
     def limits(self, remove_cpus: bool) -> ResizeLimits:
         # Removing a vCPU under TCG corrupts QEMU, and removing a DIMM can panic the guest.
         cpus = self.fixed_cpus if remove_cpus and self.kvm else self.size.cpu
-        spare = 0 if self.virtio_mem is None else _bytes(self.virtio_mem, "target/requested")
+        spare = sum(cell.added for cell in self.cells if cell.virtio_mem is not None)
         return ResizeLimits(
-            smallest=Size(cpus, self.size.memory - spare),
+            smallest=self.balloon.initial if self.balloon else Size(cpus, self.size.memory - spare),
             largest=self.largest,
-            memory_step=memory_step(self.boot_memory),
+            memory_step=memory_step(self.initial_memory, len(self.cells)),
         )

@@ -29,15 +29,15 @@ from cloudprovider.sdk import (
     TryAgainError,
     format_bytes,
 )
-from providers.libvirt import addresses, hotplug, images
+from providers.libvirt import addresses, balloon, hotplug, images
 from providers.libvirt.connection import Connection
 from providers.libvirt.definition import Definition
 from providers.libvirt.domains import Domain, Guest, all_domains, find_guest, guests
 from providers.libvirt.errors import ignoring, is_disconnect, partly_done
-from providers.libvirt.hardware import boot_size
-from providers.libvirt.mark import Mark, Phase, volume_stem
+from providers.libvirt.mark import Balloon, Mark, Phase, volume_stem
 from providers.libvirt.seed import seed_image
 from providers.libvirt.settings import HostSettings, LibvirtSettings, MachineSettings
+from providers.libvirt.sizes import initial_size, is_ballooned
 from providers.libvirt.storage import Pool
 
 _NOTHING = Size(0, 0)
@@ -111,17 +111,23 @@ class Host:
             guest = self._guest(connection, machine)
             guest.save(replace(guest.mark, record=record))
 
-    def resize(self, machine: Machine, size: Size) -> None:
+    def resize(self, machine: Machine, size: Size, *, by_balloon: bool) -> None:
         with self.connection.use() as connection:
             guest = self._guest(connection, machine)
-            hotplug.refuse_outside_limits(guest, size)
+            if by_balloon != bool(guest.mark.balloon):
+                raise RefusedError(f"{machine.name} was made for another resize.mode")
+            guest.refuse_outside_limits(size)
             with self._room_lock:
                 self._require_room(connection, size - guest.domain.claim)
                 self._promised[guest.mark.uuid] = size
             try:
-                hotplug.plug(guest, size)
+                (balloon.move if by_balloon else hotplug.plug)(guest, size)
             finally:
                 del self._promised[guest.mark.uuid]
+
+    def spare_memory(self, machine: Machine) -> int | None:
+        with self.connection.use() as connection:
+            return balloon.spare_memory(self._guest(connection, machine))
 
     def console_tail(self, machine: Machine) -> str:
         with self.connection.use() as connection:
@@ -157,7 +163,7 @@ class Host:
         return _identified(guest, machine.provider_id)
 
     def _build(self, connection: libvirt.virConnect, launch: Launch[MachineSettings]) -> Guest:
-        group = launch.group
+        group, size = launch.group, initial_size(launch.group)
         pool = self.pool(connection)
         if (free := pool.free_space()) < self.reserved.disk:
             raise NoCapacityError(
@@ -173,9 +179,10 @@ class Host:
             phase=Phase.DRAFT,
             remove_cpus=group.machine.remove_cpus,
             record=launch.record,
+            balloon=Balloon(size=size, initial=size) if is_ballooned(group) else None,
         )
         with self._room_lock:
-            domains = self._require_room(connection, boot_size(group))
+            domains = self._require_room(connection, size)
             if any(domain.handle.name() == launch.name for domain in domains):
                 raise RefusedError(f"a domain named {launch.name} exists and is not ours")
             definition = Definition(
@@ -243,6 +250,8 @@ def _start(guest: Guest) -> Guest:
     handle.setAutostart(True)
     if not handle.isActive():
         handle.create()
+    if guest.mark.balloon:
+        balloon.cap_cpu(guest, guest.mark.balloon.size.cpu)
     return guest.save(replace(guest.mark, phase=Phase.MADE))
 
 

@@ -5,32 +5,12 @@ from xml.etree.ElementTree import Element
 
 import libvirt
 
-from cloudprovider.sdk import KiB, RefusedError, Size, format_bytes
+from cloudprovider.sdk import KiB, Size
 from providers.libvirt.definition import dimm
 from providers.libvirt.domains import LIVE, SAVED, Guest
 from providers.libvirt.elements import render
 from providers.libvirt.errors import partly_done
-from providers.libvirt.hardware import Hardware
-
-
-def refuse_outside_limits(guest: Guest, size: Size) -> None:
-    name = guest.mark.name
-    if guest.domain.handle.state()[0] != libvirt.VIR_DOMAIN_RUNNING or not guest.domain.active:
-        raise RefusedError(f"{name} is not running")
-    hardware = Hardware.read(guest.domain.xml)
-    limits = hardware.limits(guest.mark.remove_cpus)
-    if size.cpu < limits.smallest.cpu:
-        if not hardware.kvm:
-            raise RefusedError(f"{name} runs under TCG, where removing a vCPU corrupts QEMU")
-        if not guest.mark.remove_cpus:
-            raise RefusedError(f"{name} was not made with machine.removeCpus")
-    if not limits.smallest.fits_in(size):
-        raise RefusedError(f"{name} cannot shrink below {limits.smallest}")
-    if not size.fits_in(limits.largest):
-        raise RefusedError(f"{name} cannot grow beyond {limits.largest}")
-    if (size.memory - limits.smallest.memory) % limits.memory_step:
-        step = format_bytes(limits.memory_step)
-        raise RefusedError(f"the memory of {name} changes in steps of {step}")
+from providers.libvirt.hardware import Cell, Hardware
 
 
 def plug(guest: Guest, size: Size) -> None:
@@ -39,23 +19,30 @@ def plug(guest: Guest, size: Size) -> None:
     definitions = {LIVE: Hardware.read(guest.domain.xml)}
     if handle.isPersistent():
         definitions[SAVED] = Hardware.read(guest.domain.saved_xml)
-    device = definitions[LIVE].virtio_mem
-    cpu_flags = sum(flag for flag, have in definitions.items() if have.size.cpu != size.cpu)
-    changes: dict[int, int] = {}
-    for flag, have in definitions.items():
-        if change := size.memory - have.size.memory:
-            changes[change] = changes.get(change, 0) | flag
+    live = definitions[LIVE]
+    share = (size.memory - live.boot_memory) // len(live.cells)
     with partly_done():
         # Memory first: it is likelier to fail, and a vCPU usually cannot be taken back.
-        if device is None:
-            for change, flags in changes.items():
-                if change > 0:
-                    handle.attachDeviceFlags(render(dimm(change)), flags)
-        elif changes:
-            requested = size.memory - definitions[LIVE].limits(False).smallest.memory
-            handle.updateDeviceFlags(_requesting(device, requested), sum(changes.values()))
-        if cpu_flags:
-            handle.setVcpusFlags(size.cpu, cpu_flags | libvirt.VIR_DOMAIN_VCPU_HOTPLUGGABLE)
+        for number in range(len(live.cells)):
+            cells = {flag: have.cells[number] for flag, have in definitions.items()}
+            _fill(handle, number, cells, share)
+        if flags := sum(flag for flag, have in definitions.items() if have.size.cpu != size.cpu):
+            handle.setVcpusFlags(size.cpu, flags | libvirt.VIR_DOMAIN_VCPU_HOTPLUGGABLE)
+
+
+def _fill(handle: libvirt.virDomain, number: int, cells: dict[int, Cell], share: int) -> None:
+    """Give one cell, in each of its definitions, `share` more than it booted with."""
+    changes: dict[int, int] = {}
+    for flag, cell in cells.items():
+        if change := share - cell.added:
+            changes[change] = changes.get(change, 0) | flag
+    device = cells[LIVE].virtio_mem
+    if device is None:
+        for change, flags in changes.items():
+            if change > 0:
+                handle.attachDeviceFlags(render(dimm(change, number)), flags)
+    elif changes:
+        handle.updateDeviceFlags(_requesting(device, share), sum(changes.values()))
 
 
 def _requesting(device: Element, memory: int) -> str:

@@ -1,12 +1,13 @@
 """What a domain carries in its metadata: whose it is, what was made for it, and its record."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Self
 from xml.etree.ElementTree import Element
 
-from cloudprovider.sdk import MisconfiguredError, Record
+from cloudprovider.sdk import MisconfiguredError, Record, Size
 from providers.libvirt.elements import element
 
 NAMESPACE = "urn:hotnode:machine"
@@ -33,6 +34,33 @@ class Phase(StrEnum):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Balloon:
+    """What a machine that booted with its ceiling may use. libvirt has no place for all of it."""
+
+    size: Size
+    initial: Size
+
+    def to_element(self) -> Element:
+        return element(
+            "balloon",
+            cpu=self.size.cpu,
+            memory=self.size.memory,
+            initialCpu=self.initial.cpu,
+            initialMemory=self.initial.memory,
+        )
+
+    @classmethod
+    def read(cls, mark: Element) -> Self | None:
+        found = mark.find(f"{{{NAMESPACE}}}balloon")
+        if found is None:
+            return None
+        return cls(
+            size=Size(int(found.attrib["cpu"]), int(found.attrib["memory"])),
+            initial=Size(int(found.attrib["initialCpu"]), int(found.attrib["initialMemory"])),
+        )
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Mark:
     cluster: str
     name: str
@@ -42,6 +70,7 @@ class Mark:
     phase: Phase
     remove_cpus: bool
     record: Record
+    balloon: Balloon | None = None
 
     @property
     def stem(self) -> str:
@@ -64,6 +93,7 @@ class Mark:
         return element(
             "machine",
             *(element("record", key=key, value=value) for key, value in self.record.items()),
+            self.balloon.to_element() if self.balloon else None,
             format=FORMAT,
             cluster=self.cluster,
             name=self.name,
@@ -102,6 +132,7 @@ class Mark:
                 phase=Phase(found.attrib["phase"]),
                 remove_cpus=found.get("removeCpus") == "yes",
                 record={entry.attrib["key"]: entry.attrib["value"] for entry in entries},
+                balloon=Balloon.read(found),
             )
         except (KeyError, ValueError) as error:
             raise MisconfiguredError(f"{subject} is damaged ({error}): use virsh edit") from error
@@ -111,6 +142,14 @@ def stem_of(domain: Element) -> str | None:
     """Return the `Mark.stem` of a domain that is a machine of any cluster."""
     found = _find(domain)
     return None if found is None else _stem(found.get("name", ""), found.get("uuid", ""))
+
+
+def balloon_of(domain: Element) -> Balloon | None:
+    """For a machine of any cluster. One that cannot be read counts at its ceiling."""
+    found = _find(domain)
+    with suppress(KeyError, ValueError):
+        return None if found is None else Balloon.read(found)
+    return None
 
 
 def _stem(name: str, uuid: str) -> str:

@@ -10,9 +10,10 @@ import re
 import shutil
 import subprocess
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from cloudprovider.sdk import Size
 from tests.support import machine
 from tests.support.waiting import until
 
@@ -28,7 +29,7 @@ SETTINGS = {
 
 _MODULES = (
     "virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci virtio_blk "
-    "failover net_failover virtio_net virtio_mem cdrom isofs"
+    "failover net_failover virtio_net virtio_mem virtio_balloon cdrom isofs"
 )
 
 _INIT = f"""#!/bin/busybox sh
@@ -48,6 +49,11 @@ ip link set eth0 up
 udhcpc -q -n -t 60 -T 1 -s /bin/lease -x hostname:$(hostname) \\
     -x 0x3d:ff${{identity:-$(cat /etc/machine-id)}} >/dev/null 2>&1
 
+# With cache=N it keeps reading N MiB of its disk, to fill its page cache as a busy node would.
+cache=$(grep -o 'cache=[0-9]*' /proc/cmdline | cut -d= -f2)
+[ $cache ] && exec 3</dev/vda &&
+    while :; do dd if=/dev/vda of=/dev/null bs=1M count=$cache 2>/dev/null; sleep 2; done &
+
 firmware=bios; [ -d /sys/firmware/efi ] && firmware=uefi
 fixed="boot=$(cat /proc/sys/kernel/random/boot_id) hostname=$(hostname) firmware=$firmware"
 fixed="$fixed machine_id=$(cat /etc/machine-id) address=$(cat /address)"
@@ -61,7 +67,14 @@ while :; do
         [ $online = 1 ] || echo 1 >$cpu && cpus=$((cpus + 1))
     done
     read _ memory _ </proc/meminfo
-    report="$fixed cpus=$cpus memory=$((memory * 1024))"
+    cells=
+    for cell in /sys/devices/system/node/node[0-9]*; do
+        read _ _ _ total _ <$cell/meminfo
+        count=0
+        for cpu in $cell/cpu[0-9]*; do [ -e $cpu ] && count=$((count + 1)); done
+        cells=$cells$count:$((total * 1024)),
+    done
+    report="$fixed cpus=$cpus memory=$((memory * 1024)) cells=$cells"
     [ "$report" = "$last" ] || echo "REPORT $report END"
     last=$report
     sleep 0.3
@@ -86,14 +99,16 @@ class Report:
     disk: int
     cpus: int
     memory: int
+    cells: tuple[Size, ...] = field(compare=False)
 
 
 def reports(console):
     found = []
     for line in re.findall(r"REPORT (.*) END", console):
-        fields = dict(field.split("=") for field in line.split())
+        fields = dict(pair.split("=") for pair in line.split())
         numbers = {key: int(fields[key]) for key in ("disk", "cpus", "memory")}
-        found.append(Report(**fields | numbers))
+        cells = [Size(*map(int, cell)) for cell in re.findall(r"(\d+):(\d+)", fields["cells"])]
+        found.append(Report(**fields | numbers | {"cells": tuple(cells)}))
     return found
 
 

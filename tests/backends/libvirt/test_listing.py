@@ -111,6 +111,9 @@ def test_memory_that_a_guest_has_not_given_back_still_takes_room():
 )
 def test_only_plugged_vcpus_can_go_and_only_by_choice_under_kvm(kind, opted_in, fewest):
     states = [("yes", "no"), ("yes", "no"), ("yes", "yes"), ("no", "yes")]
-    vcpus = "".join(f"<vcpu enabled='{on}' hotpluggable='{hot}'/>" for on, hot in states)
+    vcpus = "".join(
+        f"<vcpu id='{n}' enabled='{on}' hotpluggable='{hot}'/>"
+        for n, (on, hot) in enumerate(states)
+    )
     xml = STORED.replace("'test'", f"'{kind}'").replace("<os>", f"<vcpus>{vcpus}</vcpus><os>")
     assert Hardware.read(fromstring(xml)).limits(opted_in).smallest.cpu == fewest

@@ -6,7 +6,7 @@ import pytest
 
 from cloudprovider.sdk import GiB, MiB, RefusedError, ResizeLimits, Size
 from providers.libvirt import definition
-from providers.libvirt.hardware import ceiling
+from providers.libvirt.sizes import ceiling
 from tests.support.libvirt_hosts import GROWS, SMALL, contents, group, launch, listed, ref
 from tests.support.tiny_guest import report
 from tests.support.waiting import until
@@ -92,7 +92,7 @@ def test_a_resize_also_saves_what_only_the_running_domain_had(host, backend, mem
     host.virsh("setvcpus", made.name, "2", "--live")
     if memory_hotplug == "dimm":
         file = host.directory / "dimm.xml"
-        file.write_text(definition.render(definition.dimm(128 * MiB)))
+        file.write_text(definition.render(definition.dimm(128 * MiB, 0)))
         host.virsh("attach-device", made.name, str(file), "--live")
     else:
         host.virsh("update-memory-device", made.name, "--live", "--requested-size", "128MiB")

@@ -77,6 +77,7 @@ def test_bad_machine_settings_are_explained(section, message):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
+        ({"numa_cells": 33}, "at most 32 NUMA cells"),
         ({"size": None}, "needs cpu and memory"),
         ({"resize": replace(GROWS, max_cpu=256)}, "at most 255 vCPUs"),
         ({"resize": replace(GROWS, max_memory=300 * MiB)}, "steps of 128Mi"),

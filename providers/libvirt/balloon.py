@@ -1,0 +1,49 @@
+"""The balloon device: taking back what a guest is not to use, and asking what it can spare."""
+
+import time
+from dataclasses import replace
+
+import libvirt
+
+from cloudprovider.sdk import KiB, Size
+from providers.libvirt.definition import STATISTICS_PERIOD
+from providers.libvirt.domains import Guest
+from providers.libvirt.errors import ignoring, partly_done
+from providers.libvirt.hardware import Hardware
+
+_CPU_PERIOD = 100_000
+_UNLIMITED = -1
+_WAIT_FOR_REPORT = 4 * STATISTICS_PERIOD
+
+
+def move(guest: Guest, size: Size) -> None:
+    """The mark comes last, so that a listing never shows a size that is only partly in force."""
+    assert guest.mark.balloon
+    with partly_done():
+        guest.domain.handle.setMemoryFlags(size.memory // KiB, guest.definitions())
+        cap_cpu(guest, size.cpu)
+        guest.save(replace(guest.mark, balloon=replace(guest.mark.balloon, size=size)))
+
+
+def cap_cpu(guest: Guest, cpus: int) -> None:
+    """Not part of a new definition: with it, a host without the CPU controller starts nothing."""
+    whole = cpus == Hardware.read(guest.domain.xml).largest.cpu
+    quota = _UNLIMITED if whole else cpus * _CPU_PERIOD
+    with ignoring(libvirt.VIR_ERR_OPERATION_INVALID, libvirt.VIR_ERR_OPERATION_UNSUPPORTED):
+        guest.domain.handle.setSchedulerParametersFlags(
+            {"global_period": _CPU_PERIOD, "global_quota": quota}, guest.definitions()
+        )
+
+
+def spare_memory(guest: Guest) -> int | None:
+    """Wait for the guest's next report: the time on its last is by the host's clock, not ours."""
+    handle = guest.domain.handle
+    if not guest.domain.active or "usable" not in (last := handle.memoryStats()):
+        return None
+    deadline = time.monotonic() + _WAIT_FOR_REPORT
+    while time.monotonic() < deadline:
+        time.sleep(STATISTICS_PERIOD / 8)
+        report = handle.memoryStats()
+        if "usable" in report and report.get("last_update") != last.get("last_update"):
+            return min(int(report["usable"]) * KiB, Hardware.read(guest.domain.xml).held.memory)
+    return None
