@@ -101,17 +101,25 @@ class Scenario:
         return spec | self._some(0.15, resources=whole, runtimeClassName="heavy")
 
     def _make_bound_pod(self, name, node):
+        resize = self.rng.choice(
+            [None] * 6 + ["InProgress", "Deferred", "Infeasible", "Infeasible"]
+        )
         spec = self._sized((200, 900), (200, 1800)) | {"nodeName": node}
+        if resize == "Infeasible":
+            spec["containers"] = [self._container("main", (3000, 4000), (4000, 6000))]
+            spec.pop("resources", None)
         term = {"labelSelector": {"matchLabels": {"app": self.name}}, "topologyKey": "hostname"}
         spec |= self._some(0.03, affinity={"podAntiAffinity": {REQUIRED: [term]}})
         self.api.create(PODS, {"metadata": {"name": name}, "spec": spec})
-        if self.rng.random() < 0.35:
-            held, allocated = (self._container("", (100, 1500), (100, 2500)) for _ in range(2))
+        if resize:
+            held, allocated = (self._container("", (100, 1200), (100, 2000)) for _ in range(2))
             state = {"name": "main", "resources": {"requests": held["resources"]["requests"]}}
             state["allocatedResources"] = allocated["resources"]["requests"]
-            reason = self.rng.choice(["Deferred", "Infeasible"])
-            pending = [{"type": "PodResizePending", "status": "True", "reason": reason}]
-            status = {"containerStatuses": [state], **self._some(0.7, conditions=pending)}
+            pending = [{"type": "PodResizePending", "status": "True", "reason": resize}]
+            status = {
+                "containerStatuses": [state],
+                "conditions": [] if resize == "InProgress" else pending,
+            }
             self.api.patch(f"{PODS}/{name}/status", {"status": status})
 
     def _selector(self):
@@ -294,7 +302,7 @@ def check_coverage(result, owners, reasons):
     """Each rule has both let a pod through and stopped one."""
     specs = [owners[pod.name].specs[pod.name] for growth in result.growths for pod in growth.pods]
     used = Counter(key for spec in specs for key, value in spec.items() if value)
-    assert len(specs) >= 40
+    assert len(specs) >= SCENARIOS // 4
     assert sum(len(growth.pods) > 1 for growth in result.growths) >= 3
     rules = "affinity tolerations volumes initContainers resources runtimeClassName"
     assert [rule for rule in rules.split() if not used[rule]] == []
