@@ -20,7 +20,7 @@ def up(state: State, control_plane: str | None, kubernetes: str | None) -> None:
     use_kind = control_plane == "kind" if control_plane else not _missing(*kind.PROGRAMS)
     _check_machine(use_kind)
     binary = None if use_kind else autoscaler.binary()
-    print(f"Control plane: {'kind' if use_kind else 'local'}")
+    print("Control plane:", "kind (untested; see --control-plane)" if use_kind else "local")
     if not (use_kind or binary):
         print(f"{autoscaler.VARIABLE} is not set, so there is no autoscaler: scale by hand")
     print("Preparing Kubernetes and the node image (minutes, the first time)", flush=True)
