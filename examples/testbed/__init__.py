@@ -1,1 +1,1 @@
-"""A cluster on one machine: hypervisors, a control plane and the autoscaler. The tests use it too."""
+"""A cluster on one machine: hypervisors, a control plane and the autoscaler. Tests use it too."""
