@@ -181,6 +181,7 @@ def test_1200_instances_are_all_listed(ec2, serve):
     for name in (f"burst-{number}" for number in range(1199)):
         token = tags.client_token("test", name, Placement(ZONES[0]))
         ec2.aws.copy(model.id, token, tags.mark("test", name))
+    ec2.aws.page_limit = 300  # On a busy machine, moto can take too long over a page of 1000.
     client = provider.start().client
     until(lambda: client.refresh().target("burst") == 1200, timeout=300, interval=1)
     assert sorted(client.instances("burst")) == provider_ids(ec2)
