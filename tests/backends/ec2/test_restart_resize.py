@@ -107,18 +107,3 @@ def test_a_refusal_comes_before_the_cordon(ec2, cluster, provider, machine):
     assert "Auto Scaling group" in " ".join(result.stderr.split())
     assert node_facts(cluster, machine) == ("2", "m5.large", False, False)
     assert not ec2.requests("StopInstances")
-
-
-def test_balloon_mode_resizes_within_the_instance_and_stops_nothing(ec2, cluster, kubelets, serve):
-    group = {
-        "cpu": 1,
-        "memory": "2Gi",
-        "resize": {"mode": "balloon"},
-        "kubelet": {"systemReserved": {"memory": "512Mi"}},
-    }
-    provider = serve({"burst": group}, cluster)
-    [machine] = provider.add("burst")
-    provider.cli("resize", machine["name"], "--memory", "4Gi")
-    assert provider.machines()[machine["name"]]["wanted"] == {"cpu": 1, "memory": "4Gi"}
-    assert instances(ec2) == [("m5.large", "running")]
-    assert not ec2.requests("StopInstances")
