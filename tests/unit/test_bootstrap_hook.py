@@ -134,6 +134,14 @@ def test_manager_state_is_deleted_between_stop_and_start_where_allowed(guest):
     assert calls == ["stop kubelet.service cpu_manager_state", "start kubelet.service"]
 
 
+def test_a_reset_lets_pods_onto_the_new_cpus(guest):
+    guest.write("sys/fs/cgroup/kubepods.slice/cpuset.cpus", "0")
+    guest.start(reset="true")
+    guest.make_static("cpu")
+    guest.resize("0-1", 1000)
+    assert "set-property --runtime kubepods.slice AllowedCPUs=0-1" in guest.calls_after("restarted")
+
+
 def test_manager_state_that_still_fits_is_kept(guest):
     guest.start(reset="true")
     guest.make_static("cpu")

@@ -68,6 +68,9 @@ restart_kubelet() {
     elif [[ $RESET_MANAGER_STATE == true ]]; then
         [[ $units ]] && systemctl stop $units
         rm -f "${stale[@]}"
+        # A static kubelet never widens the set of CPUs that it gave pods while all were reserved.
+        grep -qs . "$ROOT/sys/fs/cgroup/kubepods.slice/cpuset.cpus" &&
+            systemctl set-property --runtime kubepods.slice "AllowedCPUs=$cpus"
         start_quickly start
     else
         echo "kubelet left running: its static CPU or memory manager would reject the new size"
