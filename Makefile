@@ -8,13 +8,14 @@ GENERATED := cloudprovider/rpc/generated
 PROTOC := $(BIN)/python -m grpc_tools.protoc -I$(GENERATED)=proto proto/*.proto
 TESTBED_PYTHON := PYTHONPATH=examples $(BIN)/python
 
-.PHONY: run test lint e2e bench testbed-up testbed-down format proto lock packages tools
+.PHONY: run test lint e2e bench soak testbed-up testbed-down format proto lock packages tools
 
 run: .venv/.runtime
 	$(BIN)/hotnode serve
 
+# More workers than cores, because most of a test's time is spent waiting for servers.
 test: tools
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 4 --dist loadfile
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -32,6 +33,9 @@ e2e: tools
 
 bench: tools
 	$(BIN)/python -m tests.bench $(BENCH)
+
+soak: tools
+	SOAK_FAULTS=$${SOAK_FAULTS:-1000} $(BIN)/pytest -s --timeout 0 tests/soak
 
 testbed-up: tools
 	$(TESTBED_PYTHON) -m testbed up $(TESTBED)

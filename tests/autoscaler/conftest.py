@@ -43,7 +43,7 @@ class World:
         self._cluster, self._directory, self._stack = cluster, directory, stack
         self.sim = Sim(directory / "sim")
 
-    def start(self, **groups):
+    def start(self, options=None, **groups):
         """Each keyword is a group, and its value changes a plain group of 2 CPUs and 4Gi."""
         cluster, enter = self._cluster, self._stack.enter_context
         bootstrap = {"type": "kubeadm", "apiServer": cluster.endpoint}
@@ -60,7 +60,7 @@ class World:
                 kubeconfig=cluster.kubeconfig,
                 provider_port=int(self.provider.address.rpartition(":")[2]),
                 identity=authority.client("autoscaler"),
-                options=_QUICK,
+                options=_QUICK | (options or {}),
             )
         )
         self._stack.callback(lambda: print(self.autoscaler.log.read_text()[-20_000:]))

@@ -6,10 +6,6 @@ from tests.support.waiting import until
 BRIEF = {"maxCpu": 8, "maxMemory": "16Gi", "timeout": "5s"}
 
 
-def outcome(site, name):
-    return until(lambda: (resize := site.machine(name)["resize"])["state"] != "running" and resize)
-
-
 def test_a_resize_is_done_when_the_node_shows_it(site, cluster):
     provider = site.start()
     (name,) = site.add()
@@ -22,7 +18,7 @@ def test_a_resize_is_done_when_the_node_shows_it(site, cluster):
     until(lambda: site.taints(name) == ["hotnode/resizing"])
 
     site.kubelets.set(follow_resizes=True)
-    assert outcome(site, name)["state"] == "done"
+    assert site.outcome(name)["state"] == "done"
     assert site.node_of("large") == name
     assert site.event("Resized", name)["type"] == "Normal"
 
@@ -53,7 +49,7 @@ def test_a_shrink_keeps_pods_off_until_the_node_shows_it(site, cluster, grown):
     assert site.taints(grown) == ["hotnode/resizing"]
 
     site.kubelets.set(follow_resizes=True)
-    assert outcome(site, grown)["state"] == "done"
+    assert site.outcome(grown)["state"] == "done"
     assert site.taints(grown) == []
     until(lambda: site.client.group_of(site.id_of(grown)) == "workers")
 
@@ -67,7 +63,7 @@ def test_a_shrink_below_the_requests_is_refused_also_for_a_pod_that_slips_in(sit
     site.provider.cli("resize", grown, "--cpu", 2, "--no-wait")
     cluster.create_pod("late", cpu=3, nodeName=grown)
     site.sim.faults()
-    assert "its pods request 3100m of cpu" in outcome(site, grown)["error"]
+    assert "its pods request 3100m of cpu" in site.outcome(grown)["error"]
     assert site.sim.machines()[grown].size == Size(4, 8 * GiB)
     assert site.taints(grown) == []
 

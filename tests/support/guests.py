@@ -52,10 +52,14 @@ def sim_machines(state_dir):
     """The source of guests for a sim backend with this stateDir."""
     store = DiskStore(state_dir)
     return lambda: [
-        Guest(m.name, m.provider_id, m.size, m.user_data, m.group, m.boot_size, m.disk)
+        Guest(m.name, m.provider_id, m.guest_size, m.user_data, m.group, _booted_with(m), m.disk)
         for m in store.all()
         if m.state is MachineState.RUNNING
     ]
+
+
+def _booted_with(machine):
+    return machine.guest_size if machine.ballooned else machine.boot_size
 
 
 class NodeModel:

@@ -13,6 +13,7 @@ from cloudprovider.sdk import Size
 from testbed.api import ApiError
 from tests.support.cluster import NODES
 from tests.support.guests import Guest, NodeModel, sim_machines
+from tests.support.pod_resizes import answer_resize, container_statuses
 
 __all__ = ["Guest", "Kubelets", "sim_machines"]
 
@@ -173,12 +174,15 @@ class Kubelets:
         kubelet.status = status
 
     def _sync_pods(self, running):
-        for pod in self._api.items("/api/v1/pods?fieldSelector=spec.nodeName%21%3D"):
+        pods = self._api.items("/api/v1/pods?fieldSelector=spec.nodeName%21%3D")
+        for pod in pods:
             name = pod["spec"]["nodeName"]
             if name in running and self._kubelets[name].shown:
-                _attempt(self._sync_pod, pod, self._behaviour(running[name]))
+                beside = [p for p in pods if p is not pod and p["spec"]["nodeName"] == name]
+                _attempt(self._sync_pod, pod, beside, self._kubelets[name])
 
-    def _sync_pod(self, pod, behaviour):
+    def _sync_pod(self, pod, neighbours, kubelet):
+        behaviour = self._behaviour(kubelet.guest)
         metadata = pod["metadata"]
         path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
         same_pod = {"uid": metadata["uid"]}
@@ -189,7 +193,13 @@ class Kubelets:
         elif pod["status"]["phase"] == "Pending" and behaviour.ready:
             conditions = [*pod["status"].get("conditions", []), {"type": "Ready", "status": "True"}]
             status = {"phase": "Running", "conditions": conditions}
+            status["containerStatuses"] = container_statuses(pod)
             self._api.patch(f"{path}/status", {"status": status})
+        elif pod["status"]["phase"] == "Running" and behaviour.follow_resizes:
+            allocatable = kubelet.model.resources(kubelet.shown)["allocatable"]
+            if status := answer_resize(pod, neighbours, allocatable):
+                version = {"resourceVersion": metadata["resourceVersion"]}
+                self._api.patch(f"{path}/status", {"metadata": version, "status": status})
 
 
 def _attempt(step, *arguments):

@@ -15,7 +15,8 @@ def isolate():
     """As root, run the whole session in a network namespace with no route out."""
     global _outside
     if os.geteuid() == 0 and shutil.which("ip") and _outside is None:
-        _outside = isolation.leave_network()
+        # A worker process starts in its parent's namespace, which is no way out.
+        _outside = os.environ.setdefault("HOTNODE_TEST_OUTSIDE", str(isolation.leave_network()))
 
 
 def online(command):

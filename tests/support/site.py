@@ -68,3 +68,22 @@ class Site:
         (name,) = self.add()
         self.client.delete("workers", self.id_of(name))
         until(lambda: not self.cluster.node(name))
+
+    def size_of(self, name):
+        return self.sim.machines()[name].size
+
+    def outcome(self, name):
+        """Wait for the machine's resize to end."""
+
+        def ended():
+            resize = self.machine(name).get("resize")
+            return resize and resize["state"] != "running" and resize
+
+        return until(ended)
+
+    def wait_until_unschedulable(self, pod):
+        def refused():
+            conditions = self.cluster.pod(pod)["status"].get("conditions", [])
+            return any(condition.get("reason") == "Unschedulable" for condition in conditions)
+
+        until(refused)

@@ -1,0 +1,182 @@
+"""Growth for stuck pods. The test plays the autoscaler, and so decides when it asks."""
+
+from cloudprovider.sdk import GiB, Size
+from tests.support.cluster import PODS
+from tests.support.waiting import until
+
+AUTO = {"maxCpu": 8, "maxMemory": "16Gi", "auto": True}
+
+
+def full_node(site, resize=AUTO, **keys):
+    site.start(resize=resize, **keys)
+    (name,) = site.add()
+    site.run_pod("resident", cpu="1500m")
+    return name
+
+
+def start_growing(site, *pods, cpu="1500m"):
+    """The Node will not show the growth until `finish_growing`."""
+    site.kubelets.set(follow_resizes=False)
+    site.provider.cli("pause")
+    for pod in pods:
+        site.cluster.create_pod(pod, cpu=cpu)
+    for pod in pods:
+        site.wait_until_unschedulable(pod)
+    site.provider.cli("resume")
+    site.provider.wait_for(1, "resizing")
+    site.client.refresh()
+
+
+def finish_growing(site, *pods):
+    site.kubelets.set(follow_resizes=True)
+    return [site.node_of(pod) for pod in pods]
+
+
+def test_a_pod_larger_than_the_template_gets_room_and_both_are_told(site, cluster):
+    name = full_node(site, maxSize=1)
+    assert site.run_pod("large", cpu=3, memory="5Gi") == name
+    assert site.size_of(name).cpu == 5
+    assert 5 * GiB < site.size_of(name).memory < 5.5 * GiB
+    assert name in site.event("GrowingNode", "large")["message"]
+    assert "default/large" in site.event("Growing", name)["message"]
+    assert "Nothing to do" in site.provider.cli("explain", "large").stdout
+
+
+def test_a_slot_that_growth_covers_is_held_and_withdrawn_two_refreshes_after_the_pod_binds(site):
+    name = full_node(site)
+    start_growing(site, "one")
+    assert "is growing to 3 CPU" in site.provider.cli("explain", "default/one").stdout
+    site.client.increase("workers", 1)
+    assert site.client.target("workers") == 1
+
+    assert finish_growing(site, "one") == [name]
+    site.outcome(name)
+    site.client.refresh()
+    assert len(site.provider.machines("held")) == 1
+    until(lambda: site.client.refresh().target("workers") == 0)
+    assert "creating" not in site.provider.log().split("Growing")[1]
+
+
+def test_of_eight_pods_three_get_growth_and_five_get_nodes_at_once(site, cluster):
+    name = full_node(site, resize=AUTO | {"maxCpu": 6})
+    pods = [f"pod-{n}" for n in range(8)]
+    start_growing(site, *pods)
+    site.kubelets.set(join=False)
+    site.client.increase("workers", 8)
+    site.provider.wait_for(5, "joining")
+    assert len(site.provider.machines("held")) == 3
+
+    site.kubelets.set(join=True)
+    assert finish_growing(site, *pods).count(name) == 3
+    until(lambda: site.client.refresh().target("workers") == 5)
+    assert sorted(machine.size.cpu for machine in site.sim.machines().values()) == [2] * 5 + [6]
+    assert len(cluster.events("Growing")) == 1
+
+
+def test_another_groups_slots_are_held_too_and_a_crash_changes_nothing(site, cluster):
+    name = full_node(site, maxSize=1, groups={"second": {}})
+    start_growing(site, "one")
+    site.client.increase("second", 1)
+    assert len(site.provider.restart().machines("held")) == 1
+
+    assert finish_growing(site, "one") == [name]
+    until(lambda: site.client.refresh().target("second") == 0)
+    assert [machine.size.cpu for machine in site.sim.machines().values()] == [3]
+
+
+def test_a_failed_growth_launches_the_held_slot_and_is_not_tried_again(site):
+    name = full_node(site)
+    site.sim.faults({"effect": "hang", "operation": "resize"})
+    start_growing(site, "one")
+    site.client.increase("workers", 1)
+    site.kubelets.set(join=False)
+    site.sim.faults({"effect": "noCapacity", "operation": "resize"})
+    site.provider.wait_for(1, "joining")
+    site.sim.faults()
+    assert "did not grow" in site.event("GrowthFailed", "one")["message"]
+    assert "left to the autoscaler" in site.provider.cli("explain", "one").stdout
+
+    site.kubelets.set(join=True)
+    assert site.node_of("one") != name
+    assert {machine.size.cpu for machine in site.sim.machines().values()} == {2}
+
+
+def test_a_pod_that_stays_pending_after_its_growth_goes_to_the_autoscaler(site, cluster):
+    name = full_node(site, resize=AUTO | {"timeout": "8s"})
+    start_growing(site, "one")
+    site.client.increase("workers", 1)
+    cluster.create_pod("thief", cpu="1400m", nodeName=name)
+    assert finish_growing(site, "one") != [name]
+    assert site.size_of(name).cpu == 3
+
+
+def test_anti_affinity_causes_no_growth(site, cluster):
+    name = full_node(site)
+    term = {"labelSelector": {}, "topologyKey": "kubernetes.io/hostname"}
+    affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    cluster.create_pod("loner", cpu="1500m", affinity=affinity)
+    site.wait_until_unschedulable("loner")
+    until(lambda: "affinity" in site.provider.cli("explain", "loner").stdout)
+    site.client.increase("workers", 1)
+    assert site.node_of("loner") != name
+    assert not cluster.events("Growing")
+
+
+def test_a_pod_that_a_new_node_is_coming_for_causes_no_growth(site, cluster):
+    name = full_node(site)
+    site.kubelets.set(join=False)
+    site.client.increase("workers", 1)
+    cluster.create_pod("patient", cpu="1500m")
+    until(lambda: "on its way" in site.provider.cli("explain", "patient").stdout)
+    site.kubelets.set(join=True)
+    assert site.node_of("patient") != name
+    assert not cluster.events("Growing")
+
+
+def test_a_daemon_set_pod_and_an_infeasible_resize_grow_their_own_node(site, cluster):
+    name = full_node(site)
+    cluster.create_workload("DaemonSet", "agent", cpu=1)
+    until(lambda: len(cluster.running_pods()) == 2)
+    assert site.size_of(name).cpu == 3
+
+    spec = cluster.pod("resident")["spec"]
+    spec["containers"][0]["resources"]["requests"]["cpu"] = "5"
+    cluster.api.patch(f"{PODS}/resident/resize", {"spec": {"containers": spec["containers"]}})
+    until(
+        lambda: (
+            cluster.pod("resident")["status"]["containerStatuses"][0]["resources"]["requests"][
+                "cpu"
+            ]
+            == "5"
+        )
+    )
+    assert site.size_of(name).cpu == 6
+
+
+def test_unused_room_goes_back_as_far_as_requests_use_and_the_floor_allow(site, cluster):
+    name = full_node(site, resize=AUTO | {"shrinkAfter": "1s"})
+    site.provider.cli("resize", name, "--cpu", 3)
+    site.run_pod("stays", cpu=2)
+    site.run_pod("leaves", cpu=2, memory="8Gi")
+    site.sim.change(name, used_memory=6 * GiB)
+    cluster.delete_pod("leaves")
+    until(lambda: site.size_of(name).cpu == 4)
+    assert 6.5 * GiB < site.size_of(name).memory < 7 * GiB, "the guest still uses 6Gi"
+
+    site.sim.change(name, used_memory=0)
+    cluster.delete_pod("stays")
+    until(lambda: site.size_of(name) == Size(3, 4 * GiB))
+    site.outcome(name)
+    shrinks = site.provider.log().count("Shrinking")
+    site.barrier()
+    assert site.provider.log().count("Shrinking") == shrinks
+    assert list(cluster.running_pods()) == ["resident"]
+
+
+def test_a_node_that_is_back_at_its_initial_size_rejoins_its_group(site, cluster):
+    name = full_node(site, resize=AUTO | {"shrinkAfter": "1s"})
+    site.run_pod("brief", cpu=2)
+    assert site.machine(name)["nodeGroup"] == "workers.resized"
+    cluster.delete_pod("brief")
+    until(lambda: site.machine(name)["nodeGroup"] == "workers")
+    assert site.size_of(name) == Size(2, 4 * GiB)
