@@ -1,5 +1,6 @@
 """The life of the server process: wait for the lease, open the journal, serve, and stop."""
 
+import gc
 import os
 import threading
 from functools import partial
@@ -45,6 +46,8 @@ def serve(config: Config, file: Path | None, stopping: threading.Event) -> None:
     if file:
         watcher = Loop(Watcher(file, config, provider.configure, provider.reject_config), pause=0.3)
         runtime.spawn("config", partial(watcher.run, runtime, stopping))
+    # What exists now mostly stays, and collections that walk it would hold up the RPCs.
+    gc.freeze()
     server.start()
     probes.registry, probes.is_alive, probes.ready = metrics.registry, provider.is_alive, True
     log.info("serving", address=root.listen, cluster=root.cluster, journal=str(store))

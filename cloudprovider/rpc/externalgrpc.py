@@ -48,7 +48,7 @@ class CloudProviderService:
         node = pb.NodeGroupForNodeRequest.FromString(request).node
         return self._replies().group_for(node.providerID, node.name)
 
-    def NodeGroupGetOptions(self, _: bytes) -> bytes:
+    def NodeGroupGetOptions(self, _: object) -> bytes:
         """Any other reply zeroes the options that the protocol lacks, even an echo of defaults."""
         return _EMPTY
 

@@ -17,6 +17,9 @@ from cloudprovider.rpc.externalgrpc import CloudProviderService
 
 _THREADS = 16
 _GRACE = 3
+# Four calls in five, and its answer does not depend on the request. As a stream, which is the same
+# on the wire, it is answered without the two thread switches that reading the request would cost.
+_NEVER_READ = "NodeGroupGetOptions"
 _OPTIONS = (
     # By default a second provider would bind the same port, and take a share of the calls.
     ("grpc.so_reuseport", 0),
@@ -64,10 +67,15 @@ class Server:
     def _add(
         self, service: ServiceDescriptor, make: Callable[[MethodDescriptor], _Handler]
     ) -> None:
-        handlers: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
-            m.name: grpc.unary_unary_rpc_method_handler(_counted(make(m), m.name, self._calls))
-            for m in service.methods
-        }
+        handlers: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {}
+        for method in service.methods:
+            unread = method.name == _NEVER_READ
+            register = (
+                grpc.stream_unary_rpc_method_handler
+                if unread
+                else grpc.unary_unary_rpc_method_handler
+            )
+            handlers[method.name] = register(_counted(make(method), method.name, self._calls))
         self._server.add_registered_method_handlers(service.full_name, handlers)
 
     def _bind(self, address: str, credentials: grpc.ServerCredentials | None) -> None:
