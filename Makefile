@@ -32,7 +32,7 @@ e2e: tools
 	$(BIN)/pytest tests/e2e/test_$(JOURNEY).py
 
 bench: tools
-	$(BIN)/python -m tests.bench $(BENCH)
+	$(TESTBED_PYTHON) -m tests.bench $(BENCH)
 
 soak: tools
 	SOAK_FAULTS=$${SOAK_FAULTS:-1000} $(BIN)/pytest -s --timeout 0 tests/soak

@@ -14,7 +14,7 @@ from cloudprovider.controllers.autoscaler import Autoscaler
 from cloudprovider.controllers.balloons import BalloonKeeper
 from cloudprovider.controllers.context import Context
 from cloudprovider.controllers.delete import Deleter, Drainer
-from cloudprovider.controllers.growth import Grower, PromiseKeeper
+from cloudprovider.controllers.growth import Grower
 from cloudprovider.controllers.inventory import Inventory
 from cloudprovider.controllers.jobs import Jobs
 from cloudprovider.controllers.joins import Joins
@@ -24,6 +24,7 @@ from cloudprovider.controllers.live import LiveState
 from cloudprovider.controllers.metrics import Metrics
 from cloudprovider.controllers.nodes import Cleaner, NodeMarker
 from cloudprovider.controllers.operator import Operator
+from cloudprovider.controllers.promises import PromiseKeeper
 from cloudprovider.controllers.records import RecordKeeper
 from cloudprovider.controllers.refreshes import Refreshes
 from cloudprovider.controllers.resize import Resizer
@@ -31,6 +32,7 @@ from cloudprovider.controllers.runtime import Controller, Loop, Runtime
 from cloudprovider.controllers.shrink import Shrinker
 from cloudprovider.controllers.siblings import Siblings
 from cloudprovider.controllers.tokens import JoinTokens
+from cloudprovider.controllers.topology import TopologyPublisher
 from cloudprovider.fleet.names import random_suffix
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.journal import (
@@ -101,6 +103,7 @@ class Provider:
                 Grower(context, kube),
                 PromiseKeeper(context, kube),
                 Shrinker(context, kube),
+                TopologyPublisher(context, kube),
             ]
         self._loops: list[Loop] = []
 

@@ -29,7 +29,8 @@ class BalloonKeeper:
         for slot in slots:
             balloon, wanted = context.balloon_of(slot), balloons.wanted_requests(slot.record)
             if balloon and balloon.asked != wanted and not slot.deleting:
-                self._kube.balloons.resize(balloon, wanted)
+                with context.despite_refusal(slot):
+                    self._kube.balloons.resize(balloon, wanted)
         self._deploy(_daemon_sets(fleet), in_use)
         return False
 

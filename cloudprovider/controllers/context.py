@@ -1,6 +1,7 @@
 """What every controller works with."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -21,7 +22,7 @@ from cloudprovider.fleet.nodes import Node
 from cloudprovider.fleet.records import BalloonKind
 from cloudprovider.fleet.slots import Slot
 from cloudprovider.fleet.state import Fleet
-from cloudprovider.kube import Cluster
+from cloudprovider.kube import Cluster, KubeError
 from cloudprovider.sdk import Backend, BackendError, MemoryGauge, TryAgainError
 
 T = TypeVar("T")
@@ -112,6 +113,18 @@ class Context:
             return retrying(lambda: self.ask(slot.backend, operation, call))
         finally:
             self.state.update_slot(slot.name, lambda s: replace(s, touched=self.state.tick()))
+
+    @contextmanager
+    def despite_refusal(self, slot: Slot) -> Iterator[None]:
+        """Keep the API's refusal of one object, as by a webhook, from stopping a whole loop."""
+        try:
+            yield
+        except KubeError as error:
+            if not error.status:
+                raise
+            if (message := str(error)) != slot.error:
+                log.warning("Kubernetes refused a change", machine=slot.name, error=message)
+                self.state.update_slot(slot.name, lambda current: replace(current, error=message))
 
     def launch_took(self, slot: Slot, phase: str, since: float) -> None:
         self.metrics.launch_seconds.labels(slot.record.group, phase).observe(self.now() - since)

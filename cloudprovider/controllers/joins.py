@@ -40,33 +40,41 @@ class Joins:
         return False
 
     def _follow(self, slot: Slot, node: Node) -> None:
-        state, resources = self._context.state, slot.record.initial_resources
+        context, state, resources = (
+            self._context,
+            self._context.state,
+            slot.record.initial_resources,
+        )
+        if INITIAL_RESOURCES_ANNOTATION not in node.annotations:
+            with context.despite_refusal(slot):
+                self._introduce(slot, node)
         if not slot.record.joined:
-            self._label(slot, node)
             state.update_slot(
                 slot.name, lambda s: replace(s.revised(joined=True), failure=None, error="")
             )
-            self._context.launch_took(slot, "join", since=slot.launched_at)
-            self._context.report(slot, "Joined", f"joined as Node {node.name}")
+            context.launch_took(slot, "join", since=slot.launched_at)
+            context.report(slot, "Joined", f"joined as Node {node.name}")
         if resources is None:
             if resources := templates.initial_resources(slot.record, node):
                 state.update_slot(slot.name, lambda s: s.revised(initial_resources=resources))
-            return
-        if slot.name not in self._counted:
+        elif slot.name not in self._counted:
             state.update(partial(_with_recording, slot))
             self._counted.add(slot.name)
-        if INITIAL_RESOURCES_ANNOTATION not in node.annotations:
-            annotations = {INITIAL_RESOURCES_ANNOTATION: templates.annotation(resources)}
-            self._kube.patch_node(node, {"metadata": {"annotations": annotations}})
 
-    def _label(self, slot: Slot, node: Node) -> None:
-        """Add the group's labels that a kubelet may not set, or that the user-data left out."""
+    def _introduce(self, slot: Slot, node: Node) -> None:
+        """Give a new Node its annotation, and the group's labels that its kubelet has not set."""
         fleet = self._context.fleet
+        metadata: dict[str, dict[str, str]] = {}
         group, shape = fleet.groups.get(slot.record.group), fleet.shape(slot.record.group)
         if group and shape and group.launch_digest == slot.record.digests[1]:
-            labels = {k: v for k, v in group.node_labels(shape).items() if k not in node.labels}
-            if labels:
-                self._kube.patch_node(node, {"metadata": {"labels": labels}})
+            missing = {k: v for k, v in group.node_labels(shape).items() if k not in node.labels}
+            metadata |= {"labels": missing} if missing else {}
+        if resources := slot.record.initial_resources:
+            metadata["annotations"] = {
+                INITIAL_RESOURCES_ANNOTATION: templates.annotation(resources)
+            }
+        if metadata:
+            self._kube.patch_node(node, {"metadata": metadata})
 
     def _await(self, slot: Slot, api_up_since: float) -> None:
         context = self._context

@@ -8,7 +8,7 @@ from cloudprovider.controllers.context import Context
 from cloudprovider.fleet import marks
 from cloudprovider.fleet.slots import Departed
 from cloudprovider.fleet.state import Fleet
-from cloudprovider.kube import Cluster
+from cloudprovider.kube import Cluster, KubeError
 
 log = structlog.get_logger()
 
@@ -30,8 +30,9 @@ class NodeMarker:
             blind = slot.record.balloon and self._kube.balloons.mirror.current_since is None
             node = None if slot.deleting or blind else self._context.node_of(slot)
             if node and (patch := marks.patch_for(slot, node, self._context.balloon_of(slot))):
-                self._kube.patch_node(node, patch)
-                patched = True
+                with self._context.despite_refusal(slot):
+                    self._kube.patch_node(node, patch)
+                    patched = True
         return patched
 
 
@@ -57,11 +58,17 @@ class Cleaner:
 
 
 def _delete_nodes(kube: Cluster, fleet: Fleet) -> None:
+    refusals = []
     for gone in fleet.departed.values():
         for node in kube.nodes.grouped(gone.provider_id) if fleet.may_delete(gone.group) else ():
             if not node.terminating and gone.provider_id not in fleet.by_provider_id:
-                kube.delete_node(node)
-                log.info("deleted its Node", machine=gone.name, node=node.name)
+                try:
+                    kube.delete_node(node)
+                    log.info("deleted its Node", machine=gone.name, node=node.name)
+                except KubeError as error:
+                    refusals.append(error)
+    if refusals:
+        raise refusals[0]
 
 
 def _too_old(departed: list[Departed], now: float) -> set[str]:

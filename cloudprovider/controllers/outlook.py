@@ -38,11 +38,15 @@ class Outlook:
     @cached_property
     def wanting_growth(self) -> list[Pod]:
         """Stuck pods that have no promise, have had none broken, and await no new node."""
+        return [pod for pod in self.unserved() if pod.uid not in self._fleet.given_up]
+
+    def unserved(self, also: Sequence[Pod] = ()) -> list[Pod]:
+        """Of the stuck pods with no promise, and then of `also`, those that no new node takes."""
         fleet = self._fleet
         free = [pod for pod in self.stuck if pod.uid not in fleet.promises]
         free.sort(key=lambda pod: pod.uid not in fleet.given_up)
         coming = [(t, n) for name, n in self.upcoming.items() if (t := self.templates.get(name))]
-        return [p for p in promises.not_awaiting_nodes(free, coming) if p.uid not in fleet.given_up]
+        return promises.not_awaiting_nodes([*free, *also], coming)
 
     def plan(self, volumes: Volumes) -> planner.Plan:
         room, repelling = free_room(self._fleet), self._kube.repelling_pods()

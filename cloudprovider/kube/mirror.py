@@ -79,10 +79,10 @@ class Mirror(Generic[T]):
             log.warning("cannot list", path=self._path, error=str(attempt.outcome.exception()))
 
     def _list(self) -> str:
-        objects: dict[str, T] = {}
+        objects: dict[str, T | None] = {}
         version = ""
         for page in self._api.pages(self._path, **self._query):
-            objects |= {_key(item): self._parse(item) for item in page["items"] or ()}
+            objects |= {_key(item): self._read(item) for item in page["items"] or ()}
             version = page["metadata"]["resourceVersion"]
         with self._lock:
             for key in self._objects.keys() - objects.keys():
@@ -98,12 +98,20 @@ class Mirror(Generic[T]):
             item = event["object"]
             version = item["metadata"]["resourceVersion"]
             if event["type"] != "BOOKMARK":
-                value = None if event["type"] == "DELETED" else self._parse(item)
+                value = None if event["type"] == "DELETED" else self._read(item)
                 with self._lock:
                     changed = self._store(_key(item), value)
                 if changed:
                     self._on_change()
         return version
+
+    def _read(self, item: Json) -> T | None:
+        """One odd object, which anyone may create, must not cost us sight of all the others."""
+        try:
+            return self._parse(item)
+        except Exception as error:
+            log.warning("skipping an object", path=self._path, name=_key(item), error=repr(error))
+            return None
 
     def _store(self, key: str, value: T | None) -> bool:
         old = self._objects.get(key)

@@ -110,6 +110,24 @@ def test_a_pod_that_stays_pending_after_its_growth_goes_to_the_autoscaler(site, 
     assert site.size_of(name).cpu == 3
 
 
+def test_a_pod_that_swaps_places_with_another_gets_its_node_and_launches_no_second(site, cluster):
+    name = full_node(site, resize=AUTO | {"maxCpu": 3})
+    start_growing(site, "promised")
+    site.kubelets.set(join=False)
+    cluster.create_pod("other", cpu="1500m")
+    site.wait_until_unschedulable("other")
+    site.client.increase("workers", 2)
+    site.provider.wait_for(1, "held")
+    binding = {"metadata": {"name": "other"}, "target": {"name": name}}
+    cluster.api.create(f"{PODS}/other/binding", binding)
+    site.kubelets.set(follow_resizes=True)
+    until(lambda: site.client.refresh().target("workers") == 1)
+
+    site.kubelets.set(join=True)
+    assert site.node_of("promised") != name
+    assert not cluster.events("GrowthFailed")
+
+
 def test_anti_affinity_causes_no_growth(site, cluster):
     name = full_node(site)
     term = {"labelSelector": {}, "topologyKey": "kubernetes.io/hostname"}

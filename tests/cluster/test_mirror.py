@@ -41,6 +41,16 @@ def test_no_change_is_missed_after_an_expired_version_or_a_dropped_connection(cl
         mirror.stop()
 
 
+def test_an_object_that_cannot_be_read_hides_no_other(cluster):
+    cluster.create_pod("odd", memory="1e300")
+    cluster.create_pod("plain")
+    mirror = Mirror(Api(cluster.kubeconfig), "/api/v1/pods", parse.pod)
+    mirror.start(lambda: None)
+    until(lambda: mirror.current_since)
+    mirror.stop()
+    assert [pod.name for pod in mirror.all()] == ["plain"]
+
+
 def test_a_document_beyond_a_config_maps_size_is_stored_compressed(cluster):
     store = ConfigMapStore(Api(cluster.kubeconfig), "test")
     large = b'{"slots": [' + b",".join(b'"workers-%d"' % n for n in range(100_000)) + b"]}"
