@@ -9,6 +9,11 @@ MAX_BYTES = 1024 * 1024
 MAX_VALUES = 100_000
 _MAX_DEPTH = 32
 _STANDARD_TAGS = "tag:yaml.org,2002:"
+_CAUSES = {
+    "\t": "indent with spaces, not tabs",
+    "\N{NO-BREAK SPACE}": "this line or the one before has a no-break space; type a plain one",
+    "```": "remove the Markdown fence",
+}
 
 KeyPath = tuple[str | int, ...]
 
@@ -50,9 +55,10 @@ class Document:
             roots = [root for root in yaml.compose_all(content, _LOADER) if not _is_null(root)]
         except yaml.MarkedYAMLError as error:
             mark = error.problem_mark
-            line = content.splitlines()[mark.line :][:1] if mark else []
-            tabbed = line and b"\t" in line[0]
-            problem = "YAML is indented with spaces, not tabs" if tabbed else error.problem
+            # The parser often notices a line late.
+            near = content.splitlines()[max(mark.line - 1, 0) : mark.line + 1] if mark else []
+            causes = (cause for sign, cause in _CAUSES.items() if sign.encode() in b"".join(near))
+            problem = next(causes, error.problem)
             where = f":{mark.line + 1}" if mark else ""
             raise ConfigError(f"{self._name}{where}: not valid YAML: {problem}") from error
         except yaml.YAMLError as error:

@@ -133,6 +133,8 @@ def test_a_label_value_is_what_was_typed(value):
         ("cluster: lab", "cluster: !Ref lab", "tag !Ref is not supported"),
         ("hotnode/v1", "hotnode/v2", "must be 'hotnode/v1'"),
         ("    cpu", "\tcpu", "spaces, not tabs"),
+        ("apiVersion: ", "apiVersion:\N{NO-BREAK SPACE}", "no-break space"),
+        ("apiVersion", "```yaml\napiVersion", "Markdown fence"),
         ("pool: a", "pool: a\n---\na: b", "several YAML documents"),
         (CLEAN, "", "expected keys such as apiVersion"),
     ],
