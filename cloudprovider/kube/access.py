@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from cloudprovider.fleet.groups import Group
+from cloudprovider.kube import topology
 from cloudprovider.kube.api import Api
 from cloudprovider.kube.balloons import PRIORITY_CLASS
 
@@ -18,6 +19,10 @@ class Right(NamedTuple):
     def __str__(self) -> str:
         what = " ".join(filter(None, (self.verb, self.resource, self.name)))
         return f"{what} in namespace {self.namespace}" if self.namespace else what
+
+
+ASK_KUBELETS = Right("get", "nodes/proxy")
+"""Used if granted, and never demanded: it also allows running commands in any container."""
 
 
 def needed(
@@ -52,6 +57,8 @@ def needed(
         yield from rights("patch", "pods/resize", namespace=namespace)
         yield from rights("get", "priorityclasses", group="scheduling.k8s.io", name=PRIORITY_CLASS)
         yield from rights("create", "priorityclasses", group="scheduling.k8s.io")
+    if any(group.settings.numa.publish_topology for group in groups):
+        yield from rights("get list create patch delete", topology.RESOURCE, group=topology.GROUP)
 
 
 def lacking(api: Api, rights: Iterable[Right]) -> list[Right]:
