@@ -1,0 +1,58 @@
+# A Prometheus rule file. With the Prometheus operator, this is the spec of a PrometheusRule.
+groups:
+  - name: hotnode
+    rules:
+      - alert: HotnodeDown
+        # A standby has no metrics, so this also fires when no replica holds the Lease.
+        expr: absent(hotnode_config_rejected)
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "No hotnode is serving, so the cluster cannot scale."}
+      - alert: HotnodeAutoscalerSilent
+        expr: (sum(rate(hotnode_calls_total{method="Refresh"}[5m])) or vector(0)) == 0
+        for: 10m
+        labels: {severity: critical}
+        annotations: {summary: "The autoscaler does not call. Has its certificate expired?"}
+      - alert: HotnodeKubernetesUnreachable
+        expr: hotnode_kubernetes_up == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: "hotnode cannot watch Nodes and Pods."}
+      - alert: HotnodeHostSilent
+        expr: hotnode_host_up == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.backend }}/{{ $labels.host }} does not answer."}
+      - alert: HotnodeLaunchesFailing
+        expr: sum by (group) (increase(hotnode_events_total{reason="LaunchFailed"}[30m])) > 2
+        labels: {severity: warning}
+        annotations: {summary: "Launches fail in {{ $labels.group }}. See hotnode status."}
+      - alert: HotnodeResizesFailing
+        expr: sum by (group) (increase(hotnode_events_total{reason="ResizeFailed"}[30m])) > 2
+        labels: {severity: warning}
+        annotations: {summary: "Resizes fail in {{ $labels.group }}. See hotnode status."}
+      - alert: HotnodeMachinesStuck
+        expr: hotnode_slots{state=~"pending|creating|stopped|draining|deleting|failed"} > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.group }} has had {{ $labels.state }} machines for 30 min."}
+      - alert: HotnodeGroupAtMaxSize
+        expr: sum by (group) (hotnode_slots) >= max by (group) (hotnode_group_max_size > 0)
+        for: 30m
+        labels: {severity: info}
+        annotations: {summary: "{{ $labels.group }} is at its maxSize."}
+      - alert: HotnodeHostsFull
+        expr: max by (backend) (hotnode_host_free_memory_bytes) < 4 * 2^30
+        for: 30m
+        labels: {severity: warning}
+        annotations: {summary: "No host of {{ $labels.backend }} has 4Gi left to give."}
+      - alert: HotnodeConfigRejected
+        expr: hotnode_config_rejected == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "The config file is not in force. hotnode status says why."}
+      - alert: HotnodeLeftPaused
+        expr: hotnode_paused == 1
+        for: 4h
+        labels: {severity: warning}
+        annotations: {summary: "The pause of {{ $labels.scope }} has lasted four hours."}

@@ -1,0 +1,18 @@
+# Mounts the Secret libvirt-ssh, which you make: key and known_hosts.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+patches:
+  - patch: |
+      apiVersion: apps/v1
+      kind: Deployment
+      metadata: {name: hotnode, namespace: hotnode}
+      spec:
+        template:
+          spec:
+            containers:
+              - name: hotnode
+                volumeMounts:
+                  - {name: libvirt-ssh, mountPath: /etc/hotnode/libvirt-ssh}
+                  - {name: libvirt-ssh, mountPath: /etc/ssh/ssh_known_hosts, subPath: known_hosts}
+            volumes:
+              - {name: libvirt-ssh, secret: {secretName: libvirt-ssh, defaultMode: 0440}}
