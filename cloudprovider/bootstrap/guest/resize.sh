@@ -17,7 +17,8 @@ measure() {
     size="$present $cpus $memory"
 }
 
-# One resize arrives in pieces. Wait for a quiet second, or ten while a new CPU is still offline.
+# One resize arrives in pieces. Wait for a quiet second; five for a shrink, which stalls as the
+# kernel moves pages; ten while a new CPU is still offline.
 settle() {
     local quiet=0 last limit=5
     while ((quiet++ < limit)); do
@@ -25,7 +26,7 @@ settle() {
         pause
         measure
         [[ $size == "$last" ]] || quiet=0
-        limit=5
+        limit=$((memory < ${old_memory:-0} ? 25 : 5))
         [[ $present == "$cpus" || $present == "${old_present:-$present}" ]] || limit=50
     done
 }
