@@ -35,7 +35,7 @@ bench: tools
 	$(TESTBED_PYTHON) -m tests.bench $(BENCH)
 
 soak: tools
-	SOAK_FAULTS=$${SOAK_FAULTS:-1000} $(BIN)/pytest -s --timeout 0 tests/soak
+	SOAK_FAULTS=$${SOAK_FAULTS:-1000} $(BIN)/pytest tests/soak
 
 testbed-up: tools
 	$(TESTBED_PYTHON) -m testbed up $(TESTBED)

@@ -13,7 +13,8 @@ from cloudprovider.config import Config, ConfigError
 from cloudprovider.controllers.autoscaler import Autoscaler
 from cloudprovider.controllers.balloons import BalloonKeeper
 from cloudprovider.controllers.context import Context
-from cloudprovider.controllers.delete import Deleter, Drainer
+from cloudprovider.controllers.delete import Deleter
+from cloudprovider.controllers.drain import Drainer
 from cloudprovider.controllers.growth import Grower
 from cloudprovider.controllers.inventory import Inventory
 from cloudprovider.controllers.jobs import Jobs

@@ -11,6 +11,7 @@ from cloudprovider.config import Config
 from cloudprovider.fleet import templates
 from cloudprovider.fleet.groups import Group
 from cloudprovider.kube import KubeError, Tokens, access
+from cloudprovider.kube.topology import Topologies
 from cloudprovider.rpc import tls
 from cloudprovider.sdk import Backend, BackendError, Finding
 
@@ -71,6 +72,10 @@ def _kubernetes(config: Config) -> Iterator[Finding]:
             api.namespace, config.root.cluster, config.groups.values(), lease=lease
         )
         missing = access.lacking(api, needed)
+        publishes = any(group.settings.numa.publish_topology for group in config.groups.values())
+        if publishes and not Topologies(api, config.root.cluster).is_installed():
+            problem = "the NodeResourceTopology CRD (v1alpha2) is not installed"
+            yield Finding("error", problem, "install it, or remove numa.publishTopology")
     except KubeError as error:
         yield Finding("error", str(error), "correct kubernetes.kubeconfig, or start the API server")
         return

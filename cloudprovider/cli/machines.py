@@ -96,13 +96,17 @@ def resize(
     begun = client.call(client.admin.Resize, request).machine
     if not wait:
         return
-    ended = wait_for(
-        client, [begun], lambda m: (m.resize.id, m.resize.state) == (begun.resize.id, "running")
-    )
+
+    def under_way(now: pb.Machine) -> bool:
+        # With its host away, the undoing of a failed resize can take any time.
+        stranded = now.state == "unreachable" and now.resize.error
+        return (now.resize.id, now.resize.state) == (begun.resize.id, "running") and not stranded
+
+    ended = wait_for(client, [begun], under_way)
     if not ended:
         raise CommandError(f"{begun.name} was deleted during the resize")
     (after,) = ended
-    if after.resize.id == begun.resize.id and after.resize.state == "failed":
+    if after.resize.id == begun.resize.id and after.resize.error:
         raise CommandError(f"resizing {begun.name} failed: {after.resize.error}")
     if after.resize.id != begun.resize.id and after.actual != begun.wanted:
         raise CommandError(f"{begun.name} has {size_text(after.actual)}; see hotnode status")

@@ -10,7 +10,7 @@ import structlog
 import tenacity
 
 from cloudprovider.bootstrap import redact
-from cloudprovider.controllers.jobs import Jobs
+from cloudprovider.controllers.jobs import Jobs, OvertakenError
 from cloudprovider.controllers.limits import Limits
 from cloudprovider.controllers.live import LiveState
 from cloudprovider.controllers.metrics import Metrics
@@ -96,21 +96,23 @@ class Context:
         call: Callable[[], T],
         still_wanted: Callable[[Slot], bool] = lambda _: True,
     ) -> T:
-        """Change a machine, through the one retry layer."""
+        """Change a machine, through the one retry layer. Any wait may outlast the reason for it."""
 
-        def give_up(tried: tenacity.RetryCallState) -> bool:
+        def attempt() -> T:
             current = self.fleet.slots.get(slot.name)
-            return tried.attempt_number >= _ATTEMPTS or not (current and still_wanted(current))
+            if not (current and still_wanted(current)):
+                raise OvertakenError
+            return self.ask(slot.backend, operation, call)
 
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(TryAgainError),
-            stop=give_up,
+            stop=tenacity.stop_after_attempt(_ATTEMPTS),
             wait=_BACKOFF,
             sleep=self.runtime.sleep,
             reraise=True,
         )
         try:
-            return retrying(lambda: self.ask(slot.backend, operation, call))
+            return retrying(attempt)
         finally:
             self.state.update_slot(slot.name, lambda s: replace(s, touched=self.state.tick()))
 

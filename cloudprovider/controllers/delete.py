@@ -6,11 +6,9 @@ from functools import partial
 import structlog
 
 from cloudprovider.controllers.context import Context
-from cloudprovider.controllers.drain import evict_pods
 from cloudprovider.fleet import safety
 from cloudprovider.fleet.slots import Slot
 from cloudprovider.fleet.state import Fleet
-from cloudprovider.kube import KubeError
 from cloudprovider.sdk import MachineRef, MachineState
 
 log = structlog.get_logger()
@@ -53,7 +51,8 @@ class Deleter:
         context = self._context
         reference = MachineRef(slot.name, slot.host, slot.provider_id if slot.machine else None)
         log.info("deleting", host=slot.host)
-        context.change(slot, "delete", partial(context.backends[slot.backend].delete, reference))
+        delete = partial(context.backends[slot.backend].delete, reference)
+        context.change(slot, "delete", delete, lambda s: context.fleet.may_delete(s.record.group))
         context.jobs.rest(slot, "delete")
         context.state.update_slot(
             slot.name,
@@ -64,41 +63,6 @@ class Deleter:
                 error="",
             ),
         )
-
-
-class Drainer:
-    """Empties the nodes that `hotnode delete` named, then hands them to the Deleter."""
-
-    def __init__(self, context: Context) -> None:
-        self._context = context
-
-    def reconcile(self) -> bool:
-        slots = self._context.fleet.slots.values()
-        draining = [slot for slot in slots if slot.drain_deadline and not slot.deleting]
-        for slot in draining:
-            self._drain(slot)
-        return bool(draining)
-
-    def _drain(self, slot: Slot) -> None:
-        assert slot.drain_deadline
-        context, name = self._context, slot.name
-        try:
-            allowed = context.fleet.may_delete(slot.record.group)
-            waits_for = evict_pods(context, slot) if allowed else "deletions are paused"
-        except KubeError as error:
-            waits_for = str(error)
-        if waits_for is None:
-            context.state.commit_slots(
-                lambda f: (
-                    [replace(f.slots[name], deleting=True, error="")] if name in f.slots else []
-                )
-            )
-        elif context.now() > slot.drain_deadline:
-            why = f"the drain timed out, and the machine was kept: {waits_for}"
-            context.state.update_slot(name, lambda s: replace(s, drain_deadline=None, error=why))
-            context.report(slot, "DrainFailed", why, warning=True)
-        elif waits_for != slot.error:
-            context.state.update_slot(name, lambda s: replace(s, error=waits_for))
 
 
 def _was_never_made(slot: Slot) -> bool:

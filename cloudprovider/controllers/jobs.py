@@ -20,6 +20,10 @@ log = structlog.get_logger()
 _REST = 5.0
 
 
+class OvertakenError(Exception):
+    """Ends a job that is no longer wanted."""
+
+
 class Jobs:
     def __init__(self, state: LiveState, runtime: Runtime, limits: Limits) -> None:
         self._state, self._runtime, self._limits = state, runtime, limits
@@ -59,6 +63,8 @@ class Jobs:
         try:
             with structlog.contextvars.bound_contextvars(machine=slot.name):
                 job(slot)
+        except OvertakenError:
+            log.info("no longer wanted", machine=slot.name, job=purpose)
         except Exception as error:
             message = f"{purpose}: {redact(str(error))}"
             expected = isinstance(error, BackendError | KubeError)

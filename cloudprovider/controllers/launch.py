@@ -110,6 +110,9 @@ class Launcher:
             machine = context.change(slot, "create", create, lambda current: current.wants_launch)
         except BackendError as error:
             return self._refused(slot, error)
+        finally:
+            # Whatever came of it, a listing that lags may miss the machine from now on.
+            context.state.update_slot(slot.name, lambda s: replace(s, launched_at=context.now()))
         context.launch_took(slot, "create", since=began)
         context.state.update_slot(slot.name, partial(self._created, machine))
         return None
@@ -146,14 +149,13 @@ class Launcher:
         return replace(slot.with_launch(unsent=False), launched_at=self._context.now())
 
     def _created(self, machine: Machine, slot: Slot) -> Slot:
-        slot = replace(slot, launched_at=self._context.now(), error="")
+        slot = replace(slot, error="")
         if slot.launch is None:
             return slot
         return replace(slot.with_launch(returned=True), machine=machine, failure=None)
 
     def _refused(self, slot: Slot, error: BackendError) -> None:
-        state, now = self._context.state, self._context.now()
-        state.update_slot(slot.name, lambda current: replace(current, launched_at=now))
+        state = self._context.state
         if isinstance(error, TryAgainError):
             # The placement stays, because the machine may exist there.
             return self._fail(slot, FailureCode.UNREACHABLE, str(error))

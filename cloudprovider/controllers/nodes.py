@@ -28,7 +28,7 @@ class NodeMarker:
         patched = False
         for slot in self._context.fleet.slots.values():
             blind = slot.record.balloon and self._kube.balloons.mirror.current_since is None
-            node = None if slot.deleting or blind else self._context.node_of(slot)
+            node = None if blind else self._context.node_of(slot)
             if node and (patch := marks.patch_for(slot, node, self._context.balloon_of(slot))):
                 with self._context.despite_refusal(slot):
                     self._kube.patch_node(node, patch)

@@ -6,7 +6,7 @@ from functools import partial
 from typing import cast
 
 from cloudprovider.controllers.context import Context
-from cloudprovider.controllers.drain import evict_pods
+from cloudprovider.controllers.drain import EVICT_EVERY, evict_pods
 from cloudprovider.controllers.records import save_record
 from cloudprovider.fleet import balloons, marks, resize_steps, resizing
 from cloudprovider.fleet.errors import RefusalError
@@ -25,7 +25,6 @@ from cloudprovider.sdk import (
 _BINDINGS_SETTLE = 2.0
 # For kubelet's own cache of its Node to show what ours does.
 _KUBELET_CATCHES_UP = 1.0
-_DRAIN_EVERY = 1.0
 # Past the deadline, as after our own restart, a last look can save undoing a resize that worked.
 _WAIT_FOR_SIGHT = 30.0
 
@@ -60,6 +59,12 @@ class Resizer:
             self._after_inflating(slot)
         elif resize.step is Step.CONFIRM and self._is_shown(slot):
             self._after_showing(slot, resize)
+        elif (
+            resize.failed
+            and resize.step is not Step.RELEASE
+            and not context.fleet.host_of(slot).answering
+        ):
+            self._move(slot, partial(resize_steps.wait_for_host, now=context.now()))
         elif context.now() > resize.deadline:
             self._time_out(slot, resize)
         elif work := self._work_for(slot, resize):
@@ -129,7 +134,7 @@ class Resizer:
     def _drain(self, slot: Slot) -> bool:
         if (waits_for := evict_pods(self._context, slot)) is None:
             return True
-        self._context.jobs.rest(slot, "resize", _DRAIN_EVERY)
+        self._context.jobs.rest(slot, "resize", EVICT_EVERY)
         self._context.state.update_slot(slot.name, lambda s: replace(s, error=waits_for))
         return False
 
@@ -154,7 +159,9 @@ class Resizer:
             call = partial(cast(Ballooning, backend).balloon, machine, slot.record.wanted)
         else:
             call = partial(cast(LiveResize, backend).resize, machine, slot.record.wanted)
-        self._context.change(slot, resize.step, call, lambda now: now.record.resize == resize)
+        self._context.change(
+            slot, resize.step, call, lambda s: s.record.resize == resize and not s.deleting
+        )
         return True
 
     def _relabel(self, slot: Slot) -> bool:

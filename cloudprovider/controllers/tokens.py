@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from cloudprovider.bootstrap import Join
 from cloudprovider.controllers.context import Context
-from cloudprovider.fleet.slots import Slot
+from cloudprovider.fleet.slots import FailureCode, Slot
 from cloudprovider.kube import Tokens
 
 _TTL_WITHOUT_A_GROUP = 15 * 60
@@ -25,7 +25,7 @@ class JoinTokens:
             # Read first: a launch that is still running may be about to issue the token.
             launching = context.jobs.is_busy(name)
             slot = context.fleet.slots.get(name)
-            if slot and not (slot.record.joined or slot.failure or slot.deleting):
+            if slot and _may_still_join(slot):
                 sent = slot.host and not (slot.launch and slot.launch.unsent)
                 if sent and context.now() >= self._renew_at.get(name, 0):
                     self._renew(slot)
@@ -45,3 +45,9 @@ class JoinTokens:
         self._tokens.revoke(name)
         self._renew_at.pop(name, None)
         self._context.state.update(lambda fleet: replace(fleet, tokens=fleet.tokens - {name}))
+
+
+def _may_still_join(slot: Slot) -> bool:
+    """A launch that failed for want of an answer may have worked."""
+    uncertain = slot.failure and slot.failure.code is FailureCode.UNREACHABLE and slot.host
+    return not (slot.record.joined or slot.deleting or (slot.failure and not uncertain))

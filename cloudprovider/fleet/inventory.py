@@ -169,7 +169,7 @@ def sweep(fleet: Fleet, now: float) -> Fleet:
 def _is_gone(fleet: Fleet, slot: Slot) -> bool:
     since = slot.missing_since
     return since is not None and all(
-        host.listed_tick > since or not host.answering
+        host.listed_tick > since or host.silent
         for (backend, name), host in fleet.hosts.items()
         if backend == slot.backend and name != slot.host
     )

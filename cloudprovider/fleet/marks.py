@@ -25,14 +25,17 @@ def patch_for(slot: Slot, node: Node, balloon: Balloon | None) -> dict[str, Any]
     spec: dict[str, Any] = {}
     annotations: dict[str, str | None] = {}
 
-    cordon = restarting or slot.drain_deadline is not None
+    cordon = restarting or slot.leaving
     if _toggle(ours, "cordon", wanted=cordon, present=node.unschedulable):
         spec["unschedulable"] = cordon
     shielded = node.annotations.get(NO_SCALE_DOWN_ANNOTATION) == "true"
     if _toggle(ours, "shield", wanted=restarting, present=shielded):
         annotations[NO_SCALE_DOWN_ANNOTATION] = "true" if restarting else None
     unsound = bool(slot.record.balloon) and not is_sound(slot.record, balloon)
-    taints = {RESIZING_TAINT: closed and not restarting, BALLOON_TAINT: unsound}
+    taints = {
+        RESIZING_TAINT: (closed and not restarting) or _is_oversold(slot, node),
+        BALLOON_TAINT: unsound,
+    }
     if any(wanted != node.has_taint(key) for key, wanted in taints.items()):
         spec["taints"] = [taint.manifest for taint in node.taints if taint.key not in taints]
         spec["taints"] += [{"key": key, "effect": "NoSchedule"} for key in taints if taints[key]]
@@ -40,6 +43,13 @@ def patch_for(slot: Slot, node: Node, balloon: Balloon | None) -> dict[str, Any]
         return None
     annotations[MARKS_ANNOTATION] = ",".join(sorted(ours)) or None
     return {"metadata": {"resourceVersion": node.version, "annotations": annotations}, "spec": spec}
+
+
+def _is_oversold(slot: Slot, node: Node) -> bool:
+    """Whether the Node offers hardware that has gone, as after a shrink that it has missed."""
+    record, (cpu, memory) = slot.record, node.shown
+    settled = record.resized and not (record.resize or record.balloon)
+    return settled and (cpu > record.wanted.cpu * 1000 or memory > record.wanted.memory)
 
 
 def _toggle(ours: set[str], mark: str, *, wanted: bool, present: bool) -> bool:

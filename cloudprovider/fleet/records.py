@@ -54,6 +54,7 @@ class Resize:
     """The Node's CPU and memory capacity beforehand."""
     types: tuple[str, str] | None = None
     """For a resize by restart, the old and the new machine type."""
+    by_hand: bool = False
     failed: bool = False
     """It has failed, and the remaining steps undo it."""
 

@@ -76,13 +76,22 @@ def fail(slot: Slot, why: str, now: float) -> Slot:
     return _undo(slot, Step.PLUG, resize.previous.at_least(wanted), now + _TIME_TO_REPLUG)
 
 
+def wait_for_host(slot: Slot, now: float) -> Slot:
+    """An undoing does not run out of time while it cannot even be tried."""
+    resize = _resize(slot)
+    if resize.deadline > now + _TIME_TO_REPLUG / 2:
+        return slot
+    return slot.revised(resize=replace(resize, deadline=int(now) + _TIME_TO_REPLUG))
+
+
 def _finish(slot: Slot, now: float) -> Slot:
     resize, record = _resize(slot), slot.record
     error = _error(slot)
     wanted = record.wanted
     if error and not resize.failed and slot.machine:
         wanted = resize.previous if record.balloon is BalloonKind.POD else slot.machine.size
-    ended = slot.revised(resize=None, wanted=wanted, floor=record.floor.at_most(wanted))
+    floor = wanted if resize.by_hand and not error else record.floor
+    ended = slot.revised(resize=None, wanted=wanted, floor=floor)
     return replace(ended, outcome=ResizeOutcome(resize.id, error, now), error="")
 
 

@@ -136,9 +136,9 @@ def _begun(
         previous=slot.record.wanted,
         shown=node.shown if node else (0, 0),
         types=types,
+        by_hand=by_hand,
     )
-    floor = size if by_hand else slot.record.floor
-    moved = slot.revised(wanted=size, floor=floor, resized=True, resize=resize)
+    moved = slot.revised(wanted=size, resized=True, resize=resize)
     return replace(moved, error="", outcome=None)
 
 

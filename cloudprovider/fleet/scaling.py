@@ -104,6 +104,9 @@ def delete_nodes(
         named[slot.name] = slot
         if node.unregistered and slot.provider_id not in registered:
             unregistered.add(slot.name)
+        elif node.unregistered and is_up(fleet, slot) and not slot.deleting:
+            # The autoscaler's list of instances can be minutes old, and it has drained nothing.
+            raise RefusalError(f"{slot.name} has joined after all")
     check_removal(fleet, named.values(), unregistered)
     return [replace(slot, deleting=True) for slot in named.values() if not slot.deleting]
 
@@ -132,7 +135,8 @@ def check_removal(fleet: Fleet, going: Iterable[Slot], unregistered: Collection[
     healthy = [s for s in slots.values() if s.name not in unregistered and _is_healthy(fleet, s)]
     for name in {slot.record.group for slot in healthy} & fleet.groups.keys():
         left = sum(
-            not (slot.name in slots or slot.leaving or slot.failure) for slot in fleet.members(name)
+            is_up(fleet, slot) and not (slot.name in slots or slot.leaving)
+            for slot in fleet.members(name)
         )
         if left < (minimum := fleet.groups[name].settings.min_size):
             raise RefusalError(f"that would leave {name} with {left}, below its minSize {minimum}")

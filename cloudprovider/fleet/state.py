@@ -15,6 +15,8 @@ from cloudprovider.sdk import Shape, Size
 HostKey = tuple[str, str]
 """A backend's name and a host's."""
 
+_NOT_YET = "it has not answered yet"
+
 ALL, DELETIONS = "everything", "deletions"
 """The scopes of a pause, beside `group_scope`."""
 
@@ -25,7 +27,7 @@ def group_scope(name: str) -> str:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Host:
-    error: str = "it has not answered yet"
+    error: str = _NOT_YET
     """Empty while it answers."""
     room: Size | None = None
     listed: Mapping[str, Size] = field(default_factory=dict)
@@ -38,6 +40,11 @@ class Host:
     @property
     def answering(self) -> bool:
         return not self.error
+
+    @property
+    def silent(self) -> bool:
+        """Whether it has failed to answer, as opposed to not having had the time."""
+        return self.error not in ("", _NOT_YET)
 
 
 @dataclass(frozen=True, slots=True)

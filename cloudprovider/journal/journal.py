@@ -71,6 +71,9 @@ class Journal:
                 shard = self._parse(_SHARD_FORMAT, name, document, fleet.cluster)
                 slots |= {slot.name: _restored(slot, now) for slot in shard.slots}
         self._sharded = dict(slots)
+        if HEAD not in documents:
+            # Only the head says which of them are out of date.
+            slots = {}
         slots |= {slot.name: _restored(slot, now) for slot in head.slots}
         for name in head.removed:
             slots.pop(name, None)

@@ -89,6 +89,7 @@ class ConfigMapStore:
         self._api, self._cluster = api, cluster
         self._path = f"/api/v1/namespaces/{api.namespace}/configmaps"
         self._prefix = f"hotnode-{cluster}-journal-"
+        self._versions: dict[str, str] = {}
 
     def __str__(self) -> str:
         return f"ConfigMaps {self._api.namespace}/{self._prefix}*"
@@ -103,11 +104,27 @@ class ConfigMapStore:
         }
 
     def write(self, name: str, document: bytes) -> None:
-        metadata = {"name": self._prefix + name, "labels": {_CLUSTER_LABEL: self._cluster}}
         try:
-            self._api.save(self._path, {"metadata": metadata, **_pack(document)})
+            try:
+                self._write(self._prefix + name, document)
+            except KubeError as error:
+                if error.status not in (404, 409):
+                    raise
+                self._write(self._prefix + name, document)
         except KubeError as error:
             raise JournalError(f"cannot write the journal: {error}") from error
+
+    def _write(self, name: str, document: bytes) -> None:
+        """Names the version that it replaces, so that a write that timed out cannot land later."""
+        version = self._versions.pop(name, None)
+        if version is None and (stored := self._api.get(f"{self._path}/{name}")):
+            version = stored["metadata"]["resourceVersion"]
+        labels = {_CLUSTER_LABEL: self._cluster}
+        body = {"metadata": {"name": name, "labels": labels, "resourceVersion": version}}
+        written = (self._api.replace if version else self._api.create)(
+            self._path, body | _pack(document)
+        )
+        self._versions[name] = written["metadata"]["resourceVersion"]
 
 
 def _pack(document: bytes) -> dict[str, Any]:

@@ -87,10 +87,12 @@ class Api:
         headers = {"Content-Type": f"application/{kind}-patch+json"}
         return self._call("PATCH", path, content=json.dumps(body), headers=headers)
 
-    def delete(self, path: str, uid: str | None = None) -> None:
-        """With a UID, leave alone another object that has taken the name."""
+    def delete(self, path: str, uid: str | None = None, version: str | None = None) -> None:
+        """Leave the object alone unless it still has the UID and the version that are given."""
         with _tolerating(404, 409):
-            self._call("DELETE", path, json={"preconditions": {"uid": uid}} if uid else None)
+            self._call(
+                "DELETE", path, json={"preconditions": {"uid": uid, "resourceVersion": version}}
+            )
 
     def watch(self, path: str, version: str, **query: str) -> Iterator[Json]:
         """Yield events until the server ends the watch, which it does soon to prove it is alive."""

@@ -7,6 +7,7 @@ beforehand and replies are not parsed, to keep the client's share of the time sm
 import os
 import re
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -17,7 +18,6 @@ import grpc
 
 from cloudprovider.rpc.generated import externalgrpc_pb2 as pb
 from testbed.controlplane import ControlPlane
-from testbed.processes import Server
 from tests.bench import large_fleet
 from tests.support.cluster import find_tools
 from tests.support.machine import free_port
@@ -131,10 +131,9 @@ def main():
             ControlPlane(directory / "plane", find_tools(), controllers=("tokencleaner",))
         )
         sim, address = Sim(directory / "sim"), f"127.0.0.1:{free_port()}"
-        idle = Server(
-            [sys.executable, "-m", "tests.bench.idle_server", address], directory / "idle.log"
-        )
-        stack.callback(idle.stop)
+        # In our session, like the provider: Linux may share the CPUs out by session.
+        idle = subprocess.Popen([sys.executable, "-m", "tests.bench.idle_server", address])
+        stack.callback(idle.kill)
         provider = Provider(directory, config_for(sim, plane))
         stack.callback(provider.kill)
         channels = provider.channel, grpc.insecure_channel(address)

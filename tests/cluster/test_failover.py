@@ -4,7 +4,7 @@ import time
 from tests.support.provider import Provider
 from tests.support.waiting import until
 
-LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/hotnode-test"
+LEASE = "/apis/coordination.k8s.io/v1/namespaces/hotnode/leases/hotnode-test"
 
 
 def two_replicas(site):

@@ -122,6 +122,8 @@ def test_a_node_with_the_wrong_provider_id_is_called_out(site):
     assert "has provider ID 'other://x'" in site.event("WrongProviderID")["message"]
     (machine,) = provider.wait_for(1, "joining")
     assert "--provider-id" in machine["lastError"]
+    undrained = provider.cli("delete", machine["name"], "--timeout", "1s", check=False)
+    assert "drain it yourself" in undrained.stderr
 
 
 def test_a_joined_node_outlives_the_join_timeout_even_when_stopped(site, cluster):

@@ -140,13 +140,14 @@ class Cluster:
         """The bootstrap token Secrets."""
         return self._by_name(TOKEN_SECRETS)
 
-    def config_maps(self, namespace="kube-system"):
+    def config_maps(self, namespace="hotnode"):
         return self._by_name(f"/api/v1/namespaces/{namespace}/configmaps")
 
     def clear(self):
         """Remove what a test, the provider or the autoscaler has made. RBAC and accounts stay."""
-        for kind in ("deployments", "replicasets", "daemonsets"):
+        for kind in ("deployments", "replicasets"):
             self.api.delete(f"{APPS}/{kind}")
+        self._clear("/apis/apps/v1/daemonsets")
         for path in (BUDGETS, TOKEN_SECRETS):
             self.api.delete(path)
         self._clear(NODES)

@@ -1,5 +1,9 @@
-"""The provider on a real control plane, with sim machines whose Nodes simulated kubelets keep."""
+"""The provider on a real control plane, with sim machines whose Nodes simulated kubelets keep.
 
+It has only the rights that examples/deploy grants.
+"""
+
+from tests.support.deployment import restricted_access
 from tests.support.kubelets import Kubelets, sim_machines
 from tests.support.provider import Provider, hotnode_in_process
 from tests.support.sim import WORKERS, Sim
@@ -11,7 +15,7 @@ class Site:
         self.cluster, self.directory, self.stack = cluster, directory, stack
         self.sim = Sim(directory / "sim")
         self.kubeadm = {"type": "kubeadm", "apiServer": cluster.endpoint}
-        self.kubernetes = {"kubeconfig": cluster.kubeconfig}
+        self.kubernetes = restricted_access(cluster)
 
     def config(self, groups=None, backend=None, **workers):
         """Keywords adjust the group `workers`, and each of `groups` adjusts another such group."""

@@ -3,7 +3,9 @@
 from collections import Counter
 
 import pytest
+import structlog
 
+from cloudprovider import logs
 from cloudprovider.sdk import MachineState
 from tests.support.wire import OTHER_ERROR, OUT_OF_RESOURCES
 from tests.support.world import World
@@ -161,3 +163,28 @@ def test_a_machine_with_a_record_from_a_later_release_is_left_alone():
     world.restart()
     assert world.run(60).machines()[slot.name].record == {"format": "2"}
     assert slot.name in world.status()["warnings"][0]
+
+
+def test_a_machine_that_migrated_while_we_were_down_is_not_taken_for_gone():
+    world = World(hosts=THREE)
+    (slot,) = world.add()
+    world.change(slot.name, host="c")
+    world.hung = {"list c"}
+    world.restart()
+    assert not world.run(5).fleet.departed
+
+
+def test_a_backends_unexpected_exception_puts_no_token_in_the_log_or_the_status(capsys):
+    def leak(launch):
+        raise ValueError("bad user-data: token: abcdef." + "0123456789abcdef")
+
+    world = World()
+    world.sim.create = leak
+    logs.configure(as_json=False, level="info")
+    try:
+        world.add()
+    finally:
+        structlog.reset_defaults()
+    written = capsys.readouterr().err
+    assert "Traceback" in written
+    assert "abcdef.0123456789abcdef" not in written + str(world.status())

@@ -33,6 +33,15 @@ def test_a_removed_slot_does_not_come_back_from_a_shard(large):
     assert len(reloaded(large.run()).slots) == 400
 
 
+def test_shards_with_no_head_are_not_believed(large):
+    del large.journal.documents["head"]
+    journal = Journal(large.journal)
+    fleet = journal.load(large.fleet, 0)
+    assert not fleet.slots
+    journal.save(fleet)
+    assert not reloaded(large).slots
+
+
 def test_shard_writes_that_land_but_report_failure_lose_nothing(large):
     store, write = large.journal, large.journal.write
 

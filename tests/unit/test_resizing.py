@@ -176,3 +176,26 @@ def test_a_resize_survives_a_crash_at_any_point(passes):
     machine = world.run().state_of(slot)
     assert (machine["state"], machine["actual"]["cpu"]) == ("running", 4)
     assert machine["nodeGroup"] == "workers.resized"
+
+
+def test_a_job_that_outlasts_its_resize_changes_no_hardware():
+    world = World()
+    (slot,) = world.add()
+    world.hung = {"resize"}
+    world.resize(slot, cpu=4)
+    world.run(200, step=5).hung.clear()
+    assert world.run().machines()[slot.name].size.cpu == 2
+
+
+def test_a_failed_shrink_is_undone_however_long_the_host_is_away_and_keeps_the_floor():
+    world = World()
+    (slot,) = world.add()
+    world.resize(slot, memory=8 * GiB)
+    world.run().faults({"effect": "tryAgain", "operation": "resize", "when": "after"})
+    world.resize(slot, memory=4 * GiB)
+    world.run(2).faults({"effect": "tryAgain"})
+    assert world.run(3600, step=20).machines()[slot.name].size.memory == 4 * GiB
+    world.faults()
+    assert world.run(20).machines()[slot.name].size.memory == 8 * GiB
+    assert world.state_of(slot)["resize"]["state"] == "failed"
+    assert world.fleet.slots[slot.name].record.floor.memory == 8 * GiB

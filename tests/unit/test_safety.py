@@ -103,3 +103,12 @@ def test_a_new_config_takes_effect_without_touching_machines():
     assert world.client.template_resources("workers").capacity["cpu"] == 4000
     assert [world.machines()[slot.name].size.cpu for slot in (old, new)] == [2, 4]
     assert [world.state_of(slot)["outdated"] for slot in (old, new)] == [True, False]
+
+
+def test_a_pause_stops_a_delete_between_its_retries():
+    world = World()
+    (slot,) = world.add()
+    world.faults({"effect": "tryAgain", "operation": "delete"})
+    world.runtime.sleep = lambda _: (pause(world), world.faults())
+    world.client.delete("workers", slot.id)
+    assert slot.name in world.run(60).machines()

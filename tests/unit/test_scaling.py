@@ -2,6 +2,7 @@
 
 import pytest
 
+from cloudprovider.fleet import scaling
 from cloudprovider.fleet.errors import InvalidRequestError, RefusalError, UnknownError
 from cloudprovider.journal import JournalError
 from tests.support.sim import WORKERS
@@ -124,6 +125,14 @@ def test_healthy_machines_stay_at_the_minimum():
     assert len(world.run().machines()) == 2
 
 
+def test_launches_do_not_make_up_the_minimum():
+    world = World(minSize=1)
+    (slot,) = world.add()
+    world.client.increase("workers", 1)
+    with pytest.raises(RefusalError, match="minSize 1"):
+        world.client.delete("workers", slot.id)
+
+
 def test_failed_and_unregistered_instances_pass_the_minimum():
     world = World(hosts=[{"name": "a", "cpu": 2}], minSize=2)
     running, failed = world.add(2)
@@ -194,3 +203,11 @@ def test_a_changed_group_affects_new_machines_only(change, outdated):
     world.restart()
     assert world.run().machines() == before
     assert world.state_of(slot)["outdated"] is outdated
+
+
+def test_a_machine_that_has_joined_is_not_deleted_as_a_failed_one():
+    world = World()
+    (slot,) = world.add()
+    stale = scaling.NodeRef(slot.id, slot.id, unregistered=True)
+    with pytest.raises(RefusalError, match="has joined after all"):
+        scaling.delete_nodes(world.fleet, "workers", [stale], registered={slot.id})

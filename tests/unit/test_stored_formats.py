@@ -92,6 +92,7 @@ def test_the_largest_record_keeps_to_what_backends_are_promised(world):
         previous=huge,
         shown=(4096000, 2**50),
         types=types,
+        by_hand=True,
     )
     record = replace(
         world.fleet.slots["workers-001"].record,
