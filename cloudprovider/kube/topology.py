@@ -71,8 +71,8 @@ class Topologies:
 
     def delete(self, old: Published) -> None:
         path = f"{_PATH}/{old.name}"
-        if (item := self._api.get(path)) and self._parse(item).topology:
-            self._api.delete(path, old.uid)
+        if (item := self._api.get(path)) and (present := self._parse(item)).topology:
+            self._api.delete(path, present.uid, present.version)
 
     def _parse(self, item: Json) -> Published:
         metadata = item["metadata"]

@@ -83,19 +83,26 @@ def requests_made(cluster, *verbs):
     )
 
 
-def grant(cluster, *resources):
-    """Return the kubeconfig of an account that may do anything to these and the core's own."""
+def account_without_topology(cluster):
+    """Return its kubeconfig."""
     core = ["nodes", "pods", "pods/eviction", "events", "configmaps", "secrets", "leases"]
     name = {"name": "topology"}
-    rule = {"apiGroups": ["*"], "resources": [*core, *resources], "verbs": ["*"]}
+    rule = {"apiGroups": ["*"], "resources": core, "verbs": ["*"]}
     binding = {
         "roleRef": {"kind": "ClusterRole", **name},
         "subjects": [{"kind": "ServiceAccount", "namespace": "kube-system", **name}],
     }
     for kind, body in (("clusterroles", {"rules": [rule]}), ("clusterrolebindings", binding)):
-        cluster.api.delete(f"{RBAC}/{kind}/topology")
         cluster.api.create(f"{RBAC}/{kind}", {"metadata": name, **body})
     return cluster.plane.service_account_kubeconfig("topology")
+
+
+def check(site, **keys):
+    file = site.directory / "check.yaml"
+    config = {"apiVersion": "hotnode/v1", "cluster": "test", **site.config(**keys)}
+    file.write_text(json.dumps(config, default=str))
+    result = hotnode_in_process("check", "--config", file)
+    return result.returncode, result.stdout + result.stderr
 
 
 def test_it_follows_a_resize_once_the_node_shows_it_and_goes_with_the_node(
@@ -175,6 +182,8 @@ def test_a_write_by_another_exporter_since_our_last_look_is_not_lost(cluster, to
 def test_kubelets_word_wins_and_outlasts_its_silence_but_needs_the_right_to_ask(
     site, cluster, topologies, kubelet
 ):
+    restricted = site.kubernetes
+    site.kubernetes = restricted | {"kubeconfig": cluster.kubeconfig}
     provider = site.start(numa=NUMA)
     (node,) = published(site, topologies)
     options = {"topologyManagerPolicyOptions": {"max-allowable-numa-nodes": "12"}}
@@ -190,13 +199,14 @@ def test_kubelets_word_wins_and_outlasts_its_silence_but_needs_the_right_to_ask(
     assert topologies.attributes(node) == ("single-numa-node", "container", "12")
 
     kubelet.config = ALIGNED | options
-    provider.config["kubernetes"] = {"kubeconfig": grant(cluster, "noderesourcetopologies")}
+    provider.config["kubernetes"] = restricted
     provider.restart()
     until(lambda: topologies.attributes(node) == ("best-effort", "container", "8"))
 
 
 def test_a_missing_crd_is_one_warning_and_a_balloon_is_not_available(site, cluster, topologies):
     topologies.uninstall()
+    assert "CRD (v1alpha2) is not installed" in check(site, numa=NUMA)[1]
     provider = site.start(numa=NUMA, **BALLOONED)
     (node,) = site.add()
     until(lambda: not site.taints(node))
@@ -229,18 +239,10 @@ def test_a_new_label_reaches_the_planner_with_no_restart(site, cluster):
     assert site.size_of(node).cpu == 3
 
 
-def check(site, **keys):
-    file = site.directory / "check.yaml"
-    config = {"apiVersion": "hotnode/v1", "cluster": "test", **site.config(**keys)}
-    file.write_text(json.dumps(config, default=str))
-    result = hotnode_in_process("check", "--config", file)
-    return result.returncode, result.stdout + result.stderr
-
-
 def test_check_asks_for_the_right_to_publish_and_not_for_the_right_to_proxy(
     site, cluster, topologies
 ):
-    site.kubernetes = {"kubeconfig": grant(cluster)}
+    site.kubernetes = {"kubeconfig": account_without_topology(cluster)}
     until(lambda: not check(site)[0], "the role to take effect")
     failed, output = check(site, numa=NUMA)
     assert failed
