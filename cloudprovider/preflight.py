@@ -3,18 +3,23 @@
 import math
 import queue
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from cloudprovider import app
 from cloudprovider.config import Config
 from cloudprovider.fleet import templates
 from cloudprovider.fleet.groups import Group
+from cloudprovider.fleet.state import Fleet
+from cloudprovider.journal import ConfigMapStore, DirectoryStore, Journal, JournalError, Store
 from cloudprovider.kube import KubeError, Tokens, access
 from cloudprovider.kube.topology import Topologies
 from cloudprovider.rpc import tls
 from cloudprovider.sdk import Backend, BackendError, Finding
 
+_ANY_HOST = "HOTNODE_HOST"
 _BACKEND_TIMEOUT = 60
 _AUTOSCALER_PROVISION_TIME = 15 * 60
 
@@ -22,19 +27,15 @@ _AUTOSCALER_PROVISION_TIME = 15 * 60
 def findings(config: Config) -> Iterator[Finding]:
     root = config.root
     if root.tls:
-        try:
-            tls.read_pems(*root.tls.files)
-        except tls.TlsError as error:
-            yield Finding("error", str(error), "point tls at PEM files that can be read")
-    if root.tls and not root.admin:
-        problem = "any client certificate, the autoscaler's too, can use the admin service"
-        yield Finding("warning", problem, "name your operators' certificates in admin.clients")
+        yield from _tls(config, root.tls.files)
     if root.kubernetes:
         yield from _kubernetes(config)
     elif not root.state_dir:
         yield Finding(
             "warning", "the journal would be in memory only", "set kubernetes or stateDir"
         )
+    elif root.state_dir.exists():
+        yield from _journal(config, partial(DirectoryStore, root.state_dir, lock=False))
     for name, backend in app.open_backends(config).items():
         groups = [group for group in config.groups.values() if group.settings.backend == name]
         yield from _bounded(name, backend, groups)
@@ -57,9 +58,31 @@ def autoscaler_flags(config: Config) -> list[str]:
 
 def cloud_config(config: Config) -> dict[str, str]:
     host, _, port = config.root.listen.rpartition(":")
-    address = f"HOTNODE_HOST:{port}" if host in ("0.0.0.0", "[::]") else config.root.listen
+    address = f"{_ANY_HOST}:{port}" if host in ("0.0.0.0", "[::]") else config.root.listen
     files = {"cert": "client.crt", "key": "client.key", "cacert": "ca.crt"}
     return {"address": address, **(files if config.root.tls else {})}
+
+
+def _tls(config: Config, files: tuple[Path, Path, Path]) -> Iterator[Finding]:
+    try:
+        tls.read_pems(*files)
+    except tls.TlsError as error:
+        yield Finding("error", str(error), "point tls at PEM files that can be read")
+        return
+    host = cloud_config(config)["address"].rpartition(":")[0].strip("[]")
+    if host not in (_ANY_HOST, "unix") and not tls.is_valid_for(*files[:2], host):
+        problem = f"{files[0]} has expired, or is not for {host}"
+        yield Finding("warning", problem, "renew it, or have clients dial a name that it has")
+    if not config.root.admin:
+        problem = "any client certificate, the autoscaler's too, can use the admin service"
+        yield Finding("warning", problem, "name your operators' certificates in admin.clients")
+
+
+def _journal(config: Config, open_store: Callable[[], Store]) -> Iterator[Finding]:
+    try:
+        Journal(open_store()).load(Fleet(cluster=config.root.cluster, groups={}), now=0)
+    except (JournalError, KubeError) as error:
+        yield Finding("error", str(error), "correct cluster, stateDir or the journal")
 
 
 def _kubernetes(config: Config) -> Iterator[Finding]:
@@ -81,6 +104,8 @@ def _kubernetes(config: Config) -> Iterator[Finding]:
         return
     for right in missing:
         yield Finding("error", f"these credentials may not {right}", "grant that with RBAC")
+    if not missing:
+        yield from _journal(config, partial(ConfigMapStore, api, config.root.cluster))
     try:
         if joins:
             Tokens(api, config.root.cluster).cluster_ca()

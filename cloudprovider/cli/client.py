@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -37,6 +38,8 @@ class Client:
         key: Annotated[Path | None, _flag("KEY", "Its key.")] = None,
         ca: Annotated[Path | None, _flag("CA", "The CA of the provider's certificate.")] = None,
     ) -> None:
+        if not re.fullmatch(r"unix:.+|[^/]+:\d+", address):
+            raise CommandError(f"--address {address} is not HOST:PORT or unix:PATH")
         self._address, self._secure = address, bool(cert)
         if cert and key and ca:
             chain, private_key, roots = read_pems(cert, key, ca)
@@ -80,6 +83,8 @@ class Client:
     def _explain(self, details: str) -> str:
         if "Connection refused" in details or "No such file" in details:
             return f"nothing listens on {self._address}: start hotnode serve, or give --address"
+        if "Hostname Verification" in details:
+            return f"the provider's certificate is not for {self._address}: use a name that it has"
         if "failed to connect" not in details:
             return details
         hint = (

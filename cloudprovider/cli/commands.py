@@ -61,7 +61,7 @@ def run(arguments: list[str] | None = None) -> None:
 
 def _describe(error: Exception) -> str:
     if format_usage_error := getattr(error, "format_message", None):
-        return str(format_usage_error())
+        return str(format_usage_error()).replace("Value error, ", "")
     if isinstance(error, CommandError) or type(error).__module__.startswith("cloudprovider."):
         return str(error)
     return f"{type(error).__name__}: {error} (HOTNODE_TRACEBACK=1 shows where)"

@@ -14,7 +14,7 @@ import yaml
 from rich.progress import Progress
 from rich.text import Text
 
-from cloudprovider.cli.output import CommandError, err, out
+from cloudprovider.cli.output import CommandError, about, err, out
 
 image = typer.Typer(help="Manage the base images on hosts.")
 
@@ -94,7 +94,7 @@ def push(
                 uploaded = store.push_image(host, name, source, partial(bar.advance, task))
             out.print(f"{host}: {name} {'uploaded' if uploaded else 'is already there'}")
         except BackendError as error:
-            out.print(Text(f"{host}: {error}", "red"), soft_wrap=True)
+            out.print(Text(about(host, str(error)), "red"), soft_wrap=True)
             failed.append(host)
     if failed:
         raise CommandError(f"{name} was not uploaded to {', '.join(failed)}")

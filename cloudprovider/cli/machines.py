@@ -1,5 +1,6 @@
 """Commands that add, delete and resize machines. Ctrl-C stops the waiting, not the work."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Annotated
@@ -82,9 +83,7 @@ def remove(
 def resize(
     client: Client,
     machine: Machine,
-    cpu: Annotated[
-        int | None, typer.Option(min=1, max=_LARGEST, help="The new vCPU count.")
-    ] = None,
+    cpu: Annotated[str | None, typer.Option(metavar="N", help="The new vCPU count.")] = None,
     memory: Annotated[str | None, typer.Option(help="The new memory, such as 8Gi.")] = None,
     force: Annotated[
         bool, typer.Option("--force", help="Shrink or restart with no Kubernetes connection.")
@@ -92,7 +91,10 @@ def resize(
     wait: Wait = True,
 ) -> None:
     """Change a machine's size, and wait until its Node shows it."""
-    request = pb.ResizeRequest(machine=machine, cpu=cpu, memory=memory, force=force)
+    if (cpu and not re.fullmatch("[1-9][0-9]{0,5}", cpu)) or (memory or "").startswith("+"):
+        raise CommandError("give the new size itself, as in --cpu 4 --memory 8Gi")
+    count = int(cpu) if cpu else None
+    request = pb.ResizeRequest(machine=machine, cpu=count, memory=memory, force=force)
     begun = client.call(client.admin.Resize, request).machine
     if not wait:
         return
@@ -107,7 +109,8 @@ def resize(
         raise CommandError(f"{begun.name} was deleted during the resize")
     (after,) = ended
     if after.resize.id == begun.resize.id and after.resize.error:
-        raise CommandError(f"resizing {begun.name} failed: {after.resize.error}")
+        left = f"it is {after.state}, with {size_text(after.actual)}"
+        raise CommandError(f"resizing {begun.name} failed: {after.resize.error}; {left}")
     if after.resize.id != begun.resize.id and after.actual != begun.wanted:
         raise CommandError(f"{begun.name} has {size_text(after.actual)}; see hotnode status")
     out.print(f"{begun.name} now has {size_text(begun.wanted)}")

@@ -18,6 +18,11 @@ class CommandError(Exception):
     pass
 
 
+def about(host: str, error: str) -> str:
+    """A backend may have named the host already."""
+    return f"{host}: {error.removeprefix(f'{host}: ')}"
+
+
 @contextmanager
 def progress() -> Iterator[Callable[[str], None]]:
     """A spinner on a terminal; elsewhere, a line for each change."""

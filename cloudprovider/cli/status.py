@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from cloudprovider.cli.client import Client, connected
-from cloudprovider.cli.output import out
+from cloudprovider.cli.output import about, out
 from cloudprovider.rpc.generated import admin_pb2 as pb
 from cloudprovider.sdk.units import GiB, parse_quantity
 
@@ -111,7 +111,9 @@ def _row(machine: pb.Machine) -> tuple[object, ...]:
     state = Text(machine.state, _STYLES.get(machine.state, "yellow"))
     state.append(", outdated" if machine.outdated else "", "yellow")
     sizes = (machine.initial, machine.wanted, machine.actual)
-    return machine.name, state, machine.host or "-", *map(size_text, sizes)
+    renamed = machine.node not in ("", machine.name)
+    name = f"{machine.name}\n({machine.node})" if renamed else machine.name
+    return name, state, machine.host or "-", *map(size_text, sizes)
 
 
 def _host_state(host: pb.Host) -> Text:
@@ -124,12 +126,9 @@ def _room(free: pb.Size) -> str:
 
 
 def _notes(report: pb.StatusResponse) -> Iterator[Text]:
-    errors = [
-        *((f"group {group.name}", group.error) for group in report.groups),
-        *((f"host {host.name}", host.error) for host in report.hosts),
-    ]
     yield from (Text(f"warning: {warning}", "yellow") for warning in report.warnings)
-    yield from (Text(f"{subject}: {error}", "red") for subject, error in errors if error)
+    yield from (Text(f"group {g.name}: {g.error}", "red") for g in report.groups if g.error)
+    yield from (Text(f"host {about(h.name, h.error)}", "red") for h in report.hosts if h.error)
     for machine in report.machines:
         if machine.last_error:
             yield _failure(machine.name, machine.last_error, machine.failure.console)

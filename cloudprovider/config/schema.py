@@ -93,6 +93,8 @@ class Root(Settings):
 
     @model_validator(mode="after")
     def _plaintext_stays_local(self) -> Self:
+        if self.metrics and self.metrics.listen == self.listen:
+            raise ValueError("metrics.listen needs a port of its own")
         if self.admin and not self.tls:
             raise ValueError("admin.clients names certificates, so it needs tls")
         if not (self.tls or self.insecure or _is_local(self.listen)):

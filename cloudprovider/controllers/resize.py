@@ -231,6 +231,11 @@ class Resizer:
             phase.observe(self._context.now() - began)
         if moved and moved.outcome and not moved.record.resize:
             if moved.outcome.error:
-                self._context.report(moved, "ResizeFailed", moved.outcome.error, warning=True)
+                self._context.report(
+                    moved,
+                    "ResizeFailed",
+                    f"{moved.outcome.error}; it has {moved.record.wanted}",
+                    warning=True,
+                )
             else:
                 self._context.report(moved, "Resized", f"now has {moved.record.wanted}")

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
@@ -51,15 +52,31 @@ class Taint(Settings):
     value: LabelValue = ""
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
 
+    @model_validator(mode="before")
+    @classmethod
+    def _not_as_for_kubectl(cls, taint: object) -> object:
+        if isinstance(taint, str):
+            raise ValueError("write a taint as {key: KEY, value: VALUE, effect: NoSchedule}")
+        return taint
+
 
 class Bootstrap(Settings):
     """How a machine becomes a Node: by the built-in kubeadm join, or by the user's user-data."""
 
     type: Literal["kubeadm"] | None = None
-    api_server: str | None = Field(default=None, pattern=r"^(\[[0-9a-fA-F:.]+\]|[\w.-]+):\d+$")
+    api_server: str | None = None
     ssh_keys: tuple[str, ...] = ()
     user_data: ConfigPath | None = None
     token_ttl: Seconds = Field(default=15 * 60, gt=0)
+
+    @field_validator("api_server")
+    @classmethod
+    def _host_and_port(cls, address: str | None) -> str | None:
+        if address and not re.fullmatch(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+):\d+", address, re.ASCII):
+            raise ValueError(
+                f"{address!r} is not HOST:PORT, such as api.lab:6443, with no https://"
+            )
+        return address
 
     @model_validator(mode="after")
     def _one_way_to_join(self) -> Self:
@@ -182,7 +199,9 @@ class GroupSettings(Settings):
         if self.min_size > self.max_size:
             raise ValueError(f"minSize {self.min_size} is above maxSize {self.max_size}")
         if (self.cpu is None) != (self.memory is None):
-            raise ValueError("give both cpu and memory")
+            raise ValueError(
+                "give both cpu and memory, or neither where an instance type sets them"
+            )
         if self.cpu is None or self.memory is None:
             return self
         if self.memory < 128 * MiB:

@@ -98,14 +98,17 @@ class _Placer:
         assert slot.launch
         if any(is_behind(self._fleet, self._host(slot, option)) for option in untried):
             return slot
-        silent = sorted({o.host for o in untried if not self._host(slot, o).answering})
+        hosts = {option.host: self._host(slot, option) for option in untried}
+        silent = sorted(name for name, host in hosts.items() if not host.answering)
         why = slot.launch.refusal or f"no host has room for {shape.size}"
         if not silent:
             return _failed(slot, FailureCode.NO_CAPACITY, why)
         if len(silent) < len({option.host for option in shape.placements}):
             # The others have answered, so let the autoscaler turn to another group now.
             return _failed(slot, FailureCode.NO_CAPACITY, f"{why}; silent: {', '.join(silent)}")
-        return self._wait_or_fail(slot, FailureCode.UNREACHABLE, f"silent: {', '.join(silent)}")
+        return self._wait_or_fail(
+            slot, FailureCode.UNREACHABLE, f"no host answers: {hosts[silent[0]].error}"
+        )
 
     def _wait_or_fail(self, slot: Slot, code: FailureCode, why: str) -> Slot:
         return slot if self._now < slot.record.created + _PATIENCE else _failed(slot, code, why)

@@ -41,7 +41,7 @@ def state_of(fleet: Fleet, slot: Slot) -> str:
 def last_error(slot: Slot) -> str:
     if slot.failure:
         return slot.failure.message
-    reason = slot.machine.reason if slot.machine else ""
+    reason = slot.machine.reason if slot.machine and not slot.record.resize else ""
     return slot.error or (slot.outcome.error if slot.outcome else "") or reason
 
 

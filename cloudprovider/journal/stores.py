@@ -40,12 +40,15 @@ class MemoryStore:
 
 
 class DirectoryStore:
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, *, lock: bool = True) -> None:
         self._directory = directory
         try:
             directory.mkdir(parents=True, exist_ok=True)
             self._handle = os.open(directory, os.O_RDONLY)
-            fcntl.flock(self._handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if lock:
+                fcntl.flock(self._handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except FileExistsError as error:
+            raise JournalError(f"stateDir {directory} is not a directory") from error
         except BlockingIOError as error:
             raise JournalError(f"another hotnode is using {directory}") from error
         except OSError as error:

@@ -1,6 +1,7 @@
 """Mutual TLS, with files that are read again when they change."""
 
 import ssl
+from contextlib import suppress
 from pathlib import Path
 
 import grpc
@@ -29,6 +30,27 @@ def read_pems(cert: Path, key: Path, ca: Path) -> tuple[bytes, bytes, bytes]:
     except OSError as error:
         raise TlsError(f"{ca} holds no PEM certificate") from error
     return pems
+
+
+def is_valid_for(cert: Path, key: Path, host: str) -> bool:
+    """Whether a client that dials `host` would accept the name on this certificate."""
+    serving, dialling = (
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER),
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+    )
+    serving.load_cert_chain(cert, key)
+    dialling.load_verify_locations(cert)
+    dialling.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    there, back = ssl.MemoryBIO(), ssl.MemoryBIO()
+    client = dialling.wrap_bio(back, there, server_hostname=host)
+    server = serving.wrap_bio(there, back, server_side=True)
+    try:
+        for side in (client, server, client):
+            with suppress(ssl.SSLWantReadError):
+                side.do_handshake()
+    except ssl.SSLError:
+        return False
+    return True
 
 
 def server_credentials(cert: Path, key: Path, client_ca: Path) -> grpc.ServerCredentials:

@@ -23,6 +23,8 @@ from providers.libvirt.storage import PIECE, Pool
 _SECTOR = 512
 _UNFINISHED = b"hotnode has not finished uploading sha256:"
 _QCOW2_MAGIC = b"QFI\xfb"
+# gzip, xz, bzip2, zstd and zip, which libvirt would take for raw disks.
+_COMPRESSED = (b"\x1f\x8b", b"\xfd7zXZ", b"BZh", b"\x28\xb5\x2f\xfd", b"PK\x03\x04")
 _QCOW2_SIZE = slice(24, 32)
 
 
@@ -47,7 +49,13 @@ def base_image(pool: Pool, group: GroupSpec[MachineSettings]) -> Image:
     for name in filter(None, (machine.kernel, machine.initrd)):
         _whole_volume(pool, name)
     volume, head = _whole_volume(pool, machine.image)
-    probed = attribute(fromstring(volume.XMLDesc()), "target/format", "type")
+    xml = fromstring(volume.XMLDesc())
+    probed, backing = attribute(xml, "target/format", "type"), xml.findtext("backingStore/path")
+    if head.startswith(_COMPRESSED):
+        raise ImageError(f"image {machine.image} is compressed", "unpack it, and push that")
+    if backing and not pool.find(Path(backing).name):
+        problem = f"image {machine.image} is an overlay on {backing}, which is not in the pool"
+        raise ImageError(problem, "flatten it with `qemu-img convert -O qcow2`, and push that")
     if head.startswith(_QCOW2_MAGIC):
         image = Image("qcow2", int.from_bytes(head[_QCOW2_SIZE], "big"))
     elif probed in ("raw", "iso"):

@@ -3,8 +3,9 @@ import json
 import pytest
 import yaml
 
+from testbed.certs import Authority
 from tests.support.machine import free_port
-from tests.support.provider import Provider, hotnode
+from tests.support.provider import Provider, hotnode, hotnode_in_process
 
 
 def assert_one_line(result, message):
@@ -90,6 +91,7 @@ def test_refusals_and_failures_are_one_line(provider, sim):
         (("resize", name, "--cpu", "3"), f"resizing {name} failed: simulated noCapacity"),
         (("resize", name, "--memory", "8GB"), "write 8Gi"),
         (("resize", "[bold]x", "--cpu", "3"), "there is no machine '[bold]x'"),
+        (("resize", name, "--cpu", "+1"), "give the new size itself"),
         (("delete", name), "use --force"),
         (("add", "wrkers", "1"), "there is no group 'wrkers'; try workers"),
         (("add", "workers", "1", "--wait"), "is failed: simulated misconfigured"),
@@ -101,6 +103,7 @@ def test_refusals_and_failures_are_one_line(provider, sim):
     ("arguments", "message"),
     [
         (("status", "--address", f"127.0.0.1:{free_port()}"), "nothing listens on"),
+        (("status", "--address", "http://127.0.0.1:1"), "is not HOST:PORT"),
         (("status", "--cert", "x"), "needs all of --cert, --key and --ca"),
         (("add", "workers", "many"), "Invalid value for 'N'"),
         (("serve", "--config", "absent.yaml"), "cannot read absent.yaml"),
@@ -132,3 +135,20 @@ def test_check_names_a_fix_for_each_finding(tmp_path, sim):
     result = hotnode("check", "--config", Provider(tmp_path, config).config_file)
     assert_one_line(result, "has 2 problem(s)")
     assert result.stdout.count("error: ") == result.stdout.count("  fix: ") == 2
+
+
+def test_check_reads_the_journal_of_a_running_provider_as_serve_would(provider):
+    provider.add("workers")
+    assert hotnode_in_process("check", "--config", provider.config_file).returncode == 0
+    provider.config["cluster"] = "renamed"
+    provider.write_config()
+    result = hotnode_in_process("check", "--config", provider.config_file)
+    assert "belongs to cluster test, not renamed" in result.stdout
+
+
+@pytest.mark.parametrize(("name", "warns"), [("localhost", True), ("127.0.0.1", False)])
+def test_check_warns_of_a_certificate_that_is_not_for_the_address(tmp_path, sim, name, warns):
+    server = Authority(tmp_path / "ca").server("hotnode", name)
+    config = sim.config() | {"tls": {"cert": server.cert, "key": server.key, "clientCA": server.ca}}
+    result = hotnode_in_process("check", "--config", Provider(tmp_path, config).config_file)
+    assert ("is not for 127.0.0.1" in result.stdout) is warns

@@ -1,3 +1,5 @@
+import gzip
+import os
 import subprocess
 
 import pytest
@@ -47,6 +49,15 @@ def test_an_image_in_another_format_is_reported(host, backend):
     subprocess.run(["qemu-img", "create", "-q", "-f", "vmdk", file, "1M"], check=True)
     (finding,) = described(backend.check([group(image=file.name)]))
     assert "is in vmdk format; convert it" in finding
+
+
+def test_an_image_that_is_compressed_or_lacks_its_backing_file_is_reported(host, backend):
+    (host.pool_directory / "node.gz").write_bytes(gzip.compress(os.urandom(4096)))
+    overlay = ["-u", "-b", "/absent.qcow2", "-F", "qcow2", host.pool_directory / "overlay", "1M"]
+    subprocess.run(["qemu-img", "create", "-q", "-f", "qcow2", *overlay], check=True)
+    for name, problem in (("node.gz", "is compressed"), ("overlay", "overlay on /absent.qcow2")):
+        (finding,) = described(backend.check([group(image=name)]))
+        assert problem in finding
 
 
 def test_a_stopped_pool_is_reported(host, backend):
