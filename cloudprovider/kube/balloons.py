@@ -14,6 +14,8 @@ _PRIORITY_CLASSES = "/apis/scheduling.k8s.io/v1/priorityclasses"
 _PRIORITY = 1_000_000_000
 _CLUSTER_LABEL = "hotnode/cluster"
 _CONTAINER = "balloon"
+# A deleted balloon keeps its room until we have tainted the node, or pending pods would take it.
+_SECONDS_TO_LINGER = 5
 
 
 class Balloons:
@@ -66,6 +68,7 @@ class Balloons:
             "image": image,
             "imagePullPolicy": "IfNotPresent",
             "resources": {"requests": format_amounts(requests)},
+            "lifecycle": {"preStop": {"sleep": {"seconds": _SECONDS_TO_LINGER}}},
             "securityContext": {
                 "allowPrivilegeEscalation": False,
                 "capabilities": {"drop": ["ALL"]},
@@ -81,7 +84,7 @@ class Balloons:
             "tolerations": [{"operator": "Exists"}],
             "priorityClassName": PRIORITY_CLASS,
             "automountServiceAccountToken": False,
-            "terminationGracePeriodSeconds": 0,
+            "terminationGracePeriodSeconds": _SECONDS_TO_LINGER,
         }
         # The autoscaler evicts DaemonSet pods as it drains, which would open the whole machine.
         annotations = {"cluster-autoscaler.kubernetes.io/enable-ds-eviction": "false"}
