@@ -24,6 +24,8 @@ systemctl --quiet add-wants multi-user.target cloud-init.target
 systemctl --quiet enable systemd-networkd.service ssh.socket kubelet.service
 if [ -e /etc/systemd/system/testbed-workload.service ]; then
     systemctl --quiet enable testbed-workload.service
+    # With no way out, it would look for time servers for ever.
+    systemctl --quiet mask systemd-timesyncd.service
 fi
 
 # Network add-ons expect the standard plugins here, and put their own beside them.
