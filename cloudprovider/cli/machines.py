@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from cloudprovider.cli.client import Client, connected
-from cloudprovider.cli.output import CommandError, out, progress
+from cloudprovider.cli.output import CommandError, err, out, progress
 from cloudprovider.cli.status import size_text
 from cloudprovider.rpc.generated import admin_pb2 as pb
 from cloudprovider.sdk.units import parse_duration
@@ -95,7 +95,10 @@ def resize(
         raise CommandError("give the new size itself, as in --cpu 4 --memory 8Gi")
     count = int(cpu) if cpu else None
     request = pb.ResizeRequest(machine=machine, cpu=count, memory=memory, force=force)
-    begun = client.call(client.admin.Resize, request).machine
+    accepted = client.call(client.admin.Resize, request)
+    for warning in accepted.warnings:
+        err.print(f"warning: {warning}")
+    begun = accepted.machine
     if not wait:
         return
 

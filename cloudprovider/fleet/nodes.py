@@ -34,6 +34,7 @@ class Node:
     annotations: Mapping[str, str] = field(default_factory=dict)
     """Only those that hotnode reads or writes."""
     taints: tuple[NodeTaint, ...] = ()
+    kubelet_version: str = ""
     ready: bool = True
     unschedulable: bool = False
     terminating: bool = False

@@ -1,5 +1,6 @@
 """When a resize may start, and when it is done."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -12,11 +13,20 @@ from cloudprovider.fleet.records import BalloonKind, MachineRecord, Resize, Step
 from cloudprovider.fleet.resources import Amounts, amounts_of, format_amounts, total
 from cloudprovider.fleet.slots import Slot
 from cloudprovider.fleet.state import Fleet
-from cloudprovider.sdk import MachineState, MachineType, MiB, ResizeLimits, Size, format_bytes
+from cloudprovider.sdk import (
+    MachineState,
+    MachineType,
+    MiB,
+    ResizeLimits,
+    ResizeMode,
+    Size,
+    format_bytes,
+)
 
 # MemTotal moves a little from boot to boot. This is well under any memory step.
 JITTER = 48 * MiB
 _POD_STEP = 64 * MiB
+_KEEPS_READINESS_FROM = 35
 
 
 def policy_for(fleet: Fleet, slot: Slot, node: Node | None) -> ResizePolicy:
@@ -140,6 +150,19 @@ def _begun(
     )
     moved = slot.revised(wanted=size, resized=True, resize=resize)
     return replace(moved, error="", outcome=None)
+
+
+def warnings(fleet: Fleet, slot: Slot, node: Node | None) -> list[str]:
+    """What a person should know of the resize that has just been accepted."""
+    group = fleet.groups.get(slot.record.group)
+    policy = group.settings.resize if group else None
+    restarts = policy and policy.mode is ResizeMode.HOTPLUG and policy.restart_kubelet
+    minor = re.match(r"v1\.(\d+)", node.kubelet_version) if node else None
+    if not (restarts and minor and int(minor[1]) < _KEEPS_READINESS_FROM):
+        return []
+    return [
+        f"kubelet {minor[0]} will restart, and pods leave their Services until it has probed them"
+    ]
 
 
 def allocatable_at(record: MachineRecord, node: Node, size: Size) -> Amounts:

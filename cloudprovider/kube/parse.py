@@ -35,6 +35,7 @@ def node(item: Json) -> Node:
             NodeTaint(taint["key"], taint.get("value", ""), taint["effect"], taint.get("timeAdded"))
             for taint in spec.get("taints", ())
         ),
+        kubelet_version=sys.intern(status.get("nodeInfo", {}).get("kubeletVersion", "")),
         ready=_condition(status, "Ready").get("status") == "True",
         unschedulable=spec.get("unschedulable", False),
         terminating="deletionTimestamp" in metadata,

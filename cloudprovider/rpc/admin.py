@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from cloudprovider.controllers.context import Context
 from cloudprovider.controllers.explain import explain
 from cloudprovider.controllers.operator import Operator
-from cloudprovider.fleet import templates
+from cloudprovider.fleet import resizing, templates
 from cloudprovider.fleet.errors import InvalidRequestError, RefusalError
 from cloudprovider.fleet.groups import SIBLING_SUFFIX
 from cloudprovider.fleet.slots import Slot
@@ -50,7 +50,8 @@ class AdminService:
         except ValueError as error:
             raise InvalidRequestError(f"memory: {error}") from error
         slot = self._operator.resize(request.machine, cpu, memory, force=request.force)
-        return pb.ResizeResponse(machine=self._machines([slot])[0])
+        warnings = resizing.warnings(self._context.fleet, slot, self._context.node_of(slot))
+        return pb.ResizeResponse(machine=self._machines([slot])[0], warnings=warnings)
 
     def Template(self, request: pb.TemplateRequest) -> pb.TemplateResponse:
         fleet = self._context.fleet

@@ -83,3 +83,13 @@ def test_a_node_that_the_autoscaler_is_deleting_is_not_resized(site, cluster):
     taint = {"key": "ToBeDeletedByClusterAutoscaler", "effect": "NoSchedule"}
     cluster.api.patch(f"/api/v1/nodes/{name}", {"spec": {"taints": [taint]}})
     assert "is being deleted" in provider.cli("resize", name, "--cpu", 3, check=False).stderr
+
+
+def test_an_older_kubelets_restart_is_warned_of(site, cluster):
+    provider = site.start()
+    for name, version in zip(site.add(2), ("v1.34.3", "v1.35.0"), strict=True):
+        info = {"status": {"nodeInfo": {"kubeletVersion": version}}}
+        cluster.api.patch(f"/api/v1/nodes/{name}/status", info)
+        provider.cli("resize", name, "--cpu", 3)
+        warned = "leave their Services" in provider.cli("resize", name, "--cpu", 4).stderr
+        assert warned is (version == "v1.34.3")

@@ -199,10 +199,12 @@ class ResizeRequest(_message.Message):
     def __init__(self, machine: _Optional[str] = ..., cpu: _Optional[int] = ..., memory: _Optional[str] = ..., force: _Optional[bool] = ...) -> None: ...
 
 class ResizeResponse(_message.Message):
-    __slots__ = ("machine",)
+    __slots__ = ("machine", "warnings")
     MACHINE_FIELD_NUMBER: _ClassVar[int]
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
     machine: Machine
-    def __init__(self, machine: _Optional[_Union[Machine, _Mapping]] = ...) -> None: ...
+    warnings: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, machine: _Optional[_Union[Machine, _Mapping]] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class TemplateRequest(_message.Message):
     __slots__ = ("group",)
