@@ -81,12 +81,12 @@ class Client:
             time.sleep(every)
 
     def _explain(self, details: str) -> str:
+        if not details.startswith("failed to connect"):
+            return details
         if "Connection refused" in details or "No such file" in details:
             return f"nothing listens on {self._address}: start hotnode serve, or give --address"
         if "Hostname Verification" in details:
             return f"the provider's certificate is not for {self._address}: use a name that it has"
-        if "failed to connect" not in details:
-            return details
         hint = (
             "check --cert, --key and --ca"
             if self._secure

@@ -92,7 +92,7 @@ def resize(
 ) -> None:
     """Change a machine's size, and wait until its Node shows it."""
     if (cpu and not re.fullmatch("[1-9][0-9]{0,5}", cpu)) or (memory or "").startswith("+"):
-        raise CommandError("give the new size itself, as in --cpu 4 --memory 8Gi")
+        raise CommandError("give the new size itself, in whole CPUs, as in --cpu 4 --memory 8Gi")
     count = int(cpu) if cpu else None
     request = pb.ResizeRequest(machine=machine, cpu=count, memory=memory, force=force)
     accepted = client.call(client.admin.Resize, request)

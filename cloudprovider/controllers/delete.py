@@ -30,6 +30,8 @@ class Deleter:
                 context.state.commit(
                     lambda f: safety.admit_deletions(f, limit, names, context.now())
                 )
+            for slot in due:
+                context.state.update_slot(slot.name, _saying_why_it_waits)
             due = [slot for slot in due if slot.delete_admitted]
         for slot in due:
             context.jobs.submit(slot, "delete", self._delete)
@@ -63,6 +65,13 @@ class Deleter:
                 error="",
             ),
         )
+
+
+def _saying_why_it_waits(slot: Slot) -> Slot:
+    why = "waiting for deletionLimit"
+    if (slot.error == why) == slot.delete_admitted:
+        return replace(slot, error="" if slot.delete_admitted else why)
+    return slot
 
 
 def _was_never_made(slot: Slot) -> bool:

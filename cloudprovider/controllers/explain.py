@@ -9,8 +9,10 @@ from cloudprovider.fleet.volumes import Volumes
 
 def explain(context: Context, namespace: str, name: str) -> list[str]:
     kube, fleet = context.kube, context.fleet
-    if kube is None or not kube.is_current:
+    if kube is None:
         raise RefusalError("there is no Kubernetes connection")
+    if not kube.is_current:
+        raise RefusalError("the Kubernetes API does not answer")
     if (pod := kube.pods.get(f"{namespace}/{name}")) is None:
         raise UnknownError(f"there is no running or pending pod {name!r} in namespace {namespace}")
     if not pod.stuck:
@@ -31,6 +33,8 @@ def explain(context: Context, namespace: str, name: str) -> list[str]:
 def _forecast(outlook: Outlook, pod: Pod, volumes: Volumes) -> list[str]:
     if pod.uid not in {wanting.uid for wanting in outlook.wanting_growth}:
         return ["A new node is on its way, and has room for it."]
+    if not outlook.candidates:
+        return ["No node can grow for it: the groups with resize.auto have no node yet."]
     if reasons := outlook.why_not(pod, volumes):
         return ["No node can grow for it:", *(f"  {reason}" for reason in reasons)]
     plan = outlook.plan(volumes)

@@ -21,13 +21,15 @@ class Operator:
         self._context, self._new_suffix = context, new_suffix
 
     def add(self, group: str, count: int, replaces: str = "") -> list[Slot]:
-        """A replacement may take the group one past its maxSize."""
+        now = self._context.now()
 
         def decide(fleet: Fleet) -> list[Slot]:
-            surge = int(bool(replaces) and self.find(fleet, replaces).record.group == group)
-            return scaling.increase(
-                fleet, group, count, self._context.now(), self._new_suffix, surge
-            )
+            if not replaces:
+                return scaling.increase(fleet, group, count, now, self._new_suffix)
+            old = self.find(fleet, replaces)
+            if (old.record.group, count) != (group, 1):
+                raise InvalidRequestError(f"{old.name} is replaced by one of {old.record.group}")
+            return [scaling.successor(fleet, old, now, self._new_suffix)]
 
         added = self._context.state.commit_slots(decide)
         log.info("an operator adds machines", group=group, count=count)

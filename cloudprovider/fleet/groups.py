@@ -186,6 +186,15 @@ class GroupSettings(Settings):
             )
         return self
 
+    @model_validator(mode="after")
+    def _growth_is_possible(self) -> Self:
+        blocked = (
+            self.resize and self.kubelet.has_static_manager and not self.resize.reset_manager_state
+        )
+        if self.grows and blocked and not self.balloons:
+            raise ValueError("with a static manager, resize.auto needs resize.resetManagerState")
+        return self
+
     @property
     def grows(self) -> bool:
         return self.resize is not None and self.resize.auto

@@ -39,7 +39,7 @@ def apply(fleet: Fleet, answer: Answer, now: float) -> Fleet:
         if slot := fleet.slots.get(name):
             changed.append(_seen(fleet, slot, machine, answer))
         elif name in fleet.forgotten:
-            ignored[name] = "has come back after its host was forgotten"
+            ignored[name] = "has come back after its host was forgotten, and is yours to remove"
         elif (record := records.decode(machine.record)) is None:
             ignored[name] = "has a damaged record, or one from a later release"
         elif not _is_for_another_backend(fleet, record.group, answer.host[0]):

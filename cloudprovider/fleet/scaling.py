@@ -72,6 +72,18 @@ def increase(
     return list(slots.values())
 
 
+def successor(fleet: Fleet, old: Slot, now: float, new_suffix: Callable[[], str]) -> Slot:
+    """The slot that takes over from `old`: an earlier one, or a new one, even past maxSize."""
+    group = old.record.group
+    if not fleet.may_delete(group):
+        raise RefusalError(f"deletions in {group} are paused; see hotnode resume")
+    for slot in fleet.members(group):
+        if slot.replaces == old.name and not slot.leaving:
+            return slot
+    (new,) = increase(fleet, group, 1, now, new_suffix, surge=1)
+    return replace(new, replaces=old.name)
+
+
 def decrease(fleet: Fleet, group_id: str, delta: int, registered: Collection[str]) -> list[Slot]:
     """Withdraw up to `-delta` slots that have no machine, and whose id no Node has."""
     fleet.group(group_id.removesuffix(SIBLING_SUFFIX))

@@ -62,6 +62,8 @@ class Slot:
     backend: str
     record: MachineRecord
     launch: Launching | None = None
+    replaces: str = ""
+    """The machine that `hotnode replace` added it for."""
     launched_at: float = 0
     """The end of the last attempt to create the machine."""
     machine: Machine | None = None

@@ -38,7 +38,9 @@ def state_of(fleet: Fleet, slot: Slot) -> str:
     return next((state for state, holds in first_that_holds.items() if holds), "running")
 
 
-def last_error(slot: Slot) -> str:
+def last_error(fleet: Fleet, slot: Slot) -> str:
+    if slot.deleting and slot.host and not fleet.may_delete(slot.record.group):
+        return "deletions are paused"
     if slot.failure:
         return slot.failure.message
     reason = slot.machine.reason if slot.machine and not slot.record.resize else ""

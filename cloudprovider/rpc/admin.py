@@ -3,6 +3,8 @@
 import json
 from collections.abc import Collection, Iterable
 
+import structlog
+
 from cloudprovider.controllers.context import Context
 from cloudprovider.controllers.explain import explain
 from cloudprovider.controllers.operator import Operator
@@ -44,6 +46,7 @@ class AdminService:
         return pb.DeleteResponse(machines=self._machines(slots))
 
     def Resize(self, request: pb.ResizeRequest) -> pb.ResizeResponse:
+        structlog.contextvars.bind_contextvars(machine=request.machine[:100])
         cpu = request.cpu if request.HasField("cpu") else None
         try:
             memory = parse_bytes(request.memory) if request.HasField("memory") else None

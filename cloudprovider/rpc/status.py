@@ -65,7 +65,7 @@ def machine(context: Context, fleet: Fleet, slot: Slot) -> pb.Machine:
         outdated=status.is_outdated(fleet, slot),
         resize=_resize(slot),
         failure=_failure(slot.failure),
-        last_error=status.last_error(slot),
+        last_error=status.last_error(fleet, slot),
         ready=node.is_open if node else slot.is_made and not fleet.tracks_nodes,
     )
 

@@ -58,6 +58,7 @@ def test_at_the_maximum_a_second_groups_slot_is_held_and_withdrawn(world, cluste
     name = full_node(world, workers={"resize": AUTO, "maxSize": 1}, second={})
     ask_during_growth(world, cluster, "one")
     assert world.provider.wait_for(1, "held")[0]["group"] == "second"
+    assert len(world.provider.restart().machines("held")) == 1, "a crash changes nothing"
     assert settle(world, ["one"], machines=1) == [name]
 
 

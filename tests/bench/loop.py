@@ -113,7 +113,7 @@ def config_for(sim, plane):
         "metrics": {"listen": f"127.0.0.1:{free_port()}"},
         "backends": {
             "sim": {"type": "sim", "stateDir": sim.directory},
-            "slow": {"type": "sim", "createTime": "4s"},
+            "slow": {"type": "sim", "createTime": "20s", "parallelism": LAUNCHES},
             "stalled": {"type": "sim", "createTime": "10h", "parallelism": 1},
         },
         "groups": {

@@ -102,6 +102,7 @@ def test_through_an_api_outage_reads_go_on_and_nothing_is_deleted(site, cluster)
     ):
         with pytest.raises(grpc.RpcError, match="journal"):
             write()
+    assert "cannot write the journal" in provider.cli("add", "workers", 1, check=False).stderr
     assert "does not answer" in provider.cli("delete", kept, check=False).stderr
     assert site.client.refresh().target("workers") == 1
 

@@ -119,6 +119,11 @@ def test_a_label_value_is_what_was_typed(value):
         ("cpu: 2", "cpu: 2\n    taints: ['a=b:NoSchedule']", "write a taint as {key:"),
         ("cpu: 2", "cpu: 2\n    bootstrap: {apiServer: 'https://a:1'}", "with no https://"),
         ("cluster: lab", "cluster: lab\nmetrics: {listen: '127.0.0.1:8086'}", "a port of its own"),
+        (
+            "cpu: 2",
+            "cpu: 2\n    kubelet: {memoryManagerPolicy: Static}\n    resize: {maxCpu: 4, auto: on}",
+            "needs resize.resetManagerState",
+        ),
         ("pool: a", "pool:", "labels.pool: has no value"),
         ("pool: a", "pool: <b>", "'<b>' is not a valid value"),
         ("pool: a", "a b: c", "'a b' is not a valid key"),

@@ -89,6 +89,7 @@ def test_deletions_keep_to_their_limit_even_across_a_restart():
     world = World(keys={"deletionLimit": {"max": 2, "interval": "1m"}})
     world.client.delete("workers", *(slot.id for slot in world.add(5)))
     assert len(world.run().machines()) == 3
+    assert {m["lastError"] for m in world.status()["machines"]} == {"waiting for deletionLimit"}
     world.restart()
     assert [len(world.run(40).machines()) for _ in range(3)] == [3, 1, 0]
 
@@ -112,3 +113,14 @@ def test_a_pause_stops_a_delete_between_its_retries():
     world.runtime.sleep = lambda _: (pause(world), world.faults())
     world.client.delete("workers", slot.id)
     assert slot.name in world.run(60).machines()
+
+
+def test_a_machine_gets_one_successor_and_none_while_it_cannot_be_deleted():
+    world = World(maxSize=1)
+    (old,) = world.add()
+    (first,) = world.operator.add("workers", 1, replaces=old.name)
+    world.run().restart()
+    assert world.operator.add("workers", 1, replaces=old.name)[0].name == first.name
+    pause(world, deletions=True)
+    with pytest.raises(RefusalError, match="paused"):
+        world.operator.add("workers", 1, replaces=first.name)
