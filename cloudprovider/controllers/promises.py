@@ -42,6 +42,10 @@ class PromiseKeeper:
             self._kube.tell(pod, "GrowthFailed", f"left to the autoscaler: {why}", warning=True)
         if kept:
             context.state.commit(lambda fleet: promises.close_promises(fleet, kept))
+        # The same pod may be promised again, and must then start afresh.
+        for uid in kept | {pod.uid for pod, _ in broken}:
+            self._kept_at.pop(uid, None)
+            self._room_since.pop(uid, None)
         if gone := fleet.given_up - {pod.uid for pod in self._kube.stuck_pods()}:
             context.state.update(lambda fleet: replace(fleet, given_up=fleet.given_up - gone))
         return bool(fleet.promises)

@@ -157,18 +157,18 @@ def test_a_daemon_set_pod_and_an_infeasible_resize_grow_their_own_node(site, clu
     until(lambda: len(cluster.running_pods()) == 2)
     assert site.size_of(name).cpu == 3
 
-    spec = cluster.pod("resident")["spec"]
-    spec["containers"][0]["resources"]["requests"]["cpu"] = "5"
-    cluster.api.patch(f"{PODS}/resident/resize", {"spec": {"containers": spec["containers"]}})
-    until(
-        lambda: (
-            cluster.pod("resident")["status"]["containerStatuses"][0]["resources"]["requests"][
-                "cpu"
-            ]
-            == "5"
-        )
-    )
+    def applied():
+        (status,) = cluster.pod("resident")["status"]["containerStatuses"]
+        return status["resources"]["requests"]["cpu"]
+
+    for cpu in ("4", "5"):
+        site.outcome(name)
+        containers = cluster.pod("resident")["spec"]["containers"]
+        containers[0]["resources"]["requests"]["cpu"] = cpu
+        cluster.api.patch(f"{PODS}/resident/resize", {"spec": {"containers": containers}})
+        until(lambda cpu=cpu: applied() == cpu)
     assert site.size_of(name).cpu == 6
+    assert len(cluster.events("GrowingNode")) <= 3, "one for each growth"
 
 
 def test_unused_room_goes_back_as_far_as_requests_use_and_the_floor_allow(site, cluster):
