@@ -1,8 +1,8 @@
 """From a new pod to a running one: by a new VM, by hot-plug, and by balloon, on real guests.
 
-Three machines boot, one at a time, and two of them then grow three times each. The baseline is
-flattered: IncreaseSize is called the moment the pod is unschedulable, where the autoscaler would
-first finish its scan interval.
+Three machines boot, one at a time, and two of them then grow three times each, in memory only.
+The baseline is flattered: IncreaseSize is called the moment the pod is unschedulable, where the
+autoscaler would first finish its scan interval. The balloon machine's boot includes its balloon's.
 """
 
 import http.client
