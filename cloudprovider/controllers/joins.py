@@ -35,7 +35,7 @@ class Joins:
                 continue
             if node := self._context.node_of(slot):
                 self._follow(slot, node)
-            elif not (slot.record.joined or slot.failure):
+            elif not (slot.record.joined or slot.failure or slot.leaving):
                 self._await(slot, since)
         return False
 
@@ -48,18 +48,19 @@ class Joins:
         if INITIAL_RESOURCES_ANNOTATION not in node.annotations:
             with context.despite_refusal(slot):
                 self._introduce(slot, node)
-        if not slot.record.joined:
-            state.update_slot(
-                slot.name, lambda s: replace(s.revised(joined=True), failure=None, error="")
-            )
-            context.launch_took(slot, "join", since=slot.launched_at)
-            context.report(slot, "Joined", f"joined as Node {node.name}")
         if resources is None:
             if resources := templates.initial_resources(slot.record, node):
                 state.update_slot(slot.name, lambda s: s.revised(initial_resources=resources))
         elif slot.name not in self._counted:
             state.update(partial(_with_recording, slot))
             self._counted.add(slot.name)
+        # Last, so that whoever sees the machine running can also resize it.
+        if not slot.record.joined:
+            state.update_slot(
+                slot.name, lambda s: replace(s.revised(joined=True), failure=None, error="")
+            )
+            context.launch_took(slot, "join", since=slot.launched_at)
+            context.report(slot, "Joined", f"joined as Node {node.name}")
 
     def _introduce(self, slot: Slot, node: Node) -> None:
         """Give a new Node its annotation, and the group's labels that its kubelet has not set."""

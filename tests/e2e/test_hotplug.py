@@ -78,7 +78,7 @@ def test_a_probed_pod_keeps_serving_through_a_resize(lab, node):
         eventually(lambda: is_listed() and lab.is_ready(node), "the pod and Node to be ready")
 
     print(f"out of the Service {unlisted.seconds:.1f} s, NotReady {not_ready.seconds:.1f} s")
-    assert silent.seconds == 0
+    assert silent.seconds == not_ready.seconds == 0
     assert lab.container("web") == web
     # Before 1.35, a kubelet that starts takes every probed pod for unready until it has probed it.
     if int(lab.cluster.node(node)["status"]["nodeInfo"]["kubeletVersion"].split(".")[1]) >= 35:

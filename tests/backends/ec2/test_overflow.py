@@ -25,7 +25,8 @@ def example(name):
 
 @pytest.fixture(scope="module")
 def host():
-    with libvirt_hosts.running_bridge(), libvirt_hosts.running_host() as host:
+    """With no bridge: nothing is ever launched on it."""
+    with libvirt_hosts.running_host() as host:
         yield host
 
 

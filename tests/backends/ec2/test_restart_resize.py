@@ -37,6 +37,7 @@ def instances(ec2):
 def test_the_smallest_type_that_fits_is_chosen_and_the_template_stays(
     ec2, cluster, provider, machine
 ):
+    until(lambda: provider.status()["groups"][0]["template"] == "recorded")
     template = provider.client.refresh().template_resources("burst")
     provider.cli("resize", machine["providerId"], "--cpu", 3)
     assert instances(ec2) == [("m5.xlarge", "running")]
