@@ -1,6 +1,5 @@
 """The provider on real hosts, driven through gRPC and the command line alone."""
 
-import json
 from dataclasses import replace
 
 import pytest
@@ -90,10 +89,9 @@ def test_a_remote_host_that_loses_power_keeps_its_machine_and_brings_it_back_res
             made["name"],
             lambda now: now.boot != first.boot and now.cpus == 2 and now.memory > 900 * MiB,
         )
-        provider.wait_for(1)
-        (back,) = json.loads(provider.cli("status", "-o", "json").stdout)["machines"]
+        (back,) = provider.wait_for(1)
         assert back["providerId"] == made["providerId"]
-        assert back["actual"] == {"cpu": 2, "memory": "1Gi"}
+        until(lambda: provider.machines()[made["name"]]["actual"] == {"cpu": 2, "memory": "1Gi"})
         assert host.domains() == [made["name"]]
 
 
