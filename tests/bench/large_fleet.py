@@ -1,4 +1,4 @@
-"""Thousands of sim machines with Nodes on a real API server, as if they had joined long ago."""
+"""Thousands of sim machines with Nodes and Pods on a real API server, as if long settled."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -11,7 +11,9 @@ from cloudprovider.fleet.slots import slot_id
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.sdk import GiB, MachineState
 from providers.sim.store import Stored
+from tests.support.cluster import NODES, PODS, pod_spec
 
+PODS_PER_NODE = 5
 _ROOM = {"cpu": 2000, "memory": 3 * GiB, "ephemeral-storage": 18 * GiB, "pods": 110}
 _RESOURCES = NodeResources(_ROOM, _ROOM)
 
@@ -66,7 +68,10 @@ def populate(config_file, sim, api, numbers):
             "spec": {"providerID": node["providerID"]},
             "status": {"capacity": room, "allocatable": room, "conditions": ready},
         }
-        api.create("/api/v1/nodes", body)
+        api.create(NODES, body)
+        for pod in range(PODS_PER_NODE):
+            metadata = {"name": f"app-{pod}-{number}", "labels": {"app": f"app-{pod}"}}
+            api.create(PODS, {"metadata": metadata, "spec": pod_spec(nodeName=node["name"])})
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(add, numbers))

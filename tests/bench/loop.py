@@ -139,7 +139,7 @@ def main():
         channels = provider.channel, grpc.insecure_channel(address)
         grpc.channel_ready_future(channels[1]).result(60)
 
-        print(f"medians of {PAIRS} pairs, with their range")
+        print(f"medians of {PAIRS} pairs, with ranges; {large_fleet.PODS_PER_NODE} pods a node")
         for done, size in zip((0, *SIZES), SIZES, strict=False):
             provider.kill()
             large_fleet.populate(provider.config_file, sim, plane.api, range(done, size))
