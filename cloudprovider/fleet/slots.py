@@ -3,7 +3,7 @@
 The journal stores these classes under their field names, less the fields marked `Transient`.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Annotated, Any, TypeVar
 
@@ -76,11 +76,11 @@ class Slot:
     outcome: ResizeOutcome | None = None
     error: str = ""
     """The last thing that went wrong short of a failed launch."""
-    saved_revision: Transient[int] = 0
-    delete_returned: Transient[bool] = False
-    touched: Transient[int] = 0
+    saved_revision: Transient[int] = field(default=0, compare=False)
+    delete_returned: Transient[bool] = field(default=False, compare=False)
+    touched: Transient[int] = field(default=0, compare=False)
     """The tick of our last change to the machine. A listing begun before it says nothing."""
-    missing_since: Transient[int | None] = None
+    missing_since: Transient[int | None] = field(default=None, compare=False)
     """The tick at which its own host answered without it."""
 
     @property

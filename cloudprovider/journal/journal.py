@@ -128,8 +128,13 @@ class Journal:
         return True
 
     def _differences(self, fleet: Fleet) -> tuple[list[Slot], list[str]]:
-        sharded = self._sharded
-        changed = [slot for name, slot in fleet.slots.items() if sharded.get(name) is not slot]
+        sharded, changed = self._sharded, []
+        for slot in [s for name, s in fleet.slots.items() if sharded.get(name) is not s]:
+            if sharded.get(slot.name) == slot:
+                # As all are after a restart. From now on the quick test will do.
+                sharded[slot.name] = slot
+            else:
+                changed.append(slot)
         return changed, sorted(sharded.keys() - fleet.slots.keys())
 
     def _parse(

@@ -33,6 +33,14 @@ def test_a_removed_slot_does_not_come_back_from_a_shard(large):
     assert len(reloaded(large.run()).slots) == 400
 
 
+def test_a_restart_rewrites_no_shard(large):
+    written, write = set(), large.journal.write
+    large.journal.write = lambda name, document: (written.add(name), write(name, document))
+    large.restart()
+    assert all(slot.saved_revision for slot in large.run().fleet.slots.values())
+    assert written <= {"head"}
+
+
 def test_shards_with_no_head_are_not_believed(large):
     del large.journal.documents["head"]
     journal = Journal(large.journal)
