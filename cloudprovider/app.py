@@ -48,6 +48,8 @@ from cloudprovider.sdk import Backend, BackendError
 log = structlog.get_logger()
 
 _FIRST_INVENTORY = 3
+# A large cluster's pods take far longer to list, and the autoscaler's calls can do without them.
+_FIRST_PODS = 0.2
 _STUCK_AFTER = 10 * 60
 
 
@@ -138,10 +140,12 @@ class Provider:
             context.kube.start(on_node=self._wake_all, on_pod=growth.wake)
         for loop in self._loops:
             context.runtime.spawn(loop.name, partial(loop.run, context.runtime, stopping))
-        deadline = time.monotonic() + _FIRST_INVENTORY
-        while time.monotonic() < deadline and not stopping.wait(0.02):
-            if self.inventory.has_heard_from_all and (not context.kube or context.kube.is_current):
-                break
+        _wait_until(self._knows_machines_and_nodes, _FIRST_INVENTORY, stopping)
+        _wait_until(lambda: not context.kube or context.kube.is_current, _FIRST_PODS, stopping)
+
+    def _knows_machines_and_nodes(self) -> bool:
+        kube = self.context.kube
+        return self.inventory.has_heard_from_all and (not kube or bool(kube.nodes.current_since))
 
     def is_alive(self) -> bool:
         return all(time.monotonic() < loop.last_pass + _STUCK_AFTER for loop in self._loops)
@@ -149,6 +153,12 @@ class Provider:
     def _wake_all(self) -> None:
         for loop in self._loops:
             loop.wake()
+
+
+def _wait_until(done: Callable[[], bool], seconds: float, stopping: threading.Event) -> None:
+    deadline = time.monotonic() + seconds
+    while not (done() or stopping.is_set()) and time.monotonic() < deadline:
+        stopping.wait(0.02)
 
 
 def open_backends(config: Config) -> dict[str, Backend[Any, Any]]:

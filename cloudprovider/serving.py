@@ -21,9 +21,13 @@ from cloudprovider.rpc.server import Server
 
 log = structlog.get_logger()
 
+# New objects. At Python's 700, reading a large list from the API is mostly garbage collection.
+_COLLECT_AFTER = 100_000
+
 
 def serve(config: Config, file: Path | None, stopping: threading.Event) -> None:
     """Run until `stopping` is set. Machines are left as they are."""
+    gc.set_threshold(_COLLECT_AFTER)
     root, probes = config.root, Probes()
     credentials = tls.server_credentials(*root.tls.files) if root.tls else None
     backends, api = open_backends(config), connect(config)

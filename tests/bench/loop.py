@@ -148,7 +148,7 @@ def main():
             print(f"{size} nodes: {resident(provider)}")
         restarts = [timed(provider.restart) for _ in range(5)]
         print(f"kill -9 until serving again: {spread(restarts, 's')}")
-        increases = [increase_and_withdraw(provider) for _ in range(5)]
+        increases = [increase_and_withdraw(provider) for _ in range(11)]
         print(f"IncreaseSize(500): {spread(increases, 'ms', 1000)}")
         title = f"{size} nodes, {LAUNCHES} launches under way"
         compare(title, one_loop(size), channels, lambda: keep_launching(provider))
