@@ -1,0 +1,268 @@
+"""Backends that are each wrong in one way, with the rule of the kit that must notice."""
+
+from dataclasses import replace
+
+import pytest
+
+from cloudprovider.sdk import (
+    Finding,
+    GiB,
+    Listing,
+    MachineState,
+    MachineType,
+    NoCapacityError,
+    RefusedError,
+    Size,
+)
+from cloudprovider.sdk.conformance import Conformance
+from tests.support.sound_backend import Sound
+
+RULES = sorted(name for name in dir(Conformance) if name.startswith("test_"))
+BROKEN = []
+
+
+def breaks(words):
+    """Register a backend that the one rule with these words in its name must fail."""
+    [rule] = [rule for rule in RULES if words in rule]
+
+    def register(backend):
+        BROKEN.append(pytest.param(rule, backend, id=backend.__name__))
+        return backend
+
+    return register
+
+
+@breaks("shape_is_stable")
+class PlacesOnAnUnknownHost(Sound):
+    def hosts(self):
+        return ["a"]
+
+
+@breaks("check_passes")
+class CriesWolf(Sound):
+    def check(self, groups):
+        return [Finding("error", "something is wrong", "fix it")]
+
+
+@breaks("check_names_the_fix")
+class ChecksNothing(Sound):
+    def check(self, groups):
+        return []
+
+
+@breaks("what_its_shape_and_launch_say")
+class PromisesMoreThanItGives(Sound):
+    def describe(self, group):
+        return replace(super().describe(group), size=group.size + Size(0, 1))
+
+
+@breaks("what_its_shape_and_launch_say")
+class InventsProviderIds(Sound):
+    def create(self, launch):
+        return super().create(replace(launch, provider_id=f"mine://{launch.name}"))
+
+
+@breaks("what_its_shape_and_launch_say")
+class ListsEveryHostAtOnce(Sound):
+    def list_machines(self, host):
+        return super().list_machines("a")
+
+
+@breaks("repeated_create")
+class ForgetsLaunchesOnRestart(Sound):
+    def create(self, launch):
+        if not hasattr(self, "made"):
+            self.settings.machines.pop(self.key(launch.name), None)
+            self.made = super().create(replace(launch, provider_id=str(next(self.settings.serial))))
+        return self.made
+
+
+@breaks("removes_only_the_named")
+class DeletesTheWholeHost(Sound):
+    def delete(self, machine):
+        self.settings.machines.clear()
+
+
+@breaks("needs_only_a_name")
+class DeletesOnlyByProviderId(Sound):
+    def delete(self, machine):
+        if machine.provider_id:
+            super().delete(machine)
+
+
+@breaks("never_existed")
+class RefusesToDeleteNothing(Sound):
+    def delete(self, machine):
+        if self.key(machine.name) not in self.settings.machines:
+            raise RefusedError("not found")
+        super().delete(machine)
+
+
+@breaks("neither_sees_nor_touches")
+class MatchesTheMarkByPrefix(Sound):
+    def key(self, name):
+        matches = (key for key in self.settings.machines if key[0].startswith(self.cluster))
+        return next(matches, super().key(name))
+
+
+@breaks("neither_sees_nor_touches")
+class DeletesWithoutLookingAtTheMark(Sound):
+    def delete(self, machine):
+        for key in [key for key in self.settings.machines if key[1] == machine.name]:
+            del self.settings.machines[key]
+
+
+@breaks("take_a_machine_over")
+class AdoptsANamesake(Sound):
+    def create(self, launch):
+        namesakes = [each for each in self.settings.machines.values() if each.name == launch.name]
+        return namesakes[0] if namesakes else super().create(launch)
+
+
+@breaks("oddest_record")
+class DropsEmptyValues(Sound):
+    def save_record(self, machine, record):
+        super().save_record(machine, {key: value for key, value in record.items() if value})
+
+
+@breaks("oddest_record")
+class TrimsValues(Sound):
+    def save_record(self, machine, record):
+        super().save_record(machine, {key: value.strip() for key, value in record.items()})
+
+
+@breaks("can_be_made_while")
+class ConnectsAtOnce(Sound):
+    def __init__(self, cluster, settings):
+        super().__init__(cluster, settings)
+        self.reach("a")
+
+
+@breaks("never_taken_for_an_empty")
+class ListsASilentHostAsEmpty(Sound):
+    def list_machines(self, host):
+        silent = host in self.settings.silent
+        return Listing(machines=()) if silent else super().list_machines(host)
+
+
+@breaks("never_taken_for_an_empty")
+class CallsASilentHostFull(Sound):
+    def create(self, launch):
+        if launch.placement.host in self.settings.silent:
+            raise NoCapacityError("no answer")
+        return super().create(launch)
+
+
+@breaks("never_taken_for_an_empty")
+class FailsAllHostsWithOne(Sound):
+    def reach(self, host):
+        super().reach("a")
+
+
+@breaks("full_host")
+class LeavesADiskWhenFull(Sound):
+    def create(self, launch):
+        self.settings.disks.add(self.key(launch.name))
+        return super().create(launch)
+
+
+@breaks("bad_set_up")
+class CallsAMissingImageAShortage(Sound):
+    def create(self, launch):
+        raise NoCapacityError("no such image")
+
+
+@breaks("leaves_nothing")
+class LeaksDisks(Sound):
+    def delete(self, machine):
+        self.settings.machines.pop(self.key(machine.name), None)
+
+
+@breaks("leaves_nothing")
+class DeletesTheBaseImage(Sound):
+    def delete(self, machine):
+        super().delete(machine)
+        self.settings.disks.discard("base")
+
+
+@breaks("close_change_nothing")
+class TakesItsMachinesDownWithIt(Sound):
+    def close(self):
+        self.settings.machines.clear()
+
+
+@breaks("absolute_size")
+class ResizesByADelta(Sound):
+    def resize(self, machine, size):
+        now = self.settings.machines[self.key(machine.name)].size
+        self.change(machine, size=now + size - machine.size)
+
+
+@breaks("out_of_limits")
+class IgnoresItsLimits(Sound):
+    def resize(self, machine, size):
+        self.change(machine, size=size)
+
+
+@breaks("a_balloon_moves")
+class OnlyDeflates(Sound):
+    def balloon(self, machine, size):
+        now = self.settings.machines[self.key(machine.name)].size
+        super().balloon(machine, size.at_least(now))
+
+
+@breaks("a_balloon_moves")
+class GivesTheHostNothingBack(Sound):
+    def list_machines(self, host):
+        return replace(super().list_machines(host), room=Size(60, 60 * GiB))
+
+
+@breaks("spare_memory")
+class SparesMoreThanItHas(Sound):
+    def spare_memory(self, machine):
+        return machine.size.memory * 1024
+
+
+@breaks("numa_cells")
+class IgnoresTheCellCount(Sound):
+    def create(self, launch):
+        return super().create(replace(launch, group=replace(launch.group, numa_cells=1)))
+
+
+@breaks("numa_cells")
+class GrowsIntoANewCell(Sound):
+    def resize(self, machine, size):
+        self.change(machine, size=size, cells=(*machine.cells, size - machine.size))
+
+
+@breaks("each_step_of_a_restart")
+class CannotStopTwice(Sound):
+    def stop(self, machine):
+        if self.settings.machines[self.key(machine.name)].state is MachineState.STOPPED:
+            raise RefusedError("already stopped")
+        super().stop(machine)
+
+
+@breaks("refuses_unknown_types")
+class OffersAnyType(Sound):
+    def types_for(self, machine, names):
+        return [MachineType(name=name, size=machine.size) for name in names]
+
+
+@breaks("price")
+class PricesAtNan(Sound):
+    def hourly_price(self, group):
+        return float("nan")
+
+
+@breaks("console")
+class ReturnsBytes(Sound):
+    def console_tail(self, machine):
+        return b""
+
+
+@breaks("uploaded_once")
+class OverwritesImages(Sound):
+    def push_image(self, host, name, file, sent):
+        self.settings.images.pop(name, None)
+        return super().push_image(host, name, file, sent)

@@ -1,0 +1,158 @@
+"""An in-memory backend that keeps the whole contract, for testing the conformance kit."""
+
+import itertools
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+from cloudprovider.sdk import (
+    Backend,
+    Finding,
+    GiB,
+    Listing,
+    Machine,
+    MachineState,
+    MachineType,
+    MisconfiguredError,
+    NoCapacityError,
+    Placement,
+    RefusedError,
+    ResizeLimits,
+    ResizeMode,
+    Shape,
+    Size,
+    TryAgainError,
+)
+
+TYPES = {"small": Size(1, GiB), "large": Size(4, 4 * GiB)}
+LIMITS = ResizeLimits(smallest=TYPES["small"], largest=TYPES["large"], memory_step=GiB)
+
+
+@dataclass
+class World:
+    machines: dict = field(default_factory=dict)  # By cluster and name.
+    disks: set = field(default_factory=lambda: {"base"})
+    images: dict = field(default_factory=dict)
+    silent: set = field(default_factory=set)
+    serial: itertools.count = field(default_factory=itertools.count)
+
+    @contextmanager
+    def silence(self, host):
+        self.silent.add(host)
+        try:
+            yield
+        finally:
+            self.silent.remove(host)
+
+
+class Minimal(Backend):
+    """Its settings are the World that it lives in."""
+
+    def reach(self, host):
+        if host in self.settings.silent:
+            raise TryAgainError("no answer")
+
+    def key(self, name):
+        return self.cluster, name
+
+    def change(self, machine, **fields):
+        machines, key = self.settings.machines, self.key(machine.name)
+        if key not in machines:
+            raise RefusedError("not ours")
+        machines[key] = replace(machines[key], **fields)
+
+    def hosts(self):
+        return ["a", "b"]
+
+    def describe(self, group):
+        return Shape(size=group.size, placements=(Placement("a"), Placement("b")))
+
+    def list_machines(self, host):
+        self.reach(host)
+        everything = list(self.settings.machines.items())
+        ours = [each for key, each in everything if key == self.key(each.name)]
+        return Listing(machines=tuple(each for each in ours if each.host == host))
+
+    def create(self, launch):
+        self.reach(launch.placement.host)
+        if launch.group.name == "misconfigured":
+            raise MisconfiguredError("no such image")
+        if launch.group.name == "oversized":
+            raise NoCapacityError("full")
+        machine = Machine(
+            name=launch.name,
+            provider_id=launch.provider_id,
+            host=launch.placement.host,
+            state=MachineState.RUNNING,
+            size=launch.group.size,
+            record=launch.record,
+            limits=LIMITS,
+            cells=(Size(1, GiB // 2), Size(0, GiB // 2)) if launch.group.numa_cells == 2 else (),
+            type="small",
+        )
+        self.settings.disks.add(self.key(launch.name))
+        return self.settings.machines.setdefault(self.key(launch.name), machine)
+
+    def delete(self, machine):
+        self.reach(machine.host)
+        self.settings.machines.pop(self.key(machine.name), None)
+        self.settings.disks.discard(self.key(machine.name))
+
+    def save_record(self, machine, record):
+        self.change(machine, record=record)
+
+    def check(self, groups):
+        broken = [group for group in groups if group.name == "misconfigured"]
+        return [Finding("error", "no such image", "push it") for _ in broken]
+
+
+class Sound(Minimal):
+    has_numa = True
+
+    def describe(self, group):
+        is_ballooned = group.resize.mode is ResizeMode.BALLOON
+        return replace(super().describe(group), boot_size=LIMITS.largest if is_ballooned else None)
+
+    def list_machines(self, host):
+        listing = super().list_machines(host)
+        used = sum((each.size for each in listing.machines), Size(0, 0))
+        return replace(listing, room=Size(64, 64 * GiB) - used)
+
+    def balloon(self, machine, size):
+        self.resize(machine, size)
+
+    def spare_memory(self, machine):
+        return machine.size.memory // 2
+
+    def resize(self, machine, size):
+        if not size.fits_in(LIMITS.largest):
+            raise RefusedError("too large")
+        self.change(machine, size=size)
+
+    def types_for(self, machine, names):
+        if not (known := [name for name in names if name in TYPES]):
+            raise RefusedError("no such type")
+        return [MachineType(name=name, size=TYPES[name]) for name in known]
+
+    def stop(self, machine):
+        self.change(machine, state=MachineState.STOPPED)
+
+    def retype(self, machine, type_name):
+        self.change(machine, type=type_name, size=TYPES[type_name])
+
+    def start(self, machine):
+        self.change(machine, state=MachineState.RUNNING)
+
+    def hourly_price(self, group):
+        return 0.1
+
+    def console_tail(self, machine):
+        return ""
+
+    def push_image(self, host, name, file, sent):
+        if name not in self.settings.images:
+            self.settings.images[name] = file.read_bytes()
+            sent(file.stat().st_size)
+            return True
+        if self.settings.images[name] != file.read_bytes():
+            raise RefusedError("the name is taken")
+        return False
