@@ -42,6 +42,8 @@ class PromiseKeeper:
             self._kube.tell(pod, "GrowthFailed", f"left to the autoscaler: {why}", warning=True)
         if kept:
             context.state.commit(lambda fleet: promises.close_promises(fleet, kept))
+        if broken or kept:
+            _log_released(fleet, context.fleet)
         # The same pod may be promised again, and must then start afresh.
         for uid in kept | {pod.uid for pod, _ in broken}:
             self._kept_at.pop(uid, None)
@@ -93,3 +95,12 @@ class PromiseKeeper:
         if now > self._room_since.setdefault(pod.uid, now) + patience:
             return f"{slot.name} grew, but the pod is still waiting"
         return None
+
+
+def _log_released(before: Fleet, after: Fleet) -> None:
+    for held in promises.held_slots(before):
+        slot = after.slots.get(held.name)
+        if slot is None or slot.deleting:
+            log.info("withdrawn, because growth has made it needless", machine=held.name)
+        elif slot.wants_launch:
+            log.info("no longer held, because growth did not help", machine=held.name)

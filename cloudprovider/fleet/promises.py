@@ -46,7 +46,7 @@ def break_promises(
     """Leave these pods to the autoscaler for good, and launch what was held back for them."""
     released = []
     for name, template in templates.items():
-        held = [slot for slot in _held(fleet) if slot.record.group == name]
+        held = [slot for slot in held_slots(fleet) if slot.record.group == name]
         for slot in held[: planner.nodes_needed(broken, template)] if held else ():
             fresh = replace(slot, record=replace(slot.record, created=int(now)))
             released.append(fresh.with_launch(held=False))
@@ -58,11 +58,11 @@ def break_promises(
 def close_promises(fleet: Fleet, uids: set[str]) -> Fleet:
     """Forget these promises, and withdraw the held slots that waited only for them."""
     left = {uid: promise for uid, promise in fleet.promises.items() if uid not in uids}
-    needless = [s for s in _held(fleet) if not any(_waits_for(s, p) for p in left.values())]
+    needless = [s for s in held_slots(fleet) if not any(_waits_for(s, p) for p in left.values())]
     return replace(fleet, promises=left).with_slots(replace(s, deleting=True) for s in needless)
 
 
-def _held(fleet: Fleet) -> list[Slot]:
+def held_slots(fleet: Fleet) -> list[Slot]:
     return [s for s in fleet.slots.values() if s.launch and s.launch.held and not s.deleting]
 
 

@@ -98,7 +98,9 @@ def begin_live(
             raise RefusalError(f"host {slot.host} is cordoned")
         raise RefusalError(f"{size} is above {slot.name}'s ceiling of {limits.largest}")
     if not limits.smallest.fits_in(size):
-        raise RefusalError(f"{slot.name} cannot go below {limits.smallest} while it runs")
+        stuck = not limits.smallest.fits_in(slot.record.initial)
+        why = "its backend cannot unplug all that was added" if stuck else "it started with that"
+        raise RefusalError(f"{slot.name} cannot go below {limits.smallest}: {why}")
     growth = (replace(slot.record, wanted=size).hardware - slot.record.hardware).at_least(NOTHING)
     room = free_room(fleet).get((slot.backend, slot.host or ""), growth).at_least(NOTHING)
     if not growth.fits_in(room):

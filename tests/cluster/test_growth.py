@@ -55,6 +55,7 @@ def test_a_slot_that_growth_covers_is_held_and_withdrawn_two_refreshes_after_the
     assert len(site.provider.machines("held")) == 1
     until(lambda: site.client.refresh().target("workers") == 0)
     assert "creating" not in site.provider.log().split("Growing")[1]
+    until(lambda: "growth has made it needless" in site.provider.log())
 
 
 def test_of_eight_pods_three_get_growth_and_five_get_nodes_at_once(site, cluster):

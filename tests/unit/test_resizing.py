@@ -87,7 +87,7 @@ def test_memory_is_rounded_up_to_whole_steps():
     [
         (9, None, "ceiling"),
         (None, 17 * GiB, "ceiling"),
-        (1, None, "cannot go below"),
+        (1, None, "cannot go below 2 CPU, 4Gi: it started with that"),
         (7, None, "no room"),
     ],
 )
