@@ -61,10 +61,11 @@ def _suggestions(directory: Path, autoscaled: bool) -> str:
             f"{hotnode} status",
             f"{kubectl} rollout status deployment demo",
         ],
-        "Grow it while it runs, and use the room": [
-            f"{hotnode} resize MACHINE --cpu 2 --memory 2560Mi",
+        "Add a pod that does not fit, and the node grows for it": [
             f"{scale} 2",
+            f"{kubectl} rollout status deployment demo",
         ],
+        "Grow it by hand": [f"{hotnode} resize MACHINE --memory 2560Mi"],
         "Let it go": [f"{scale} 0", *([] if autoscaled else [f"{hotnode} delete MACHINE"])],
         "Take everything down": [f"{sudo}make testbed-down{elsewhere}"],
     }

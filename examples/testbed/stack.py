@@ -128,7 +128,7 @@ def _config(cluster: _Cluster, host: Hypervisor, authority: Authority, port: int
         "disk": "8Gi",
         "bootstrap": {"type": "kubeadm", "apiServer": cluster.endpoint},
         "joinTimeout": "30m",
-        "resize": {"maxCpu": 4, "maxMemory": "4Gi", "timeout": "10m"},
+        "resize": {"maxCpu": 4, "maxMemory": "4Gi", "auto": True, "timeout": "10m"},
         "machine": {"image": _IMAGE},
     }
     config = {
