@@ -57,6 +57,9 @@ def test_a_machine_whose_seed_is_lost_is_reported_as_not_joining(lab):
         assert "join" in failed["message"]
         assert failed["console"]
         assert provider.client.failed("lost")
+        # It is not merely slow: it finishes booting, without the name that the seed would give it.
+        prompt = eventually(lambda: re.search(r"(\S+) login:", lab.host.console(name)))
+        assert prompt[1] != name
         assert not lab.cluster.nodes()
         delete_all(provider, "lost")
         eventually(lambda: not lab.cluster.tokens(), "the token to go")
