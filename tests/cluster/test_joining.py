@@ -108,7 +108,8 @@ def test_a_machine_that_never_joins_fails_and_its_story_outlives_it(site, cluste
 
     site.client.delete("workers", machine["providerId"])
     provider.wait_for(0, None)
-    (past,) = until(lambda: provider.restart().status()["failures"])
+    provider.restart()
+    (past,) = until(lambda: provider.status()["failures"])
     assert "no Node registered" in past["failure"]["message"]
     assert past["failure"]["console"].endswith("login:")
     assert secret not in json.dumps(past)
