@@ -188,10 +188,6 @@ class Hypervisor:
     def __exit__(self, *_: object) -> None:
         self.stop()
 
-    def power_cycle(self) -> None:
-        self.stop()
-        self.start()
-
     def start_libvirtd(self) -> None:
         self._run(f"libvirtd {'--listen' if self._tcp_port else ''} & libvirtd=$!")
         deadline = time.monotonic() + _PATIENCE
