@@ -145,7 +145,7 @@ class Provider:
 
     def _knows_machines_and_nodes(self) -> bool:
         kube = self.context.kube
-        return self.inventory.has_heard_from_all and (not kube or bool(kube.nodes.current_since))
+        return self.inventory.has_heard_from_all and (not kube or kube.nodes.is_current)
 
     def is_alive(self) -> bool:
         return all(time.monotonic() < loop.last_pass + _STUCK_AFTER for loop in self._loops)

@@ -23,11 +23,11 @@ class NodeMarker:
         self._context, self._kube = context, kube
 
     def reconcile(self) -> bool:
-        if self._kube.nodes.current_since is None:
+        if not self._kube.nodes.is_current:
             return False
         patched = False
         for slot in self._context.fleet.slots.values():
-            blind = slot.record.balloon and self._kube.balloons.mirror.current_since is None
+            blind = slot.record.balloon and not self._kube.balloons.mirror.is_current
             node = None if blind else self._context.node_of(slot)
             if node and (patch := marks.patch_for(slot, node, self._context.balloon_of(slot))):
                 with self._context.despite_refusal(slot):
@@ -47,7 +47,7 @@ class Cleaner:
 
     def reconcile(self) -> bool:
         kube, fleet = self._context.kube, self._context.fleet
-        if kube and kube.nodes.current_since is None:
+        if kube and not kube.nodes.is_current:
             return False
         if kube:
             _delete_nodes(kube, fleet)

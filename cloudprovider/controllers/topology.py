@@ -38,7 +38,7 @@ class TopologyPublisher:
 
     def reconcile(self) -> bool:
         now, groups = self._context.now(), self._context.fleet.groups
-        if self._kube.nodes.current_since is None or now < self._retry_at:
+        if not self._kube.nodes.is_current or now < self._retry_at:
             return False
         opted_in = {name: g for name, g in groups.items() if g.settings.numa.publish_topology}
         marked = [n for n in self._kube.nodes.all() if n.annotations.get(_MARK) == self._cluster]

@@ -45,7 +45,7 @@ class Cluster:
     @property
     def is_current(self) -> bool:
         """While this is false, the absence of a Node or a Pod proves nothing."""
-        return self.nodes.current_since is not None and self.pods.current_since is not None
+        return self.nodes.is_current and self.pods.is_current
 
     def node_with_id(self, provider_id: str) -> Node | None:
         """A renamed machine has left a dead Node with the same ID, so prefer a ready one."""
@@ -67,7 +67,7 @@ class Cluster:
         """Watched only once something asks, and None while the copy is not current."""
         for mirror in (self._claims, self._volumes):
             mirror.start(lambda: None)
-        current = self._claims.current_since and self._volumes.current_since
+        current = self._claims.is_current and self._volumes.is_current
         return Volumes(self._claims.get, self._volumes.get) if current else None
 
     def fetch_pods_on(self, node: Node) -> list[Pod]:

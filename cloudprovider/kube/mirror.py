@@ -36,6 +36,10 @@ class Mirror(Generic[T]):
         self.current_since: float | None = None
         """When the copy was last made whole. None while it may be out of date."""
 
+    @property
+    def is_current(self) -> bool:
+        return self.current_since is not None
+
     def start(self, on_change: Callable[[], None]) -> None:
         """Does nothing the second time."""
         if not self._started:
