@@ -3,9 +3,10 @@
 import gc
 import os
 import threading
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, TypeVar
 
 import structlog
 
@@ -19,6 +20,7 @@ from cloudprovider.rpc import tls
 from cloudprovider.rpc.http import Probes
 from cloudprovider.rpc.server import Server
 
+T = TypeVar("T")
 log = structlog.get_logger()
 
 # New objects. At Python's 700, reading a large list from the API is mostly garbage collection.
@@ -40,10 +42,11 @@ def serve(config: Config, file: Path | None, stopping: threading.Event) -> None:
         if not lease.acquire(stopping):
             return
         api.before_writing = lease.check
-    if (store := _open_store(config, api, stopping)) is None:
-        return
     runtime = Runtime(lease.check) if lease else Runtime()
-    provider = Provider(config, backends, store, runtime, api)
+    store = _open_store(config, api, stopping)
+    load = partial(Provider, config, backends, store, runtime, api)
+    if (provider := _once_the_api_answers(load, stopping)) is None:
+        return
     metrics = provider.context.metrics
     server = Server(root.listen, credentials, provider.service, provider.admin, metrics.calls)
     provider.start(stopping)
@@ -74,7 +77,7 @@ def _stop_dead() -> NoReturn:
     os._exit(1)
 
 
-def _open_store(config: Config, api: Api | None, stopping: threading.Event) -> Store | None:
+def _open_store(config: Config, api: Api | None, stopping: threading.Event) -> Store:
     directory = config.root.state_dir
     if api is None and directory:
         return DirectoryStore(directory)
@@ -84,12 +87,17 @@ def _open_store(config: Config, api: Api | None, stopping: threading.Event) -> S
         )
         return MemoryStore()
     store = ConfigMapStore(api, config.root.cluster)
-    # Without the journal we could launch twice, or forget a silent host's machines.
+    headless = _once_the_api_answers(store.has_head, stopping) is False
+    if headless and directory and directory.exists():
+        DirectoryStore(directory).move_to(store)
+    return store
+
+
+def _once_the_api_answers(read: Callable[[], T], stopping: threading.Event) -> T | None:
+    """None if told to stop. With no journal we could launch twice, or forget a silent host."""
     while not stopping.is_set():
         try:
-            if not store.has_head() and directory and directory.exists():
-                DirectoryStore(directory).move_to(store)
-            return store
+            return read()
         except KubeError as error:
             if error.status in (401, 403):
                 raise

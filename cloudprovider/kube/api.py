@@ -29,7 +29,7 @@ class KubeError(Exception):
     def __init__(self, message: str, status: int = 0) -> None:
         super().__init__(message)
         self.status = status
-        """The HTTP status, or 0 where there was no answer."""
+        """The HTTP status, or 0 where there was no answer that can be believed."""
 
 
 class Api:
@@ -116,6 +116,17 @@ class Api:
                 yield event
 
     def _call(self, method: str, path: str, **options: Any) -> Json:
+        try:
+            return self._send(method, path, **options)
+        except KubeError as error:
+            if error.status != 403:
+                raise
+            # A server that has just started forbids everything until it has read the RBAC rules.
+            if not self._is_ready():
+                raise KubeError(f"the Kubernetes API is not ready, and says: {error}") from error
+        return self._send(method, path, **options)
+
+    def _send(self, method: str, path: str, **options: Any) -> Json:
         if method != "GET":
             self.before_writing()
         with _translating():
@@ -123,6 +134,11 @@ class Api:
             _check(reply)
             body: Json = reply.json()
             return body
+
+    def _is_ready(self) -> bool:
+        with _translating():
+            ready: bool = self._http.get("/readyz").is_success
+            return ready
 
 
 def timestamp(seconds: float, precision: str = "seconds") -> str:

@@ -41,7 +41,7 @@ class Lease:
         self._api, self._holder, self._on_loss = api, holder, on_loss
         self._path = f"/apis/coordination.k8s.io/v1/namespaces/{api.namespace}/leases"
         self._name = f"hotnode-{cluster}"
-        self._held_until = 0.0
+        self._held_until, self._problem = 0.0, ""
         self._seen: tuple[Json | None, float] = (None, 0)
         self._released = threading.Event()
 
@@ -93,6 +93,9 @@ class Lease:
         except KubeError as error:
             if error.status == 403 and not self._held_until:
                 raise
+            if not self._held_until and str(error) != self._problem:
+                self._problem = str(error)
+                log.warning("cannot read or take the lease", error=self._problem)
             return False
         self._held_until = began + _HOLD
         return True
