@@ -1,12 +1,13 @@
 """Grows nodes for stuck pods."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import structlog
 
 from cloudprovider.controllers.context import Context
 from cloudprovider.controllers.outlook import Outlook
-from cloudprovider.fleet import planner, resizing
+from cloudprovider.fleet import planner, promises, resizing
 from cloudprovider.fleet.errors import RefusalError
 from cloudprovider.fleet.pods import Pod
 from cloudprovider.fleet.slots import Promise, Slot
@@ -38,8 +39,10 @@ class Grower:
         outlook = Outlook(context, self._kube, fleet)
         if not self._is_time(outlook, fleet):
             return self._burst is not None
-        if outlook.wanting_growth:
-            self._carry_out(outlook.plan(volumes), outlook, fleet)
+        plan = outlook.plan(volumes) if outlook.wanting_growth else planner.Plan()
+        self._carry_out(plan, outlook, fleet)
+        if promises.held_slots(fleet):
+            self._release_for(outlook.left_out_of(plan), outlook, fleet)
         return False
 
     def _is_time(self, outlook: Outlook, fleet: Fleet) -> bool:
@@ -86,6 +89,18 @@ class Grower:
             )
         for slot, pod in served:
             self._kube.tell(pod, "GrowingNode", f"{slot.name} is growing to {slot.record.wanted}")
+
+    def _release_for(self, pods: Sequence[Pod], outlook: Outlook, planned: Fleet) -> None:
+        """The autoscaler counts on held slots for pods that it saw before we did, or after."""
+        context = self._context
+
+        def decide(fleet: Fleet) -> list[Slot]:
+            if fleet.slots.keys() != planned.slots.keys():
+                return []
+            return promises.release(fleet, pods, outlook.templates, context.now())
+
+        for slot in context.state.commit_slots(decide) if pods else ():
+            log.info("no longer held, because other pods need it", machine=slot.name)
 
     def _begin(self, fleet: Fleet, growth: planner.Growth) -> Slot | None:
         slot, now = fleet.slots[growth.machine], self._context.now()

@@ -50,7 +50,20 @@ class Outlook:
 
     def plan(self, volumes: Volumes) -> planner.Plan:
         room, repelling = free_room(self._fleet), self._kube.repelling_pods()
-        return planner.plan(self.wanting_growth, self.candidates, room, volumes, repelling)
+        candidates = self.candidates
+        pods = self._still_stuck(self.wanting_growth)
+        return planner.plan(pods, candidates, room, volumes, repelling)
+
+    def left_out_of(self, plan: planner.Plan) -> list[Pod]:
+        """The pods that want growth and get none."""
+        placed = {fit.pod.uid for fit in plan.fitting}
+        placed |= {pod.uid for growth in plan.growths for pod in growth.pods}
+        return self._still_stuck([pod for pod in self.wanting_growth if pod.uid not in placed])
+
+    def _still_stuck(self, pods: Sequence[Pod]) -> list[Pod]:
+        """A pod that was bound while we read the nodes must not both fill one and wait for one."""
+        stuck = {pod.uid for pod in self._kube.stuck_pods()}
+        return [pod for pod in pods if pod.uid in stuck]
 
     def why_not(self, pod: Pod, volumes: Volumes) -> Sequence[str]:
         room, repelling = free_room(self._fleet), self._kube.repelling_pods()
@@ -72,9 +85,14 @@ class Outlook:
             return False
         if not slot.record.joined:
             return True
-        new = self._context.now() < slot.launched_at + group.settings.join_timeout
-        node = self._context.node_of(slot) if new and not slot.record.resized else None
+        node = self._context.node_of(slot) if self._is_new(slot) else None
         return node is not None and not node.is_open
+
+    def _is_new(self, slot: Slot) -> bool:
+        group = self._fleet.groups.get(slot.record.group)
+        if not group or slot.record.resized:
+            return False
+        return self._context.now() < slot.launched_at + group.settings.join_timeout
 
     @cached_property
     def templates(self) -> dict[str, Node]:
@@ -102,17 +120,22 @@ class Outlook:
 
     @cached_property
     def candidates(self) -> list[planner.Candidate]:
+        """Nodes that grow, and new ones, whose pods the scheduler may be about to bind."""
         fleet, promised = self._fleet, dict[str, list[Pod]]()
         for pod in self.stuck:
             if promise := fleet.promises.get(pod.uid):
                 promised.setdefault(promise.machine, []).append(pod)
-        automatic = {name for name, group in fleet.groups.items() if group.settings.grows}
         return [
             self._candidate(slot, node, promised.get(slot.name, []))
             for slot in fleet.slots.values()
-            if slot.record.group in automatic and slot.record.initial_resources and not slot.leaving
+            if slot.record.initial_resources and not slot.leaving
+            if slot.record.group in self._growing_groups or self._is_new(slot)
             if (node := self._context.node_of(slot))
         ]
+
+    @cached_property
+    def _growing_groups(self) -> set[str]:
+        return {name for name, group in self._fleet.groups.items() if group.settings.grows}
 
     def _candidate(self, slot: Slot, node: Node, promised: list[Pod]) -> planner.Candidate:
         record, obstacle = slot.record, ""
@@ -124,6 +147,8 @@ class Outlook:
             largest, step, obstacle = limits.largest, limits.memory_step, self._doubt(slot, node)
         except RefusalError as refusal:
             obstacle = str(refusal).replace(slot.name, "it")
+        if record.group not in self._growing_groups:
+            obstacle = "its group has no resize.auto"
         allocatable = node.resources.allocatable
         if record.resize or record.balloon:
             allocatable = resizing.allocatable_at(record, node, record.wanted)

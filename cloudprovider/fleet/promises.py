@@ -44,15 +44,23 @@ def break_promises(
     fleet: Fleet, broken: Sequence[Pod], templates: Mapping[str, Node], now: float
 ) -> Fleet:
     """Leave these pods to the autoscaler for good, and launch what was held back for them."""
-    released = []
-    for name, template in templates.items():
-        held = [slot for slot in held_slots(fleet) if slot.record.group == name]
-        for slot in held[: planner.nodes_needed(broken, template)] if held else ():
-            fresh = replace(slot, record=replace(slot.record, created=int(now)))
-            released.append(fresh.with_launch(held=False))
     uids = {pod.uid for pod in broken}
-    fleet = replace(fleet.with_slots(released), given_up=fleet.given_up | uids)
-    return close_promises(fleet, uids)
+    fleet = fleet.with_slots(release(fleet, broken, templates, now))
+    return close_promises(replace(fleet, given_up=fleet.given_up | uids), uids)
+
+
+def release(
+    fleet: Fleet, pods: Sequence[Pod], templates: Mapping[str, Node], now: float
+) -> list[Slot]:
+    """The held slots that these pods need, now free to launch."""
+    held, needed = held_slots(fleet), list[Slot]()
+    for name, template in templates.items():
+        if in_group := [slot for slot in held if slot.record.group == name]:
+            taken = in_group[: planner.nodes_needed(pods, template)]
+            pods = not_awaiting_nodes(pods, [(template, len(taken))])
+            needed += taken
+    fresh = (replace(slot, record=replace(slot.record, created=int(now))) for slot in needed)
+    return [slot.with_launch(held=False) for slot in fresh]
 
 
 def close_promises(fleet: Fleet, uids: set[str]) -> Fleet:

@@ -2,8 +2,10 @@
 
 import base64
 import shutil
+import signal
 import ssl
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
@@ -86,6 +88,15 @@ class ControlPlane:
         self._start("kube-scheduler", client)
         if self._controllers:
             self._start("kube-controller-manager", client | self._controller_flags())
+
+    @contextmanager
+    def scheduler_frozen(self) -> Iterator[None]:
+        scheduler = self._servers["kube-scheduler"]
+        scheduler.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            scheduler.send_signal(signal.SIGCONT)
 
     def kubectl(self, *arguments: str, stdin: str = "") -> str:
         options = flags({"kubeconfig": self.kubeconfig, "cache-dir": self.directory / "cache"})

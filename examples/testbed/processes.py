@@ -39,6 +39,9 @@ class Server:
                 raise SetupError(f"{self._name} is not ready in {timeout} s. {self._last_words()}")
             time.sleep(0.2)
 
+    def send_signal(self, number: int) -> None:
+        self._process.send_signal(number)
+
     def stop(self) -> None:
         # No state here is worth a graceful stop, and the API server's can take a minute.
         self._process.kill()

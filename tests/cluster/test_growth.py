@@ -74,6 +74,30 @@ def test_of_eight_pods_three_get_growth_and_five_get_nodes_at_once(site, cluster
     assert len(cluster.events("Growing")) == 1
 
 
+def test_a_held_slot_launches_for_a_pod_that_the_autoscaler_saw_first(site, cluster):
+    name = full_node(site, resize=AUTO | {"maxCpu": 3})
+    start_growing(site, "one")
+    site.client.increase("workers", 2)
+    assert len(site.provider.machines("held")) == 2
+
+    assert site.run_pod("late", cpu="1500m") != name
+    assert len(site.provider.machines("held")) == 1
+    assert finish_growing(site, "one") == [name]
+    until(lambda: site.client.refresh().target("workers") == 1)
+
+
+def test_a_held_slot_stays_held_for_a_later_pod_that_growth_serves_too(site, cluster):
+    names = {full_node(site), *site.add()}
+    site.run_pod("neighbour", cpu="1500m")
+    start_growing(site, "one")
+    site.client.increase("workers", 2)
+    cluster.create_pod("late", cpu="1500m")
+    site.provider.wait_for(2, "resizing")
+    assert set(finish_growing(site, "one", "late")) == names
+    until(lambda: site.client.refresh().target("workers") == 0)
+    assert site.sim.machines().keys() == names
+
+
 def test_another_groups_slots_are_held_too_and_a_crash_changes_nothing(site, cluster):
     name = full_node(site, maxSize=1, groups={"second": {}})
     start_growing(site, "one")
@@ -148,6 +172,19 @@ def test_a_pod_that_a_new_node_is_coming_for_causes_no_growth(site, cluster):
     cluster.create_pod("patient", cpu="1500m")
     until(lambda: "on its way" in site.provider.cli("explain", "patient").stdout)
     site.kubelets.set(join=True)
+    assert site.node_of("patient") != name
+    assert not cluster.events("Growing")
+
+
+def test_a_pod_that_is_yet_to_be_bound_to_its_new_node_causes_no_growth(site, cluster):
+    name = full_node(site, groups={"second": {}})
+    site.kubelets.set(join=False)
+    site.client.increase("second", 1)
+    cluster.create_pod("patient", cpu="1500m")
+    until(lambda: "on its way" in site.provider.cli("explain", "patient", check=False).stdout)
+    with cluster.plane.scheduler_frozen():
+        site.kubelets.set(join=True)
+        until(lambda: "It fits on second-" in site.provider.cli("explain", "patient").stdout)
     assert site.node_of("patient") != name
     assert not cluster.events("Growing")
 
