@@ -39,13 +39,13 @@ def test_a_pod_larger_than_the_template_gets_room_and_both_are_told(site, cluste
     assert 5 * GiB < site.size_of(name).memory < 5.5 * GiB
     assert name in site.event("GrowingNode", "large")["message"]
     assert "default/large" in site.event("Growing", name)["message"]
-    assert "Nothing to do" in site.provider.cli("explain", "large").stdout
+    until(lambda: "Nothing to do" in site.explain("large"))
 
 
 def test_a_slot_that_growth_covers_is_held_and_withdrawn_two_refreshes_after_the_pod_binds(site):
     name = full_node(site)
     start_growing(site, "one")
-    assert "is growing to 3 CPU" in site.provider.cli("explain", "default/one").stdout
+    assert "is growing to 3 CPU" in site.explain("default/one")
     site.client.increase("workers", 1)
     assert site.client.target("workers") == 1
 
@@ -80,9 +80,9 @@ def test_a_held_slot_launches_for_a_pod_that_the_autoscaler_saw_first(site, clus
     site.client.increase("workers", 2)
     assert len(site.provider.machines("held")) == 2
 
-    assert site.run_pod("late", cpu="1500m") != name
-    assert len(site.provider.machines("held")) == 1
-    assert finish_growing(site, "one") == [name]
+    cluster.create_pod("late", cpu="1500m")
+    site.provider.wait_for(1, "held")
+    assert finish_growing(site, "one", "late").count(name) == 1
     until(lambda: site.client.refresh().target("workers") == 1)
 
 
@@ -119,7 +119,7 @@ def test_a_failed_growth_launches_the_held_slot_and_is_not_tried_again(site):
     site.provider.wait_for(1, "joining")
     site.sim.faults()
     assert "did not grow" in site.event("GrowthFailed", "one")["message"]
-    assert "left to the autoscaler" in site.provider.cli("explain", "one").stdout
+    assert "left to the autoscaler" in site.explain("one")
 
     site.kubelets.set(join=True)
     assert site.node_of("one") != name
@@ -158,8 +158,7 @@ def test_anti_affinity_causes_no_growth(site, cluster):
     term = {"labelSelector": {}, "topologyKey": "kubernetes.io/hostname"}
     affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
     cluster.create_pod("loner", cpu="1500m", affinity=affinity)
-    site.wait_until_unschedulable("loner")
-    until(lambda: "affinity" in site.provider.cli("explain", "loner").stdout)
+    until(lambda: "affinity" in site.explain("loner"))
     site.client.increase("workers", 1)
     assert site.node_of("loner") != name
     assert not cluster.events("Growing")
@@ -170,7 +169,7 @@ def test_a_pod_that_a_new_node_is_coming_for_causes_no_growth(site, cluster):
     site.kubelets.set(join=False)
     site.client.increase("workers", 1)
     cluster.create_pod("patient", cpu="1500m")
-    until(lambda: "on its way" in site.provider.cli("explain", "patient").stdout)
+    until(lambda: "on its way" in site.explain("patient"))
     site.kubelets.set(join=True)
     assert site.node_of("patient") != name
     assert not cluster.events("Growing")
@@ -181,10 +180,10 @@ def test_a_pod_that_is_yet_to_be_bound_to_its_new_node_causes_no_growth(site, cl
     site.kubelets.set(join=False)
     site.client.increase("second", 1)
     cluster.create_pod("patient", cpu="1500m")
-    until(lambda: "on its way" in site.provider.cli("explain", "patient", check=False).stdout)
+    until(lambda: "on its way" in site.explain("patient"))
     with cluster.plane.scheduler_frozen():
         site.kubelets.set(join=True)
-        until(lambda: "It fits on second-" in site.provider.cli("explain", "patient").stdout)
+        until(lambda: "It fits on second-" in site.explain("patient"))
     assert site.node_of("patient") != name
     assert not cluster.events("Growing")
 

@@ -82,6 +82,7 @@ def test_a_node_that_the_autoscaler_is_deleting_is_not_resized(site, cluster):
     (name,) = site.add()
     taint = {"key": "ToBeDeletedByClusterAutoscaler", "effect": "NoSchedule"}
     cluster.api.patch(f"/api/v1/nodes/{name}", {"spec": {"taints": [taint]}})
+    site.barrier()
     assert "is being deleted" in provider.cli("resize", name, "--cpu", 3, check=False).stderr
 
 

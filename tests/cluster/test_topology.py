@@ -229,8 +229,7 @@ def test_a_new_label_reaches_the_planner_with_no_restart(site, cluster):
     site.start(resize={"maxCpu": 8, "auto": True})
     (node,) = site.add()
     cluster.create_pod("picky", cpu=3, nodeSelector={"disk": "ssd"})
-    site.wait_until_unschedulable("picky")
-    until(lambda: "selector" in site.provider.cli("explain", "picky", check=False).stdout)
+    until(lambda: "selector" in site.explain("picky"))
     assert site.size_of(node).cpu == 2
 
     edit(cluster, node, labels={"disk": "ssd"})

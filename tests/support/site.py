@@ -85,9 +85,10 @@ class Site:
 
         return until(ended)
 
-    def wait_until_unschedulable(self, pod):
-        def refused():
-            conditions = self.cluster.pod(pod)["status"].get("conditions", [])
-            return any(condition.get("reason") == "Unschedulable" for condition in conditions)
+    def explain(self, pod):
+        """Empty until the provider's watch has brought it the pod."""
+        return self.provider.cli("explain", pod, check=False).stdout
 
-        until(refused)
+    def wait_until_unschedulable(self, pod):
+        """In the provider's eyes, which see it a little after the API server's."""
+        until(lambda: (said := self.explain(pod)) and "Nothing to do" not in said, f"pod {pod}")
