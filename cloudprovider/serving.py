@@ -3,10 +3,11 @@
 import gc
 import os
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
-from typing import NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import structlog
 
@@ -19,12 +20,14 @@ from cloudprovider.kube.lease import Lease, identity
 from cloudprovider.rpc import tls
 from cloudprovider.rpc.http import Probes
 from cloudprovider.rpc.server import Server
+from cloudprovider.sdk import Backend
 
 T = TypeVar("T")
 log = structlog.get_logger()
 
 # New objects. At Python's 700, reading a large list from the API is mostly garbage collection.
 _COLLECT_AFTER = 100_000
+_TIME_TO_CLOSE = 2
 
 
 def serve(config: Config, file: Path | None, stopping: threading.Event) -> None:
@@ -68,7 +71,18 @@ def serve(config: Config, file: Path | None, stopping: threading.Event) -> None:
         log.warning("the last changes will be found again at the next start", error=str(error))
     if lease:
         lease.release()
+    _close(backends.values())
     log.info("stopped")
+
+
+def _close(backends: Iterable[Backend[Any, Any]]) -> None:
+    """One that waits for a hung host must not hold up the exit."""
+    threads = [threading.Thread(target=backend.close, daemon=True) for backend in backends]
+    deadline = time.monotonic() + _TIME_TO_CLOSE
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(max(deadline - time.monotonic(), 0))
 
 
 def _stop_dead() -> NoReturn:

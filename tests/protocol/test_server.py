@@ -1,4 +1,5 @@
 import signal
+import sys
 
 import grpc
 import pytest
@@ -56,6 +57,21 @@ def test_calls_are_answered_while_creation_hangs_and_sigterm_still_exits_cleanly
 
     sim.faults()
     assert len(provider.start().wait_for(3)) == len(sim.machines()) == 3
+
+
+def test_a_stop_closes_the_backends_and_outlasts_one_that_hangs(tmp_path, sim):
+    program = tmp_path / "hotnode"
+    program.write_text(f"""#!{sys.executable}
+import threading
+from cloudprovider.cli import commands
+from providers.sim.backend import SimBackend
+SimBackend.close = lambda self: (print("closing", flush=True), threading.Event().wait())
+commands.run()
+""")
+    program.chmod(0o755)
+    with Provider(tmp_path, sim.config(), program=program) as provider:
+        assert provider.kill(signal.SIGTERM) == 0
+        assert "closing" in provider.log()
 
 
 @pytest.mark.parametrize("unix", [False, True])
