@@ -54,12 +54,13 @@ def template(client: Client, group: str) -> None:
 @connected
 def explain(
     client: Client,
-    pod: Annotated[str, typer.Argument(metavar="POD", help="NAME or NAMESPACE/NAME.")],
+    pod: Annotated[str, typer.Argument(metavar="POD", help="NAME, pod/NAME or NAMESPACE/NAME.")],
     namespace: Annotated[str, typer.Option("--namespace", "-n")] = "default",
 ) -> None:
     """Say what growth will do for a pod, or why no node can grow for it."""
     prefix, _, name = pod.rpartition("/")
-    request = pb.ExplainRequest(namespace=prefix or namespace, pod=name)
+    # kubectl prints a pod's name as pod/NAME.
+    request = pb.ExplainRequest(namespace=namespace if prefix in ("", "pod") else prefix, pod=name)
     print(*client.call(client.admin.Explain, request).lines, sep="\n")
 
 

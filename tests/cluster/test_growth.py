@@ -45,7 +45,8 @@ def test_a_pod_larger_than_the_template_gets_room_and_both_are_told(site, cluste
 def test_a_slot_that_growth_covers_is_held_and_withdrawn_two_refreshes_after_the_pod_binds(site):
     name = full_node(site)
     start_growing(site, "one")
-    assert "is growing to 3 CPU" in site.explain("default/one")
+    for spelling in ("one", "default/one", "pod/one"):
+        assert "is growing to 3 CPU" in site.explain(spelling)
     site.client.increase("workers", 1)
     assert site.client.target("workers") == 1
 
