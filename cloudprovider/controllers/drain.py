@@ -15,7 +15,7 @@ def evict_pods(context: Context, slot: Slot) -> str | None:
     """Make one round of evictions. Return what the drain waits for, or None once it is done."""
     kube, node = context.kube, context.node_of(slot)
     if kube and not kube.is_current:
-        return "the Kubernetes API does not answer"
+        return kube.why_not_current
     if kube and node is None and kube.nodes.get(slot.name):
         return f"Node {slot.name} has another provider ID; drain it yourself, and use --force"
     if kube is None or node is None:

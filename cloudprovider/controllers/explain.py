@@ -12,7 +12,7 @@ def explain(context: Context, namespace: str, name: str) -> list[str]:
     if kube is None:
         raise RefusalError("there is no Kubernetes connection")
     if not kube.is_current:
-        raise RefusalError("the Kubernetes API does not answer")
+        raise RefusalError(kube.why_not_current)
     if (pod := kube.pods.get(f"{namespace}/{name}")) is None:
         raise UnknownError(f"there is no running or pending pod {name!r} in namespace {namespace}")
     if not pod.stuck:

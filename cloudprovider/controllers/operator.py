@@ -127,7 +127,7 @@ class Operator:
                 f"{otherwise} with no Kubernetes connection; use --force to go ahead"
             )
         if not kube.is_current:
-            raise RefusalError(f"{otherwise} while the Kubernetes API does not answer")
+            raise RefusalError(f"{otherwise} while {kube.why_not_current}")
 
     def find(self, fleet: Fleet, machine: str) -> Slot:
         """By name or provider ID, or by the name of its Node where that differs."""

@@ -199,14 +199,14 @@ class Resizer:
 
     def _time_out(self, slot: Slot, resize: Resize) -> None:
         context, host = self._context, self._context.fleet.host_of(slot)
-        blind = context.kube is not None and not context.kube.is_current
+        blind = context.kube.why_not_current if context.kube and not context.kube.is_current else ""
         may_have_worked = resize.step is Step.CONFIRM and (blind or not host.answering)
         if may_have_worked and context.now() < resize.deadline + _WAIT_FOR_SIGHT:
             return
         if not host.answering:
             why = f"host {slot.host} does not answer"
         elif blind:
-            why = "the Kubernetes API does not answer"
+            why = blind
         elif resize.step is Step.CONFIRM:
             why = resizing.why_not_shown(slot, context.node_of(slot))
         else:

@@ -47,6 +47,12 @@ class Cluster:
         """While this is false, the absence of a Node or a Pod proves nothing."""
         return self.nodes.is_current and self.pods.is_current
 
+    @property
+    def why_not_current(self) -> str:
+        if self.nodes.has_failed or self.pods.has_failed:
+            return "the Kubernetes API does not answer"
+        return "the cluster's Nodes and pods are still being read"
+
     def node_with_id(self, provider_id: str) -> Node | None:
         """A renamed machine has left a dead Node with the same ID, so prefer a ready one."""
         return max(self.nodes.grouped(provider_id), key=lambda node: node.ready, default=None)

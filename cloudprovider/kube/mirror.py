@@ -35,6 +35,8 @@ class Mirror(Generic[T]):
         self._started = self._stopped = False
         self.current_since: float | None = None
         """When the copy was last made whole. None while it may be out of date."""
+        self.has_failed = False
+        """Whether a list or a watch has failed since then, or since the start."""
 
     @property
     def is_current(self) -> bool:
@@ -73,12 +75,12 @@ class Mirror(Generic[T]):
             except Exception as error:
                 # Listing again covers an expired version too, and misses no deletion.
                 if not (isinstance(error, KubeError) and error.status == 410):
-                    self.current_since = None
+                    self.current_since, self.has_failed = None, True
                     log.warning("a watch broke", path=self._path, error=str(error))
                     time.sleep(1)
 
     def _log_first(self, attempt: tenacity.RetryCallState) -> None:
-        self.current_since = None
+        self.current_since, self.has_failed = None, True
         if attempt.attempt_number == 1 and attempt.outcome:
             log.warning("cannot list", path=self._path, error=str(attempt.outcome.exception()))
 
@@ -93,7 +95,7 @@ class Mirror(Generic[T]):
                 self._store(key, None)
             for key, value in objects.items():
                 self._store(key, value)
-        self.current_since = self.current_since or time.time()
+        self.current_since, self.has_failed = self.current_since or time.time(), False
         self._on_change()
         return version
 

@@ -21,7 +21,7 @@ def report(context: Context, names: Sequence[str]) -> pb.StatusResponse:
     failed = [gone for gone in fleet.departed.values() if gone.failure]
     warnings = status.warnings(fleet)
     if context.kube and not context.kube.is_current:
-        warnings.append("the Kubernetes API does not answer")
+        warnings.append(context.kube.why_not_current)
     return pb.StatusResponse(
         api_version="hotnode/v1",
         cluster=fleet.cluster,

@@ -1,7 +1,7 @@
 """The list-and-watch loop, on a real API server with faults put between it and the mirror."""
 
 from cloudprovider.journal import ConfigMapStore
-from cloudprovider.kube import Api, KubeError, parse
+from cloudprovider.kube import Api, Cluster, KubeError, parse
 from cloudprovider.kube.mirror import Mirror
 from tests.support.waiting import until
 
@@ -49,6 +49,18 @@ def test_an_object_that_cannot_be_read_hides_no_other(cluster):
     until(lambda: mirror.current_since)
     mirror.stop()
     assert [pod.name for pod in mirror.all()] == ["plain"]
+
+
+def test_a_first_listing_is_not_taken_for_an_outage(cluster):
+    kube = Cluster(Api(cluster.kubeconfig), "test")
+    assert (kube.is_current, "still being read" in kube.why_not_current) == (False, True)
+    cluster.plane.stop_api_server()
+    kube.pods.start(lambda: None)
+    until(lambda: "does not answer" in kube.why_not_current)
+    cluster.plane.start_api_server()
+    until(lambda: kube.pods.is_current)
+    kube.pods.stop()
+    assert "still being read" in kube.why_not_current, "as the Nodes are"
 
 
 def test_a_document_beyond_a_config_maps_size_is_stored_compressed(cluster):
