@@ -120,7 +120,7 @@ def resize(
 
 
 def is_coming(machine: pb.Machine) -> bool:
-    return machine.state in ("pending", "creating", "joining")
+    return machine.state in ("pending", "creating", "starting", "joining")
 
 
 def seconds(duration: str) -> float:

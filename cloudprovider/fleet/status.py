@@ -10,6 +10,7 @@ STATES = (
     "held",
     "pending",
     "creating",
+    "starting",
     "joining",
     "running",
     "resizing",
@@ -22,7 +23,7 @@ STATES = (
 
 
 def state_of(fleet: Fleet, slot: Slot) -> str:
-    stopped = slot.machine is not None and slot.machine.state is MachineState.STOPPED
+    listed_as = slot.machine.state if slot.machine else None
     first_that_holds = {
         "deleting": slot.deleting,
         "draining": slot.leaving,
@@ -32,7 +33,8 @@ def state_of(fleet: Fleet, slot: Slot) -> str:
         "unreachable": not fleet.host_of(slot).answering,
         "creating": not slot.is_made,
         "resizing": slot.record.resize,
-        "stopped": stopped,
+        "stopped": listed_as is MachineState.STOPPED,
+        "starting": listed_as is MachineState.STARTING,
         "joining": fleet.tracks_nodes and not slot.record.joined,
     }
     return next((state for state, holds in first_that_holds.items() if holds), "running")

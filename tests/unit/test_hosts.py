@@ -113,6 +113,15 @@ def test_a_stopped_machine_is_kept():
     assert world.client.target("workers") == 1
 
 
+def test_a_machine_is_not_called_running_while_a_resize_would_find_it_starting():
+    world = World()
+    (slot,) = world.add()
+    world.change(slot.name, state=MachineState.STARTING)
+    assert world.run(60).state_of(slot)["state"] == "starting"
+    world.change(slot.name, state=MachineState.RUNNING)
+    assert world.run(60).state_of(slot)["state"] == "running"
+
+
 def test_a_machine_removed_by_hand_leaves_the_target():
     world = World(hosts=THREE)
     (slot,) = world.add()
