@@ -36,17 +36,17 @@ class Grower:
         volumes = self._kube.volumes()
         if not (volumes and self._kube.is_current):
             return True
-        outlook = Outlook(context, self._kube, fleet)
-        if not self._is_time(outlook, fleet):
+        if not self._is_time(fleet):
             return self._burst is not None
+        outlook = Outlook(context, self._kube, fleet)
         plan = outlook.plan(volumes) if outlook.wanting_growth else planner.Plan()
         self._carry_out(plan, outlook, fleet)
         if promises.held_slots(fleet):
             self._release_for(outlook.left_out_of(plan), outlook, fleet)
         return False
 
-    def _is_time(self, outlook: Outlook, fleet: Fleet) -> bool:
-        now, stuck = self._context.now(), {pod.uid for pod in outlook.stuck}
+    def _is_time(self, fleet: Fleet) -> bool:
+        now, stuck = self._context.now(), {pod.uid for pod in self._kube.stuck_pods()}
         if stuck - self._known:
             self._burst = (self._burst[0] if self._burst else now), now
         self._known = stuck

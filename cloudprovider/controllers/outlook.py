@@ -19,21 +19,25 @@ from cloudprovider.fleet.scaling import new_record
 from cloudprovider.fleet.slots import Slot
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.fleet.volumes import Volumes
-from cloudprovider.kube import Cluster
+from cloudprovider.kube import Cluster, PodSnapshot
 
 # Otherwise a Deployment's replacement pods would try a broken node again and again.
 _REST_AFTER_FAILURE = 5 * 60
 
 
 class Outlook:
-    """Worked out lazily from one Fleet. Make a new one for each decision."""
+    """Worked out lazily from one Fleet and one instant's pods. Make a new one for each decision."""
 
     def __init__(self, context: Context, kube: Cluster, fleet: Fleet) -> None:
         self._context, self._kube, self._fleet = context, kube, fleet
 
     @cached_property
+    def _pods(self) -> PodSnapshot:
+        return PodSnapshot(self._kube.pods)
+
+    @property
     def stuck(self) -> list[Pod]:
-        return self._kube.stuck_pods()
+        return self._pods.stuck
 
     @cached_property
     def wanting_growth(self) -> list[Pod]:
@@ -49,24 +53,17 @@ class Outlook:
         return promises.not_awaiting_nodes([*free, *also], coming)
 
     def plan(self, volumes: Volumes) -> planner.Plan:
-        room, repelling = free_room(self._fleet), self._kube.repelling_pods()
-        candidates = self.candidates
-        pods = self._still_stuck(self.wanting_growth)
-        return planner.plan(pods, candidates, room, volumes, repelling)
+        room, repelling = free_room(self._fleet), self._pods.repelling
+        return planner.plan(self.wanting_growth, self.candidates, room, volumes, repelling)
 
     def left_out_of(self, plan: planner.Plan) -> list[Pod]:
         """The pods that want growth and get none."""
         placed = {fit.pod.uid for fit in plan.fitting}
         placed |= {pod.uid for growth in plan.growths for pod in growth.pods}
-        return self._still_stuck([pod for pod in self.wanting_growth if pod.uid not in placed])
-
-    def _still_stuck(self, pods: Sequence[Pod]) -> list[Pod]:
-        """A pod that was bound while we read the nodes must not both fill one and wait for one."""
-        stuck = {pod.uid for pod in self._kube.stuck_pods()}
-        return [pod for pod in pods if pod.uid in stuck]
+        return [pod for pod in self.wanting_growth if pod.uid not in placed]
 
     def why_not(self, pod: Pod, volumes: Volumes) -> Sequence[str]:
-        room, repelling = free_room(self._fleet), self._kube.repelling_pods()
+        room, repelling = free_room(self._fleet), self._pods.repelling
         return planner.explain(pod, self.candidates, room, volumes, repelling)
 
     def holding(self, added: Sequence[Slot]) -> list[Slot]:
@@ -112,7 +109,7 @@ class Outlook:
     def _daemons(self, group: Group) -> Amounts:
         nodes = (self._context.node_of(slot) for slot in self._fleet.members(group.name))
         node = next(filter(None, nodes), None)
-        pods = self._kube.pods_on(node) if node else []
+        pods = self._pods.on(node) if node else []
         requests = [pod.requests for pod in pods if pod.stays_with_node]
         if group.settings.balloons:
             requests.append(balloons.wanted_requests(new_record(self._fleet, group, 0)))
@@ -161,7 +158,7 @@ class Outlook:
             machine=slot.name,
             host=(slot.backend, slot.host or ""),
             node=node,
-            pods=self._kube.pods_on(node),
+            pods=self._pods.on(node),
             size=record.wanted,
             largest=largest,
             memory_step=step,

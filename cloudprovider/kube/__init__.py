@@ -1,7 +1,7 @@
 """Kubernetes access. The only importer of lightkube."""
 
 from cloudprovider.kube.api import Api, KubeError
-from cloudprovider.kube.cluster import Cluster
+from cloudprovider.kube.cluster import Cluster, PodSnapshot
 from cloudprovider.kube.tokens import Tokens
 
-__all__ = ["Api", "Cluster", "KubeError", "Tokens"]
+__all__ = ["Api", "Cluster", "KubeError", "PodSnapshot", "Tokens"]

@@ -25,6 +25,18 @@ def _pod_groups(pod: Pod) -> list[str]:
     return [pod.node] + [_STUCK] * pod.stuck + [_REPELLING] * bool(pod.repels)
 
 
+class PodSnapshot:
+    """Read one by one, a pod that is being bound could both fill a node and wait for one."""
+
+    def __init__(self, pods: Mirror[Pod]) -> None:
+        self._groups = pods.groups()
+        self.stuck = self._groups.get(_STUCK, [])
+        self.repelling = self._groups.get(_REPELLING, [])
+
+    def on(self, node: Node) -> list[Pod]:
+        return self._groups.get(node.name, [])
+
+
 class Cluster:
     def __init__(self, api: Api, name: str) -> None:
         self.api = api
@@ -65,9 +77,6 @@ class Cluster:
 
     def stuck_pods(self) -> list[Pod]:
         return self.pods.grouped(_STUCK)
-
-    def repelling_pods(self) -> list[Pod]:
-        return self.pods.grouped(_REPELLING)
 
     def volumes(self) -> Volumes | None:
         """Watched only once something asks, and None while the copy is not current."""

@@ -65,6 +65,11 @@ class Mirror(Generic[T]):
             group = self._groups.get(value)
             return list(group.values()) if group else []
 
+    def groups(self) -> dict[str, list[T]]:
+        """All of them, as they are at one instant."""
+        with self._lock:
+            return {name: list(group.values()) for name, group in self._groups.items()}
+
     def _run(self) -> None:
         while not self._stopped:
             wait = tenacity.wait_random_exponential(multiplier=0.2, min=0.1, max=5)

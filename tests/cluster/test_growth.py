@@ -1,5 +1,10 @@
 """Growth for stuck pods. The test plays the autoscaler, and so decides when it asks."""
 
+from cloudprovider import app, config
+from cloudprovider.controllers.outlook import Outlook
+from cloudprovider.controllers.runtime import Runtime
+from cloudprovider.journal import ConfigMapStore
+from cloudprovider.kube import Api
 from cloudprovider.sdk import GiB, Size
 from tests.support.cluster import PODS
 from tests.support.waiting import until
@@ -30,6 +35,11 @@ def start_growing(site, *pods, cpu="1500m"):
 def finish_growing(site, *pods):
     site.kubelets.set(follow_resizes=True)
     return [site.node_of(pod) for pod in pods]
+
+
+def bind(cluster, pod, node):
+    binding = {"metadata": {"name": pod}, "target": {"name": node}}
+    cluster.api.create(f"{PODS}/{pod}/binding", binding)
 
 
 def test_a_pod_larger_than_the_template_gets_room_and_both_are_told(site, cluster):
@@ -144,8 +154,7 @@ def test_a_pod_that_swaps_places_with_another_gets_its_node_and_launches_no_seco
     site.wait_until_unschedulable("other")
     site.client.increase("workers", 2)
     site.provider.wait_for(1, "held")
-    binding = {"metadata": {"name": "other"}, "target": {"name": name}}
-    cluster.api.create(f"{PODS}/other/binding", binding)
+    bind(cluster, "other", name)
     site.kubelets.set(follow_resizes=True)
     until(lambda: site.client.refresh().target("workers") == 1)
 
@@ -187,6 +196,25 @@ def test_a_pod_that_is_yet_to_be_bound_to_its_new_node_causes_no_growth(site, cl
         until(lambda: "It fits on second-" in site.explain("patient"))
     assert site.node_of("patient") != name
     assert not cluster.events("Growing")
+
+
+def test_a_pod_that_is_bound_during_a_decision_counts_once(site, cluster):
+    name = full_node(site)
+    site.provider.cli("pause")
+    cluster.create_pod("late", cpu="1500m")
+    site.wait_until_unschedulable("late")
+    api, settings = Api(cluster.kubeconfig, "hotnode"), config.load(site.provider.config_file)
+    context = app.Provider(settings, {}, ConfigMapStore(api, "test"), Runtime(), api).context
+    for mirror in (context.kube.nodes, context.kube.pods):
+        mirror.start(lambda: None)
+        site.stack.callback(mirror.stop)
+    until(lambda: context.kube.is_current)
+
+    outlook = Outlook(context, context.kube, context.fleet)
+    assert [pod.name for pod in outlook.stuck] == ["late"]
+    bind(cluster, "late", name)
+    until(lambda: not context.kube.stuck_pods())
+    assert [[pod.name for pod in each.pods] for each in outlook.candidates] == [["resident"]]
 
 
 def test_a_daemon_set_pod_and_an_infeasible_resize_grow_their_own_node(site, cluster):
