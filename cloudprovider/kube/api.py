@@ -160,6 +160,8 @@ def _check(reply: httpx.Response) -> None:
         message = json.loads(reply.read())["message"]
     except (ValueError, KeyError, TypeError):
         message = f"HTTP {reply.status_code}"
+    if reply.status_code == 401:
+        message = f"the Kubernetes API does not accept our credentials: {message}"
     raise KubeError(message, reply.status_code)
 
 

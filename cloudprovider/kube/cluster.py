@@ -61,7 +61,10 @@ class Cluster:
 
     @property
     def why_not_current(self) -> str:
-        if self.nodes.has_failed or self.pods.has_failed:
+        failure = self.nodes.failure or self.pods.failure
+        if isinstance(failure, KubeError) and failure.status in (401, 403):
+            return str(failure)
+        if failure:
             return "the Kubernetes API does not answer"
         return "the cluster's Nodes and pods are still being read"
 

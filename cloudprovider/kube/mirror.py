@@ -35,8 +35,8 @@ class Mirror(Generic[T]):
         self._started = self._stopped = False
         self.current_since: float | None = None
         """When the copy was last made whole. None while it may be out of date."""
-        self.has_failed = False
-        """Whether a list or a watch has failed since then, or since the start."""
+        self.failure: BaseException | None = None
+        """Why it is not, unless it is still being read for the first time."""
 
     @property
     def is_current(self) -> bool:
@@ -80,16 +80,19 @@ class Mirror(Generic[T]):
             except Exception as error:
                 # Listing again covers an expired version too, and misses no deletion.
                 if not (isinstance(error, KubeError) and error.status == 410):
-                    self.current_since, self.has_failed = None, True
+                    self.current_since, self.failure = None, error
                     log.warning("a watch broke", path=self._path, error=str(error))
                     time.sleep(1)
 
     def _log_first(self, attempt: tenacity.RetryCallState) -> None:
-        self.current_since, self.has_failed = None, True
-        if attempt.attempt_number == 1 and attempt.outcome:
-            log.warning("cannot list", path=self._path, error=str(attempt.outcome.exception()))
+        assert attempt.outcome
+        self.current_since, self.failure = None, attempt.outcome.exception()
+        if attempt.attempt_number == 1:
+            log.warning("cannot list", path=self._path, error=str(self.failure))
 
     def _list(self) -> str:
+        if self._stopped:
+            return ""
         objects: dict[str, T | None] = {}
         version = ""
         for page in self._api.pages(self._path, **self._query):
@@ -100,7 +103,7 @@ class Mirror(Generic[T]):
                 self._store(key, None)
             for key, value in objects.items():
                 self._store(key, value)
-        self.current_since, self.has_failed = self.current_since or time.time(), False
+        self.current_since, self.failure = self.current_since or time.time(), None
         self._on_change()
         return version
 

@@ -63,6 +63,13 @@ def test_a_first_listing_is_not_taken_for_an_outage(cluster):
     assert "still being read" in kube.why_not_current, "as the Nodes are"
 
 
+def test_nor_is_a_missing_right(cluster):
+    kube = Cluster(Api(cluster.plane.service_account_kubeconfig("nobody")), "test")
+    kube.pods.start(lambda: None)
+    until(lambda: "pods is forbidden" in kube.why_not_current)
+    kube.pods.stop()
+
+
 def test_a_document_beyond_a_config_maps_size_is_stored_compressed(cluster):
     store = ConfigMapStore(Api(cluster.kubeconfig), "test")
     large = b'{"slots": [' + b",".join(b'"workers-%d"' % n for n in range(100_000)) + b"]}"

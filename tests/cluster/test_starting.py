@@ -3,6 +3,7 @@
 from contextlib import contextmanager
 
 import pytest
+import yaml
 
 from cloudprovider.kube import Api, KubeError
 from tests.support.provider import Provider
@@ -72,6 +73,15 @@ def test_it_exits_when_a_ready_api_server_refuses_it(site, cluster, elects):
     provider = begin(site, kubeconfig=nobody, leaderElection=elects)
     assert provider.process.wait(90) == 1
     assert "is forbidden" in provider.log().splitlines()[-1]
+
+
+def test_it_exits_when_its_token_is_not_accepted(site):
+    settings = yaml.safe_load(site.kubernetes["kubeconfig"].read_text())
+    settings["users"][0]["user"]["token"] = "stale"
+    (file := site.directory / "stale.conf").write_text(yaml.safe_dump(settings))
+    provider = begin(site, kubeconfig=file)
+    assert provider.process.wait(90) == 1
+    assert "does not accept our credentials" in provider.log()
 
 
 def test_it_waits_for_an_api_server_that_is_away(site, cluster):
