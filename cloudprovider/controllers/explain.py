@@ -33,9 +33,9 @@ def explain(context: Context, namespace: str, name: str) -> list[str]:
 def _forecast(outlook: Outlook, pod: Pod, volumes: Volumes) -> list[str]:
     if pod.uid not in {wanting.uid for wanting in outlook.wanting_growth}:
         return ["A new node is on its way, and has room for it."]
-    if not outlook.candidates:
-        return ["No node can grow for it: the groups with resize.auto have no node yet."]
     if reasons := outlook.why_not(pod, volumes):
+        if not outlook.has_growing_nodes:
+            return ["No node can grow for it: the groups with resize.auto have no node yet."]
         return ["No node can grow for it:", *(f"  {reason}" for reason in reasons)]
     plan = outlook.plan(volumes)
     for growth in plan.growths:

@@ -92,19 +92,23 @@ class Outlook:
         return self._context.now() < slot.launched_at + group.settings.join_timeout
 
     @cached_property
-    def templates(self) -> dict[str, Node]:
+    def templates(self) -> dict[str, planner.NewNode]:
         """Each group's next node, less what DaemonSets will take of it."""
-        found = {}
+        found, volumes = {}, self._kube.volumes() or Volumes()
         for name, group in self._fleet.groups.items():
             if template := templates.template(self._fleet, group):
                 taken = {resource: -amount for resource, amount in self._daemons(group).items()}
-                found[name] = Node(
+                node = Node(
                     name=template.name,
                     labels=template.labels,
                     taints=tuple(NodeTaint(t.key, t.value, t.effect) for t in template.taints),
                     resources=template.resources.plus(taken),
                 )
+                found[name] = planner.NewNode(node, volumes, self._is_node_name)
         return found
+
+    def _is_node_name(self, name: str) -> bool:
+        return self._kube.nodes.get(name) is not None
 
     def _daemons(self, group: Group) -> Amounts:
         nodes = (self._context.node_of(slot) for slot in self._fleet.members(group.name))
@@ -129,6 +133,11 @@ class Outlook:
             if slot.record.group in self._growing_groups or self._is_new(slot)
             if (node := self._context.node_of(slot))
         ]
+
+    @property
+    def has_growing_nodes(self) -> bool:
+        slots = (self._fleet.slots[each.machine] for each in self.candidates)
+        return any(slot.record.group in self._growing_groups for slot in slots)
 
     @cached_property
     def _growing_groups(self) -> set[str]:

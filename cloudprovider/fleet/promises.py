@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from cloudprovider.fleet import planner
-from cloudprovider.fleet.nodes import Node
+from cloudprovider.fleet.planner import NewNode
 from cloudprovider.fleet.pods import Pod
 from cloudprovider.fleet.slots import Promise, Slot
 from cloudprovider.fleet.state import Fleet
 
 
 def hold(
-    fleet: Fleet, added: Sequence[Slot], pending: Sequence[Pod], template: Node, upcoming: int
+    fleet: Fleet, added: Sequence[Slot], pending: Sequence[Pod], template: NewNode, upcoming: int
 ) -> list[Slot]:
     """Of the autoscaler's new slots, hold those that only promised pods would need."""
     group = fleet.groups[added[0].record.group]
@@ -25,7 +25,7 @@ def hold(
     return [*added[:launched], *(slot.with_launch(held=True) for slot in added[launched:])]
 
 
-def not_awaiting_nodes(pods: Sequence[Pod], upcoming: Sequence[tuple[Node, int]]) -> list[Pod]:
+def not_awaiting_nodes(pods: Sequence[Pod], upcoming: Sequence[tuple[NewNode, int]]) -> list[Pod]:
     """Leave out the first pods that nodes on their way will take: growing too would serve twice."""
     left = list(pods)
     for template, count in upcoming:
@@ -35,13 +35,13 @@ def not_awaiting_nodes(pods: Sequence[Pod], upcoming: Sequence[tuple[Node, int]]
     return left
 
 
-def _how_many_fit(pods: Sequence[Pod], template: Node, nodes: int) -> int:
+def _how_many_fit(pods: Sequence[Pod], template: NewNode, nodes: int) -> int:
     lengths = range(1, len(pods) + 1)
     return bisect.bisect(lengths, nodes, key=lambda n: planner.nodes_needed(pods[:n], template))
 
 
 def break_promises(
-    fleet: Fleet, broken: Sequence[Pod], templates: Mapping[str, Node], now: float
+    fleet: Fleet, broken: Sequence[Pod], templates: Mapping[str, NewNode], now: float
 ) -> Fleet:
     """Leave these pods to the autoscaler for good, and launch what was held back for them."""
     uids = {pod.uid for pod in broken}
@@ -50,7 +50,7 @@ def break_promises(
 
 
 def release(
-    fleet: Fleet, pods: Sequence[Pod], templates: Mapping[str, Node], now: float
+    fleet: Fleet, pods: Sequence[Pod], templates: Mapping[str, NewNode], now: float
 ) -> list[Slot]:
     """The held slots that these pods need, now free to launch."""
     held, needed = held_slots(fleet), list[Slot]()

@@ -185,6 +185,23 @@ def test_a_pod_that_a_new_node_is_coming_for_causes_no_growth(site, cluster):
     assert not cluster.events("Growing")
 
 
+def test_a_pod_that_a_volume_ties_to_its_node_does_not_wait_for_a_new_one(site, cluster):
+    name = full_node(site)
+    site.kubelets.set(join=False)
+    site.client.increase("workers", 1)
+    site.stack.enter_context(cluster.local_claim("data", name))
+    volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
+    assert site.run_pod("tied", cpu="1500m", volumes=volumes) == name
+
+
+def test_explain_says_when_no_growing_group_has_a_node(site, cluster):
+    site.start(resize=AUTO, groups={"second": {}})
+    site.add(group="second")
+    cluster.create_pod("large", cpu=3)
+    site.wait_until_unschedulable("large")
+    assert "have no node yet" in site.explain("large")
+
+
 def test_a_pod_that_is_yet_to_be_bound_to_its_new_node_causes_no_growth(site, cluster):
     name = full_node(site, groups={"second": {}})
     site.kubelets.set(join=False)

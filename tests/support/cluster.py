@@ -15,6 +15,8 @@ from tests.support.waiting import until
 
 NODES = "/api/v1/nodes"
 PODS = "/api/v1/namespaces/default/pods"
+VOLUMES = "/api/v1/persistentvolumes"
+CLAIMS = "/api/v1/namespaces/default/persistentvolumeclaims"
 BUDGETS = "/apis/policy/v1/namespaces/default/poddisruptionbudgets"
 APPS = "/apis/apps/v1/namespaces/default"
 # Not the node lifecycle controller: it would take simulated kubelets, with no heartbeat, for dead.
@@ -131,6 +133,27 @@ class Cluster:
         spec = {"selector": {"matchLabels": labels}, **spec}
         self.api.create(BUDGETS, {"metadata": {"name": name}, "spec": spec})
         until(lambda: self.api.get(f"{BUDGETS}/{name}")["status"].get("observedGeneration"))
+
+    @contextlib.contextmanager
+    def local_claim(self, name, node):
+        """A claim that is bound to a volume on this node."""
+        storage = {"storage": "1Gi"}
+        here = {"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}
+        affinity = {"required": {"nodeSelectorTerms": [{"matchExpressions": [here]}]}}
+        specs = {
+            VOLUMES: {"capacity": storage, "local": {"path": "/data"}, "nodeAffinity": affinity},
+            CLAIMS: {"resources": {"requests": storage}, "volumeName": name},
+        }
+        metadata = {"name": name, "annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
+        for path, spec in specs.items():
+            spec["accessModes"] = ["ReadWriteOnce"]
+            self.api.create(path, {"metadata": metadata, "spec": spec})
+        try:
+            yield
+        finally:
+            for path in specs:
+                self.api.patch(f"{path}/{name}", {"metadata": {"finalizers": None}})
+                self.api.delete(f"{path}/{name}")
 
     def events(self, reason=None):
         events = self.api.items("/api/v1/events")

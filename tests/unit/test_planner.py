@@ -3,11 +3,12 @@ from dataclasses import replace
 
 import pytest
 
-from cloudprovider.fleet.planner import Volumes, explain, fits, nodes_needed, plan
+from cloudprovider.fleet.planner import NewNode, Volumes, explain, fits, nodes_needed, plan
 from cloudprovider.fleet.planner.nodesets import Gauge, members
 from cloudprovider.fleet.pods import HostPort
 from cloudprovider.fleet.resources import amounts_of, total
 from cloudprovider.fleet.selectors import NODE_NAME
+from cloudprovider.fleet.volumes import Claim, Volume
 from cloudprovider.sdk import GiB, MiB, Size
 from tests.support.planner import (
     LARGEST,
@@ -173,14 +174,32 @@ class TestNewNodes:
         ],
     )
     def test_nodes_needed(self, pods, count):
-        assert nodes_needed(pods, node()) == count
+        assert nodes_needed(pods, NewNode(node())) == count
 
     def test_a_pod_fits_a_template_by_size_labels_and_taints(self):
-        assert fits(pod(2, 4, claims=("unbound",), unmodelled=("resource claims",)), node())
-        assert not fits(pod(2.1), node())
-        assert not fits(pod(1), node(taints=(TEAM,)))
-        assert not fits(pod(1, node_affinity=((one_of(NODE_NAME, "other"),),)), node())
-        assert not fits(resizing((1,), (2,)), node())
+        doubtful = pod(2, 4, claims=("unbound",), unmodelled=("resource claims",))
+        assert fits(doubtful, NewNode(node()))
+        assert not fits(pod(2.1), NewNode(node()))
+        assert not fits(pod(1), NewNode(node(taints=(TEAM,))))
+        assert not fits(pod(1, node_affinity=((one_of(NODE_NAME, "other"),),)), NewNode(node()))
+        assert not fits(resizing((1,), (2,)), NewNode(node()))
+
+    @pytest.mark.parametrize(
+        ("place", "follows"),
+        [
+            (one_of("zone", "a"), True),
+            (one_of("zone", "b"), False),
+            (one_of("driver/zone", "b"), True),
+            (one_of("driver/node", "old"), False),
+        ],
+    )
+    def test_a_volume_follows_unless_it_is_known_to_be_elsewhere(self, place, follows):
+        volumes = Volumes(
+            {"default/data": Claim(volume="disk")}.get,
+            {"disk": Volume(reachable_from=(((place,),),))}.get,
+        )
+        new = NewNode(node(labels={"zone": "a"}), volumes, lambda name: name == "old")
+        assert fits(pod(1, claims=("data",)), new) is follows
 
 
 def random_case(rng):

@@ -2,7 +2,7 @@
 
 from cloudprovider.fleet.planner.explaining import explain
 from cloudprovider.fleet.planner.model import Candidate, Fit, Growth, Plan
-from cloudprovider.fleet.planner.packing import fits, nodes_needed
+from cloudprovider.fleet.planner.packing import NewNode, fits, nodes_needed
 from cloudprovider.fleet.planner.planning import plan
 from cloudprovider.fleet.volumes import Volumes
 
@@ -10,6 +10,7 @@ __all__ = [
     "Candidate",
     "Fit",
     "Growth",
+    "NewNode",
     "Plan",
     "Volumes",
     "explain",
