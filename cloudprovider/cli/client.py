@@ -84,7 +84,10 @@ class Client:
         if not details.startswith("failed to connect"):
             return details
         if "Connection refused" in details or "No such file" in details:
-            return f"nothing listens on {self._address}: start hotnode serve, or give --address"
+            return (
+                f"nothing listens on {self._address}: start hotnode serve, "
+                "see in its log what it waits for, or give --address"
+            )
         if "Hostname Verification" in details:
             return f"the provider's certificate is not for {self._address}: use a name that it has"
         hint = (

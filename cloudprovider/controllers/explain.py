@@ -16,8 +16,7 @@ def explain(context: Context, namespace: str, name: str) -> list[str]:
     if (pod := kube.pods.get(f"{namespace}/{name}")) is None:
         raise UnknownError(f"there is no running or pending pod {name!r} in namespace {namespace}")
     if not pod.stuck:
-        where = f"it is on node {pod.node}" if pod.node else "the scheduler has not turned it down"
-        return [f"Nothing to do: {where}."]
+        return [f"Nothing to do: {_why_not_stuck(pod)}."]
     if (promise := fleet.promises.get(pod.uid)) and (slot := fleet.slots.get(promise.machine)):
         tense = "is growing" if slot.record.resize else "has grown"
         return [f"{slot.name} {tense} to {slot.record.wanted} for it."]
@@ -28,6 +27,15 @@ def explain(context: Context, namespace: str, name: str) -> list[str]:
     if (volumes := kube.volumes()) is None:
         raise RefusalError("PersistentVolumes cannot be read; see hotnode check")
     return _forecast(Outlook(context, kube, fleet), pod, volumes)
+
+
+def _why_not_stuck(pod: Pod) -> str:
+    if pod.node:
+        return f"it is on node {pod.node}"
+    why = "the scheduler has not turned it down"
+    if rules := " and ".join(pod.needs.unmodelled):
+        return f"{why}, and no node grows for a pod that has {rules}"
+    return why
 
 
 def _forecast(outlook: Outlook, pod: Pod, volumes: Volumes) -> list[str]:

@@ -202,6 +202,15 @@ def test_explain_says_when_no_growing_group_has_a_node(site, cluster):
     assert "have no node yet" in site.explain("large")
 
 
+def test_explain_names_what_keeps_a_pod_from_the_scheduler(site, cluster):
+    full_node(site)
+    cluster.create_pod("gated", cpu=3, schedulingGates=[{"name": "quota"}])
+    cluster.create_pod("foreign", cpu=3, schedulerName="batch")
+    assert "has scheduling gates" in until(lambda: site.explain("gated"))
+    assert "has another scheduler" in until(lambda: site.explain("foreign"))
+    assert not cluster.events("Growing")
+
+
 def test_a_pod_that_is_yet_to_be_bound_to_its_new_node_causes_no_growth(site, cluster):
     name = full_node(site, groups={"second": {}})
     site.kubelets.set(join=False)
