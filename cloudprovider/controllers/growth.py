@@ -113,11 +113,10 @@ class Grower:
 
     def _promise(self, slot: Slot, pod: Pod, outlook: Outlook) -> Promise:
         assert slot.record.resize
-        groups = (name for name, node in outlook.templates.items() if planner.fits(pod, node))
         return Promise(
             pod=str(pod),
             machine=slot.name,
             resize=slot.record.resize.id,
-            groups=tuple(groups),
+            groups=promises.groups_asked_for(pod, slot, outlook.templates),
             made=int(self._context.now()),
         )

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 from cloudprovider.controllers.context import Context
 from cloudprovider.fleet import balloons, planner, promises, resizing, templates
@@ -49,8 +49,7 @@ class Outlook:
         fleet = self._fleet
         free = [pod for pod in self.stuck if pod.uid not in fleet.promises]
         free.sort(key=lambda pod: pod.uid not in fleet.given_up)
-        coming = [(t, n) for name, n in self.upcoming.items() if (t := self.templates.get(name))]
-        return promises.not_awaiting_nodes([*free, *also], coming)
+        return promises.not_awaiting_nodes([*free, *also], self._coming())
 
     def plan(self, volumes: Volumes) -> planner.Plan:
         room, repelling = free_room(self._fleet), self._pods.repelling
@@ -70,7 +69,13 @@ class Outlook:
         name = added[0].record.group
         if not (self._fleet.promises and (template := self.templates.get(name))):
             return list(added)
-        return promises.hold(self._fleet, added, self.stuck, template, self.upcoming[name])
+        free = [pod for pod in self.stuck if pod.uid not in self._fleet.promises]
+        others = promises.not_awaiting_nodes(free, self._coming(outside=name))
+        return promises.hold(self._fleet, added, others, template, self.upcoming[name])
+
+    def _coming(self, outside: str = "") -> list[tuple[planner.NewNode, int]]:
+        known = (name for name in self.upcoming if name != outside and name in self.templates)
+        return [(self.templates[name], self.upcoming[name]) for name in known]
 
     @cached_property
     def upcoming(self) -> Counter[str]:
@@ -94,7 +99,7 @@ class Outlook:
     @cached_property
     def templates(self) -> dict[str, planner.NewNode]:
         """Each group's next node, less what DaemonSets will take of it."""
-        found, volumes = {}, self._kube.volumes() or Volumes()
+        found, volumes = {}, self._kube.volumes()
         for name, group in self._fleet.groups.items():
             if template := templates.template(self._fleet, group):
                 taken = {resource: -amount for resource, amount in self._daemons(group).items()}
@@ -104,11 +109,14 @@ class Outlook:
                     taints=tuple(NodeTaint(t.key, t.value, t.effect) for t in template.taints),
                     resources=template.resources.plus(taken),
                 )
-                found[name] = planner.NewNode(node, volumes, self._is_node_name)
+                found[name] = planner.NewNode(node, volumes, cache(partial(self._values_in, name)))
         return found
 
-    def _is_node_name(self, name: str) -> bool:
-        return self._kube.nodes.get(name) is not None
+    def _values_in(self, group: str, label: str) -> set[str | None]:
+        """What a group's nodes have for a label, but for their own names, which no new one gets."""
+        slots = (slot for slot in self._fleet.slots.values() if slot.record.group == group)
+        nodes = filter(None, map(self._context.node_of, slots))
+        return {value for n in nodes if (value := n.labels.get(label)) != n.name} or {None}
 
     def _daemons(self, group: Group) -> Amounts:
         nodes = (self._context.node_of(slot) for slot in self._fleet.members(group.name))

@@ -8,6 +8,8 @@ from cloudprovider.fleet.resources import Amounts
 from cloudprovider.fleet.selectors import ANY_NODE, NodeSelector, PodSelector, Term, Toleration
 
 ANY_ADDRESS = "0.0.0.0"
+# The autoscaler's default --expendable-pods-priority-cutoff.
+_LOWEST_PRIORITY = -10
 
 
 class HostPort(NamedTuple):
@@ -61,6 +63,8 @@ class Pod:
     repels: tuple[PodSelector, ...] = ()
     """The pods that its required anti-affinity may keep away."""
     unschedulable: bool = False
+    waits_for_volume: bool = False
+    """A claim of its must be bound before any node is considered."""
     needs: Needs = Needs()
     """Left empty once the pod is bound."""
     resize: PendingResize | None = None
@@ -71,6 +75,10 @@ class Pod:
     @property
     def stuck(self) -> bool:
         return (self.unschedulable or self.resize is not None) and self.deleted_by is None
+
+    @property
+    def expendable(self) -> bool:
+        return self.priority < _LOWEST_PRIORITY
 
     @property
     def wanted(self) -> Amounts:

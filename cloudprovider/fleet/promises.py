@@ -11,14 +11,26 @@ from cloudprovider.fleet.slots import Promise, Slot
 from cloudprovider.fleet.state import Fleet
 
 
+def groups_asked_for(pod: Pod, grown: Slot, templates: Mapping[str, NewNode]) -> tuple[str, ...]:
+    """Where the autoscaler may ask for a node for a pod that a machine is growing for.
+
+    It plans the machine's own group from a copy of a live node, with labels that no new node gets.
+    """
+    return tuple(
+        name
+        for name, template in templates.items()
+        if planner.fits(pod, template)
+        or (name == grown.record.group and not pod.node and planner.is_large_enough(template, pod))
+    )
+
+
 def hold(
-    fleet: Fleet, added: Sequence[Slot], pending: Sequence[Pod], template: NewNode, upcoming: int
+    fleet: Fleet, added: Sequence[Slot], others: Sequence[Pod], template: NewNode, upcoming: int
 ) -> list[Slot]:
-    """Of the autoscaler's new slots, hold those that only promised pods would need."""
+    """Of the autoscaler's new slots, hold those that the pods with no promise do not need."""
     group = fleet.groups[added[0].record.group]
     if not any(group.name in promise.groups for promise in fleet.promises.values()):
         return list(added)
-    others = [pod for pod in pending if pod.uid not in fleet.promises]
     for_others = planner.nodes_needed(others, template) - upcoming
     for_minimum = group.settings.min_size - len(fleet.members(group.name))
     launched = max(for_others, for_minimum, 0)

@@ -15,6 +15,8 @@ from cloudprovider.kube.parse_requests import pending_resize, requests
 from cloudprovider.kube.parse_selectors import node_selector, zone_selectors
 
 _NO_NEEDS = Needs()
+# The scheduler's words, which spare us a watch of StorageClasses.
+_UNBOUND_CLAIM = "unbound immediate PersistentVolumeClaims"
 _KEPT_ANNOTATIONS = ("hotnode/", NO_SCALE_DOWN_ANNOTATION, KUBELET_INITIAL_CAPACITY_ANNOTATION)
 
 
@@ -62,6 +64,7 @@ def pod(item: Json) -> Pod:
         ports=ports(spec),
         repels=repels(spec, metadata["namespace"]),
         unschedulable=refused and not bound_to,
+        waits_for_volume=refused and _UNBOUND_CLAIM in scheduled.get("message", ""),
         needs=_NO_NEEDS if bound_to else needs(item),
         resize=pending_resize(item, resizing) if bound_to else None,
     )

@@ -43,6 +43,16 @@ def test_empty_groups_are_told_apart_by_their_templates(world, cluster):
     assert world.nodes_asked_for == 2
 
 
+def test_an_empty_groups_template_leaves_out_what_kubelet_reserves(world, cluster):
+    world.start(workers={"kubelet": {"systemReserved": {"memory": "1Gi"}}})
+    cluster.create_pod("too-large", memory="3584Mi")
+    world.wait_for_refusal("too-large")
+    assert world.nodes_asked_for == 0
+    world.run_pod("smaller", memory="2Gi")
+    world.loops(2)
+    assert world.nodes_asked_for == 1
+
+
 def test_a_node_that_is_slow_to_join_and_to_be_ready_is_waited_for(world, cluster):
     world.start(workers={})
     world.kubelets.set(join=False, ready=False)

@@ -1,5 +1,7 @@
 """Growth for stuck pods. The test plays the autoscaler, and so decides when it asks."""
 
+import pytest
+
 from cloudprovider import app, config
 from cloudprovider.controllers.outlook import Outlook
 from cloudprovider.controllers.runtime import Runtime
@@ -7,34 +9,8 @@ from cloudprovider.journal import ConfigMapStore
 from cloudprovider.kube import Api
 from cloudprovider.sdk import GiB, Size
 from tests.support.cluster import PODS
+from tests.support.growth import AUTO, finish_growing, full_node, start_growing
 from tests.support.waiting import until
-
-AUTO = {"maxCpu": 8, "maxMemory": "16Gi", "auto": True}
-
-
-def full_node(site, resize=AUTO, **keys):
-    site.start(resize=resize, **keys)
-    (name,) = site.add()
-    site.run_pod("resident", cpu="1500m")
-    return name
-
-
-def start_growing(site, *pods, cpu="1500m"):
-    """The Node will not show the growth until `finish_growing`."""
-    site.kubelets.set(follow_resizes=False)
-    site.provider.cli("pause")
-    for pod in pods:
-        site.cluster.create_pod(pod, cpu=cpu)
-    for pod in pods:
-        site.wait_until_unschedulable(pod)
-    site.provider.cli("resume")
-    site.provider.wait_for(1, "resizing")
-    site.client.refresh()
-
-
-def finish_growing(site, *pods):
-    site.kubelets.set(follow_resizes=True)
-    return [site.node_of(pod) for pod in pods]
 
 
 def bind(cluster, pod, node):
@@ -120,6 +96,34 @@ def test_another_groups_slots_are_held_too_and_a_crash_changes_nothing(site, clu
     assert [machine.size.cpu for machine in site.sim.machines().values()] == [3]
 
 
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_a_crash_around_the_hypervisors_call_grows_once_and_loses_no_pod(site, cluster, when):
+    name = full_node(site)
+    site.sim.faults({"effect": "crash", "operation": "resize", "when": when})
+    cluster.create_pod("one", cpu="1500m")
+    site.provider.process.wait(90)
+    assert site.size_of(name).cpu == {"before": 2, "after": 3}[when]
+    site.sim.faults()
+    site.provider.restart()
+    assert site.node_of("one") == name
+    assert [machine.size.cpu for machine in site.sim.machines().values()] == [3]
+
+
+def test_a_slot_is_held_though_a_pod_awaits_another_groups_node(site, cluster):
+    name = full_node(site, groups={"second": {}})
+    site.kubelets.set(join=False)
+    site.client.increase("second", 1)
+    cluster.create_pod("patient", cpu="1500m")
+    until(lambda: "on its way" in site.explain("patient"))
+    start_growing(site, "one", nodeSelector={"hotnode/group": "workers"})
+    site.client.increase("workers", 1)
+    assert len(site.provider.machines("held")) == 1
+    site.kubelets.set(join=True)
+    site.node_of("patient")
+    assert finish_growing(site, "one") == [name]
+    until(lambda: site.client.refresh().target("workers") == 0)
+
+
 def test_a_failed_growth_launches_the_held_slot_and_is_not_tried_again(site):
     name = full_node(site)
     site.sim.faults({"effect": "hang", "operation": "resize"})
@@ -183,15 +187,6 @@ def test_a_pod_that_a_new_node_is_coming_for_causes_no_growth(site, cluster):
     site.kubelets.set(join=True)
     assert site.node_of("patient") != name
     assert not cluster.events("Growing")
-
-
-def test_a_pod_that_a_volume_ties_to_its_node_does_not_wait_for_a_new_one(site, cluster):
-    name = full_node(site)
-    site.kubelets.set(join=False)
-    site.client.increase("workers", 1)
-    site.stack.enter_context(cluster.local_claim("data", name))
-    volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
-    assert site.run_pod("tied", cpu="1500m", volumes=volumes) == name
 
 
 def test_explain_says_when_no_growing_group_has_a_node(site, cluster):

@@ -67,6 +67,10 @@ def pod_spec(cpu="100m", memory="16Mi", **spec):
     return {"containers": [{"name": "main", "image": "pause", "resources": resources}], **spec}
 
 
+def claiming(name):
+    return [{"name": "data", "persistentVolumeClaim": {"claimName": name}}]
+
+
 def is_ready(node):
     conditions = node["status"].get("conditions", [])
     return any(each["type"] == "Ready" and each["status"] == "True" for each in conditions)
@@ -100,6 +104,9 @@ class Cluster:
             "status": {"capacity": room, "allocatable": room, "conditions": conditions},
         }
         return self.api.create(NODES, node)
+
+    def label(self, node, key, value):
+        self.api.patch(f"{NODES}/{node}", {"metadata": {"labels": {key: value}}})
 
     def pods(self):
         return self._by_name(PODS)
@@ -135,21 +142,21 @@ class Cluster:
         until(lambda: self.api.get(f"{BUDGETS}/{name}")["status"].get("observedGeneration"))
 
     @contextlib.contextmanager
-    def local_claim(self, name, node):
-        """A claim that is bound to a volume on this node."""
+    def claim(self, name, place=None):
+        """Yields a pod's `volumes`. With a label and its value, it is bound to a volume there."""
         storage = {"storage": "1Gi"}
-        here = {"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}
-        affinity = {"required": {"nodeSelectorTerms": [{"matchExpressions": [here]}]}}
-        specs = {
-            VOLUMES: {"capacity": storage, "local": {"path": "/data"}, "nodeAffinity": affinity},
-            CLAIMS: {"resources": {"requests": storage}, "volumeName": name},
-        }
-        metadata = {"name": name, "annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
+        specs, metadata = {CLAIMS: {"resources": {"requests": storage}}}, {"name": name}
+        if place:
+            here = {"key": place[0], "operator": "In", "values": [place[1]]}
+            affinity = {"required": {"nodeSelectorTerms": [{"matchExpressions": [here]}]}}
+            specs[VOLUMES] = {"capacity": storage, "local": {"path": "/"}, "nodeAffinity": affinity}
+            specs[CLAIMS]["volumeName"] = name
+            metadata["annotations"] = {"pv.kubernetes.io/bind-completed": "yes"}
         for path, spec in specs.items():
             spec["accessModes"] = ["ReadWriteOnce"]
             self.api.create(path, {"metadata": metadata, "spec": spec})
         try:
-            yield
+            yield claiming(name)
         finally:
             for path in specs:
                 self.api.patch(f"{path}/{name}", {"metadata": {"finalizers": None}})

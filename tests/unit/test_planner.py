@@ -180,6 +180,7 @@ class TestNewNodes:
         doubtful = pod(2, 4, claims=("unbound",), unmodelled=("resource claims",))
         assert fits(doubtful, NewNode(node()))
         assert not fits(pod(2.1), NewNode(node()))
+        assert not fits(pod(1, priority=-11), NewNode(node()))
         assert not fits(pod(1), NewNode(node(taints=(TEAM,))))
         assert not fits(pod(1, node_affinity=((one_of(NODE_NAME, "other"),),)), NewNode(node()))
         assert not fits(resizing((1,), (2,)), NewNode(node()))
@@ -189,17 +190,26 @@ class TestNewNodes:
         [
             (one_of("zone", "a"), True),
             (one_of("zone", "b"), False),
-            (one_of("driver/zone", "b"), True),
-            (one_of("driver/node", "old"), False),
+            (one_of("driver/zone", "a"), True),
+            (one_of("driver/zone", "b"), False),
+            (one_of("disk", "ssd-18"), False),
         ],
     )
-    def test_a_volume_follows_unless_it_is_known_to_be_elsewhere(self, place, follows):
+    def test_a_volume_follows_by_the_templates_labels_and_those_to_come(self, place, follows):
         volumes = Volumes(
             {"default/data": Claim(volume="disk")}.get,
             {"disk": Volume(reachable_from=(((place,),),))}.get,
         )
-        new = NewNode(node(labels={"zone": "a"}), volumes, lambda name: name == "old")
+        later = {"driver/zone": ["a"]}
+        new = NewNode(node(labels={"zone": "a"}), volumes, lambda key: later.get(key, [None]))
         assert fits(pod(1, claims=("data",)), new) is follows
+
+    @pytest.mark.parametrize(
+        ("claim", "helps"), [(Claim(), True), (None, False), (Claim(terminating=True), False)]
+    )
+    def test_no_node_helps_a_pod_whose_claim_is_missing_or_going(self, claim, helps):
+        new = NewNode(node(), Volumes(lambda _: claim))
+        assert fits(pod(1, claims=("data",)), new) is helps
 
 
 def random_case(rng):

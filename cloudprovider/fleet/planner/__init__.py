@@ -2,7 +2,7 @@
 
 from cloudprovider.fleet.planner.explaining import explain
 from cloudprovider.fleet.planner.model import Candidate, Fit, Growth, Plan
-from cloudprovider.fleet.planner.packing import NewNode, fits, nodes_needed
+from cloudprovider.fleet.planner.packing import NewNode, fits, is_large_enough, nodes_needed
 from cloudprovider.fleet.planner.planning import plan
 from cloudprovider.fleet.volumes import Volumes
 
@@ -15,6 +15,7 @@ __all__ = [
     "Volumes",
     "explain",
     "fits",
+    "is_large_enough",
     "nodes_needed",
     "plan",
 ]

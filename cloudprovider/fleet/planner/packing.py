@@ -16,39 +16,45 @@ class NewNode(NamedTuple):
     """A group's next node, and what tells whether a pod's volumes could follow it there."""
 
     node: Node
-    volumes: Volumes = Volumes()
-    is_node_name: Callable[[str], bool] = lambda _: False
+    volumes: Volumes | None = None
+    """None while they cannot be read. They are then taken to follow."""
+    later_values: Callable[[str], Iterable[str | None]] = lambda _: [None]
+    """What a label that the template lacks may come to be, as when a storage driver adds a zone."""
 
 
 def fits(pod: Pod, template: NewNode) -> bool:
-    """Whether a pod could be bound to an empty node like this."""
-    offered = template.node.resources.allocatable
+    """Whether an empty node like this could be launched for a pod, and would take it."""
     return (
-        not pod.node
-        and all(amount <= offered.get(name, 0) for name, amount in demand(pod).items())
+        is_large_enough(template, pod)
+        and not (pod.node or pod.expendable or pod.waits_for_volume)
         and bool(Matcher([template.node]).allowed(pod, {}))
         and _volumes_may_follow(pod, template)
     )
 
 
+def is_large_enough(template: NewNode, pod: Pod) -> bool:
+    offered = template.node.resources.allocatable
+    return all(amount <= offered.get(name, 0) for name, amount in demand(pod).items())
+
+
 def _volumes_may_follow(pod: Pod, template: NewNode) -> bool:
-    names = (*pod.needs.claims, *pod.needs.ephemeral_claims)
-    claims = (template.volumes.claim(f"{pod.namespace}/{name}") for name in names)
-    volumes = (template.volumes.volume(claim.volume) for claim in claims if claim)
-    return all(
-        any(all(_may_meet(each, template) for each in term) for term in selector)
-        for volume in volumes
-        if volume
-        for selector in volume.reachable_from
-    )
+    if template.volumes is None:
+        return True
+    for name in (*pod.needs.claims, *pod.needs.ephemeral_claims):
+        claim = template.volumes.claim(f"{pod.namespace}/{name}")
+        if claim is None or claim.terminating:
+            return False
+        volume = template.volumes.volume(claim.volume)
+        for selector in volume.reachable_from if volume else ():
+            if not any(all(_may_meet(each, template) for each in term) for term in selector):
+                return False
+    return True
 
 
 def _may_meet(requirement: Requirement, template: NewNode) -> bool:
-    """A storage driver labels a node later: with its zone or, for local disks, with its name."""
     if (value := template.node.labels.get(requirement.key)) is not None:
         return requirement.accepts(value)
-    names_nodes = all(map(template.is_node_name, requirement.values))
-    return not (requirement.operator == "In" and names_nodes)
+    return any(map(requirement.accepts, template.later_values(requirement.key)))
 
 
 def nodes_needed(pods: Iterable[Pod], template: NewNode) -> int:

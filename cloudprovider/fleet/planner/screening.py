@@ -7,9 +7,6 @@ from cloudprovider.fleet.pods import Pod
 from cloudprovider.fleet.selectors import PodSelector
 from cloudprovider.fleet.volumes import Volume, Volumes
 
-# The autoscaler's default --expendable-pods-priority-cutoff.
-_LOWEST_PRIORITY = -10
-
 
 class Screen:
     def __init__(self, volumes: Volumes, repellers: Iterable[Pod]) -> None:
@@ -36,7 +33,7 @@ class Screen:
 
     def _doubts(self, pod: Pod) -> Iterator[str]:
         yield from (f"it has {rule}" for rule in pod.needs.unmodelled)
-        if pod.priority < _LOWEST_PRIORITY:
+        if pod.expendable:
             yield f"its priority of {pod.priority} makes it expendable"
         if pod.resize and pod.resize.refusal:
             yield f"room is not what its resize lacks: {pod.resize.refusal}"
