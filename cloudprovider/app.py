@@ -76,7 +76,7 @@ class Provider:
             refreshes=Refreshes(runtime),
             runtime=runtime,
             limits=limits,
-            metrics=Metrics(state, kube),
+            metrics=Metrics(state, kube, runtime.stalls),
             kube=kube,
         )
         self.operator = Operator(context, new_suffix)

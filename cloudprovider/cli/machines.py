@@ -46,7 +46,7 @@ def add(
     if wait:
         ended = wait_for(client, added, is_coming)
         raise_problems(
-            f"{m.name} is {m.state}: {m.last_error}" for m in ended if m.state != "running"
+            f"{m.name} ({m.state}): {m.last_error}" for m in ended if m.state != "running"
         )
         raise_problems(
             f"{name} was deleted" for name in {m.name for m in added} - {m.name for m in ended}

@@ -31,7 +31,9 @@ class Grower:
 
     def reconcile(self) -> bool:
         context, fleet = self._context, self._context.fleet
-        if not any(group.settings.grows for group in fleet.groups.values()):
+        in_use = any(group.settings.grows for group in fleet.groups.values())
+        context.runtime.stalls.note("growth", self._kube.volume_failure if in_use else None)
+        if not in_use:
             return False
         volumes = self._kube.volumes()
         if not (volumes and self._kube.is_current):

@@ -9,6 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from cloudprovider.controllers.live import LiveState
+from cloudprovider.controllers.stalls import Stalls
 from cloudprovider.fleet import status
 from cloudprovider.fleet.placement import free_room
 from cloudprovider.fleet.state import Fleet
@@ -18,8 +19,8 @@ _SECONDS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320, 640)
 
 
 class Metrics(Collector):
-    def __init__(self, state: LiveState, kube: Cluster | None) -> None:
-        self._state, self._kube = state, kube
+    def __init__(self, state: LiveState, kube: Cluster | None, stalls: Stalls) -> None:
+        self._state, self._kube, self._stalls = state, kube, stalls
         self.calls: dict[tuple[str, str], int] = defaultdict(int)
         """By method and status. A plain dict, because a Counter's lock would tax every read."""
         self.registry = registry = CollectorRegistry()
@@ -63,6 +64,8 @@ class Metrics(Collector):
         yield _gauge("paused", "1 for each pause.", ["scope"], (([s], 1) for s in fleet.pauses))
         rejected = [((), bool(fleet.config_error))]
         yield _gauge("config_rejected", "1 while the config file is not in force.", [], rejected)
+        stalled = [((), len(self._stalls.all()))]
+        yield _gauge("stalled", "Kinds of background work that cannot go on.", [], stalled)
         if self._kube:
             current = [((), self._kube.is_current)]
             yield _gauge("kubernetes_up", "1 while Nodes and Pods are being watched.", [], current)

@@ -59,7 +59,10 @@ class Operator:
         if cpu is None and memory is None:
             raise InvalidRequestError("give a CPU count, an amount of memory, or both")
         context = self._context
-        types = self._types_for(self.find(context.fleet, machine))
+        found = self.find(context.fleet, machine)
+        if context.kube and not context.node_of(found):
+            self._require_kubernetes(f"{found.name} cannot be resized")
+        types = self._types_for(found)
 
         def decide(fleet: Fleet) -> list[Slot]:
             slot = self.find(fleet, machine)
@@ -127,7 +130,7 @@ class Operator:
                 f"{otherwise} with no Kubernetes connection; use --force to go ahead"
             )
         if not kube.is_current:
-            raise RefusalError(f"{otherwise} while {kube.why_not_current}")
+            raise RefusalError(f"{otherwise}: {kube.why_not_current}")
 
     def find(self, fleet: Fleet, machine: str) -> Slot:
         """By name or provider ID, or by the name of its Node where that differs."""

@@ -7,6 +7,7 @@ from typing import Protocol
 
 import structlog
 
+from cloudprovider.controllers.stalls import Stalls
 from cloudprovider.journal import JournalError
 from cloudprovider.kube import KubeError
 
@@ -21,6 +22,7 @@ class Runtime:
     def __init__(self, check_lease: Callable[[], None] = lambda: None) -> None:
         self.check_lease = check_lease
         """Called before acting. It does not return unless this replica may."""
+        self.stalls = Stalls()
 
     def now(self) -> float:
         return time.time()
@@ -57,14 +59,14 @@ class Loop:
             runtime.check_lease()
             self._woken.clear()
             began = time.thread_time()
-            busy = self._pass()
+            busy = self._pass(runtime.stalls)
             self.last_pass = time.monotonic()
             # Rest in proportion to the work: every thread shares one GIL with the RPCs.
             rest = max(self._pause, 50 * (time.thread_time() - began))
             stopping.wait(_AFTER_ERROR if self._last_error else min(rest, max(self._pause, 0.5)))
             self._woken.wait(_BUSY if busy else _IDLE)
 
-    def _pass(self) -> bool:
+    def _pass(self, stalls: Stalls) -> bool:
         try:
             busy = self._controller.reconcile()
         except Exception as error:
@@ -72,6 +74,8 @@ class Loop:
                 expected = isinstance(error, JournalError | KubeError)
                 log.error("a loop failed", loop=self.name, error=str(error), exc_info=not expected)
             self._last_error = repr(error)
+            stalls.note(self.name, error)
             return True
         self._last_error = ""
+        stalls.note(self.name, None)
         return busy

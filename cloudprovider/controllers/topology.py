@@ -21,6 +21,7 @@ _MARK = "hotnode/topology"
 # Our own writes keep the copy current. Listing again finds what others have done.
 _LIST_EVERY = 30.0
 _FIRST_RETRY = 0.5
+_WORK = "NUMA topology"
 _NO_CRD = "the NodeResourceTopology CRD (v1alpha2) is not installed"
 _NOT_OURS = "someone else has written its NodeResourceTopology, so that is left alone"
 
@@ -44,6 +45,7 @@ class TopologyPublisher:
         marked = [n for n in self._kube.nodes.all() if n.annotations.get(_MARK) == self._cluster]
         if not (opted_in or marked or any(old.topology for old in self._objects.values())):
             self._objects, self._list_at = {}, 0
+            self._context.runtime.stalls.note(_WORK, None)
             return False
         try:
             if now >= self._list_at:
@@ -56,10 +58,12 @@ class TopologyPublisher:
             self._rest_after(error)
             return False
         self._backoff, self._problem = _FIRST_RETRY, ""
+        self._context.runtime.stalls.note(_WORK, None)
         return self._kubelets.is_busy
 
     def _rest_after(self, error: KubeError) -> None:
         lost_a_race = error.status in (404, 409)
+        self._context.runtime.stalls.note(_WORK, None if lost_a_race else error)
         if not lost_a_race and str(error) != self._problem:
             self._problem = str(error)
             log.warning("cannot publish NUMA topology", error=self._problem)

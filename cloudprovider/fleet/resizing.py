@@ -52,7 +52,7 @@ def _obstacle(fleet: Fleet, slot: Slot, node: Node | None) -> str | None:
     if slot.leaving or (node and node.being_deleted):
         return "is being deleted"
     if fleet.is_paused(slot.record.group):
-        return "is paused"
+        return "is paused; see hotnode resume"
     if slot.record.resize:
         return f"is already being resized to {slot.record.wanted}"
     if slot.machine is None or slot.failure:

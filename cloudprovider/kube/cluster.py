@@ -88,6 +88,10 @@ class Cluster:
         current = self._claims.is_current and self._volumes.is_current
         return Volumes(self._claims.get, self._volumes.get) if current else None
 
+    @property
+    def volume_failure(self) -> BaseException | None:
+        return self._claims.failure or self._volumes.failure
+
     def fetch_pods_on(self, node: Node) -> list[Pod]:
         """Ask the API server, for decisions that must not rest on a copy that lags."""
         selector = f"spec.nodeName={node.name},{_UNFINISHED}"

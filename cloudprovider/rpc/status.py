@@ -22,6 +22,9 @@ def report(context: Context, names: Sequence[str]) -> pb.StatusResponse:
     warnings = status.warnings(fleet)
     if context.kube and not context.kube.is_current:
         warnings.append(context.kube.why_not_current)
+    else:
+        # Not during an outage, which stalls them all for the one reason.
+        warnings += context.runtime.stalls.all()
     return pb.StatusResponse(
         api_version="hotnode/v1",
         cluster=fleet.cluster,

@@ -51,6 +51,11 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "The config file is not in force. hotnode status says why."}
+      - alert: HotnodeStalled
+        expr: hotnode_stalled > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "Some of hotnode's work cannot go on. hotnode status says why."}
       - alert: HotnodeLeftPaused
         expr: hotnode_paused == 1
         for: 4h

@@ -6,21 +6,28 @@ import pytest
 import yaml
 
 from cloudprovider.kube import Api, KubeError
+from tests.support.balloons import BALLOONED
+from tests.support.cluster import NODES
+from tests.support.growth import AUTO
 from tests.support.provider import Provider
 from tests.support.waiting import until
 
 RBAC = "/apis/rbac.authorization.k8s.io/v1"
+CLUSTER_WIDE = f"{RBAC}/clusterrolebindings"
+IN_NAMESPACE = f"{RBAC}/namespaces/hotnode/rolebindings"
+DAEMON_SETS = "/apis/apps/v1/namespaces/hotnode/daemonsets"
 JOURNAL = "/api/v1/namespaces/hotnode/configmaps/hotnode-test-journal-head"
 
 
 @contextmanager
-def unbound(cluster, subject):
-    """Take away a subject's rights, in the whole cluster and in our namespace."""
+def unbound(cluster, subject, role=None, paths=(CLUSTER_WIDE, IN_NAMESPACE)):
+    """Take away a subject's rights, or one role's, in the whole cluster and in our namespace."""
     bindings = [
         (path, binding)
-        for path in (f"{RBAC}/clusterrolebindings", f"{RBAC}/namespaces/hotnode/rolebindings")
+        for path in paths
         for binding in cluster.api.items(path)
         if any(each["name"] == subject for each in binding.get("subjects", ()))
+        if role in (None, binding["roleRef"]["name"])
     ]
     try:
         for path, binding in bindings:
@@ -32,23 +39,26 @@ def unbound(cluster, subject):
             cluster.api.create(path, binding)
 
 
+def refusal(site, path=JOURNAL):
+    try:
+        Api(site.kubernetes["kubeconfig"]).get(path)
+    except KubeError as error:
+        return str(error)
+    return ""
+
+
 @contextmanager
 def forbidding_everything(site):
     """As a starting API server does for a moment, which is too short for a test to aim at."""
-    api = Api(site.kubernetes["kubeconfig"])
-
-    def refusal():
-        try:
-            api.get(JOURNAL)
-        except KubeError as error:
-            return str(error)
-        return ""
-
     with unbound(site.cluster, "system:authenticated"):
         with unbound(site.cluster, "hotnode"):
-            until(lambda: "is not ready" in refusal())
+            until(lambda: "is not ready" in refusal(site))
             yield
-        until(lambda: not refusal())
+        until(lambda: not refusal(site))
+
+
+def warns_of(provider, text):
+    return any(text in warning for warning in provider.status()["warnings"])
 
 
 def begin(site, **kubernetes):
@@ -82,6 +92,33 @@ def test_it_exits_when_its_token_is_not_accepted(site):
     provider = begin(site, kubeconfig=file)
     assert provider.process.wait(90) == 1
     assert "does not accept our credentials" in provider.log()
+
+
+@pytest.mark.parametrize(
+    ("role", "group", "path", "work"),
+    [
+        ("hotnode-growth", {"resize": AUTO}, "/api/v1/persistentvolumes", "growth"),
+        ("hotnode-balloon", BALLOONED, DAEMON_SETS, "BalloonKeeper"),
+    ],
+)
+def test_status_names_a_missing_right_until_it_is_granted(site, role, group, path, work):
+    with unbound(site.cluster, "hotnode", role):
+        until(lambda: refusal(site, path))
+        provider = site.start(**group)
+        until(lambda: warns_of(provider, f"{work} is stalled"))
+        assert warns_of(provider, "is forbidden")
+    until(lambda: not provider.status()["warnings"])
+
+
+def test_a_resize_does_not_take_an_unseen_node_for_a_missing_one(site, cluster):
+    provider = site.start(resize=AUTO)
+    (name,) = site.add()
+    with unbound(cluster, "hotnode", paths=[CLUSTER_WIDE]):
+        until(lambda: refusal(site, NODES))
+        provider.restart()
+        until(lambda: warns_of(provider, "nodes is forbidden"))
+        assert "nodes is forbidden" in provider.cli("resize", name, "--cpu", 3, check=False).stderr
+    until(lambda: not refusal(site, NODES))
 
 
 def test_it_waits_for_an_api_server_that_is_away(site, cluster):

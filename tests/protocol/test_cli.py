@@ -94,7 +94,7 @@ def test_refusals_and_failures_are_one_line(provider, sim):
         (("resize", name, "--cpu", "+1"), "give the new size itself"),
         (("delete", name), "use --force"),
         (("add", "wrkers", "1"), "there is no group 'wrkers'; try workers"),
-        (("add", "workers", "1", "--wait"), "is failed: simulated misconfigured"),
+        (("add", "workers", "1", "--wait"), "(failed): simulated misconfigured"),
     ]:
         assert_one_line(provider.cli(*arguments, check=False), message)
 
