@@ -60,7 +60,7 @@ class Operator:
             raise InvalidRequestError("give a CPU count, an amount of memory, or both")
         context = self._context
         found = self.find(context.fleet, machine)
-        if context.kube and not context.node_of(found):
+        if context.kube and not context.kube.nodes.is_current:
             self._require_kubernetes(f"{found.name} cannot be resized")
         types = self._types_for(found)
 

@@ -110,14 +110,18 @@ def test_status_names_a_missing_right_until_it_is_granted(site, role, group, pat
     until(lambda: not provider.status()["warnings"])
 
 
-def test_a_resize_does_not_take_an_unseen_node_for_a_missing_one(site, cluster):
+def test_no_resize_begins_while_nodes_cannot_be_watched(site, cluster):
     provider = site.start(resize=AUTO)
     (name,) = site.add()
     with unbound(cluster, "hotnode", paths=[CLUSTER_WIDE]):
-        until(lambda: refusal(site, NODES))
-        provider.restart()
-        until(lambda: warns_of(provider, "nodes is forbidden"))
-        assert "nodes is forbidden" in provider.cli("resize", name, "--cpu", 3, check=False).stderr
+        # A watch outlives its right. The first restart leaves a stale Node, and the second none.
+        cluster.plane.stop_api_server()
+        for restart in (cluster.plane.start_api_server, provider.restart):
+            restart()
+            until(lambda: warns_of(provider, "nodes is forbidden"))
+            refused = provider.cli("resize", name, "--cpu", 3, check=False)
+            assert "cannot be resized" in refused.stderr
+    assert site.size_of(name).cpu == 2
     until(lambda: not refusal(site, NODES))
 
 
