@@ -70,7 +70,10 @@ class Outlook:
         if not (self._fleet.promises and (template := self.templates.get(name))):
             return list(added)
         free = [pod for pod in self.stuck if pod.uid not in self._fleet.promises]
-        others = promises.not_awaiting_nodes(free, self._coming(outside=name))
+        # Another group's node counts only for a pod that can surely use it.
+        plain = [pod for pod in free if pod.needs.is_plain]
+        others = [pod for pod in free if not pod.needs.is_plain]
+        others += promises.not_awaiting_nodes(plain, self._coming(outside=name))
         return promises.hold(self._fleet, added, others, template, self.upcoming[name])
 
     def _coming(self, outside: str = "") -> list[tuple[planner.NewNode, int]]:

@@ -32,6 +32,11 @@ class Needs:
     unmodelled: tuple[str, ...] = ()
     """Rules that hotnode cannot judge, each worded to follow "it has"."""
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether a template alone shows if a new node would suit."""
+        return not (self.claims or self.ephemeral_claims or self.unmodelled)
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PendingResize:

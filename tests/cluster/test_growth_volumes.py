@@ -42,6 +42,18 @@ def test_a_pod_waits_for_a_node_of_a_group_whose_nodes_come_to_have_that_zone(si
     until(lambda: "on its way" in site.explain("zoned"))
 
 
+def test_a_pod_that_may_be_unable_to_use_another_groups_node_gets_its_own(site, cluster):
+    full_node(site, groups={"second": {}})
+    start_growing(site, "one")
+    site.kubelets.set(join=False)
+    site.provider.cli("add", "second", 1)
+    volumes = site.stack.enter_context(cluster.claim("data", late_binding=True))
+    cluster.create_pod("choosy", cpu="1500m", volumes=volumes)
+    until(lambda: "on its way" in site.explain("choosy"))
+    site.client.increase("workers", 2)
+    assert len(site.provider.machines("held")) == 1
+
+
 def test_pods_that_no_node_can_help_launch_no_held_slot(site, cluster):
     name = full_node(site)
     unbound = site.stack.enter_context(cluster.claim("unbound"))

@@ -16,6 +16,7 @@ from tests.support.waiting import until
 NODES = "/api/v1/nodes"
 PODS = "/api/v1/namespaces/default/pods"
 VOLUMES = "/api/v1/persistentvolumes"
+CLASSES = "/apis/storage.k8s.io/v1/storageclasses"
 CLAIMS = "/api/v1/namespaces/default/persistentvolumeclaims"
 BUDGETS = "/apis/policy/v1/namespaces/default/poddisruptionbudgets"
 APPS = "/apis/apps/v1/namespaces/default"
@@ -142,7 +143,7 @@ class Cluster:
         until(lambda: self.api.get(f"{BUDGETS}/{name}")["status"].get("observedGeneration"))
 
     @contextlib.contextmanager
-    def claim(self, name, place=None):
+    def claim(self, name, place=None, late_binding=False):
         """Yields a pod's `volumes`. With a label and its value, it is bound to a volume there."""
         storage = {"storage": "1Gi"}
         specs, metadata = {CLAIMS: {"resources": {"requests": storage}}}, {"name": name}
@@ -152,6 +153,11 @@ class Cluster:
             specs[VOLUMES] = {"capacity": storage, "local": {"path": "/"}, "nodeAffinity": affinity}
             specs[CLAIMS]["volumeName"] = name
             metadata["annotations"] = {"pv.kubernetes.io/bind-completed": "yes"}
+        if late_binding:
+            if not self.api.find(f"{CLASSES}/late"):
+                late = {"metadata": {"name": "late"}, "volumeBindingMode": "WaitForFirstConsumer"}
+                self.api.create(CLASSES, late | {"provisioner": "example.com/disk"})
+            specs[CLAIMS]["storageClassName"] = "late"
         for path, spec in specs.items():
             spec["accessModes"] = ["ReadWriteOnce"]
             self.api.create(path, {"metadata": metadata, "spec": spec})
