@@ -10,13 +10,15 @@ from cloudprovider.controllers.context import Context
 from cloudprovider.fleet import inventory
 from cloudprovider.fleet.groups import Group
 from cloudprovider.fleet.records import Step
+from cloudprovider.fleet.slots import Slot
 from cloudprovider.fleet.state import Description, Fleet, Host, HostKey
-from cloudprovider.sdk import BackendError, Pricing
+from cloudprovider.sdk import BackendError, MachineState, Pricing
 
 log = structlog.get_logger()
 
 _SILENT_AFTER = 10
 _SHORTEST_GAP = 0.2
+_LONGEST_GAP_IN_TRANSIT = 5
 _DESCRIBE_EVERY = 300
 
 
@@ -49,9 +51,13 @@ class Inventory:
                 self._start(poll, f"survey {backend}", partial(self._survey, backend))
         fleet = self._context.fleet
         awaited = _awaited_hosts(fleet)
+        slow = any(interval > _LONGEST_GAP_IN_TRANSIT for interval in intervals.values())
+        busy = {(s.backend, s.host) for s in fleet.slots.values() if _in_transit(s)} if slow else ()
         for key in fleet.hosts:
             poll = self._listings.setdefault(key, _Poll())
             gap = intervals[key[0]]
+            if key in busy:
+                gap = min(gap, _LONGEST_GAP_IN_TRANSIT)
             if key in awaited and not poll.failed:
                 gap = min(gap, max(_SHORTEST_GAP, 3 * (poll.ended - poll.began)))
             if not poll.running and now >= poll.ended + gap:
@@ -162,6 +168,12 @@ def _awaited_hosts(fleet: Fleet) -> set[HostKey]:
     return {
         k for k, host in hosts if host.answering and (k in awaited or host.listed_tick < after[k])
     }
+
+
+def _in_transit(slot: Slot) -> bool:
+    """One listing after our call may not show its end: EC2 takes a while over each."""
+    starting = slot.machine is not None and slot.machine.state is MachineState.STARTING
+    return bool(starting or slot.launch or slot.deleting or slot.record.resize)
 
 
 def _with_hosts(keys: list[HostKey], fleet: Fleet) -> Fleet:

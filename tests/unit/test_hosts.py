@@ -122,6 +122,19 @@ def test_a_machine_is_not_called_running_while_a_resize_would_find_it_starting()
     assert world.run(60).state_of(slot)["state"] == "running"
 
 
+def test_a_starting_machine_is_followed_however_long_the_inventory_interval():
+    sim = {"type": "sim", "hosts": [{"name": "a"}], "inventoryInterval": "1h"}
+    world = World(keys={"backends": {"sim": sim}})
+    (slot,) = world.add()
+    world.change(slot.name, state=MachineState.STARTING)
+    world.restart()
+    assert world.state_of(slot)["state"] == "starting"
+    world.change(slot.name, state=MachineState.RUNNING)
+    assert world.run(10).state_of(slot)["state"] == "running"
+    world.change(slot.name, state=MachineState.STOPPED)
+    assert world.run(60).state_of(slot)["state"] == "running", "an idle host is left in peace"
+
+
 def test_a_machine_removed_by_hand_leaves_the_target():
     world = World(hosts=THREE)
     (slot,) = world.add()
