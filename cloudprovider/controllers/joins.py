@@ -23,12 +23,14 @@ class Joins:
         self._context, self._kube = context, kube
         self._counted: set[str] = set()
         """Machines whose initial resources their group's template has allowed for."""
+        self._called_out: set[str] = set()
 
     def reconcile(self) -> bool:
         if (since := self._kube.nodes.current_since) is None:
             return False
         fleet = self._context.fleet
         self._counted &= fleet.slots.keys()
+        self._called_out &= fleet.slots.keys()
         for slot in fleet.slots.values():
             created = slot.is_made or (slot.launch and slot.launch.returned)
             if not created or slot.deleting:
@@ -97,6 +99,9 @@ class Joins:
             )
             if problem != slot.error:
                 self._context.state.update_slot(slot.name, lambda s: replace(s, error=problem))
+            # The end of a launch clears the error, and may come after the Node.
+            if slot.name not in self._called_out:
+                self._called_out.add(slot.name)
                 self._context.report(slot, "WrongProviderID", problem, warning=True)
 
     def _time_out_with_console(self, slot: Slot) -> None:

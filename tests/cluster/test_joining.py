@@ -122,7 +122,8 @@ def test_a_node_with_the_wrong_provider_id_is_called_out(site):
     site.client.increase("workers", 1)
     assert "has provider ID 'other://x'" in site.event("WrongProviderID")["message"]
     (machine,) = provider.wait_for(1, "joining")
-    assert "--provider-id" in machine["lastError"]
+    until(lambda: "--provider-id" in site.machine(machine["name"])["lastError"])
+    assert provider.log().count("WrongProviderID") == 1
     undrained = provider.cli("delete", machine["name"], "--timeout", "1s", check=False)
     assert "drain it yourself" in undrained.stderr
 
