@@ -40,15 +40,17 @@ class Outlook:
         return self._pods.stuck
 
     @cached_property
+    def _unpromised(self) -> list[Pod]:
+        return [pod for pod in self.stuck if pod.uid not in self._fleet.promises]
+
+    @cached_property
     def wanting_growth(self) -> list[Pod]:
         """Stuck pods that have no promise, have had none broken, and await no new node."""
         return [pod for pod in self.unserved() if pod.uid not in self._fleet.given_up]
 
     def unserved(self, also: Sequence[Pod] = ()) -> list[Pod]:
         """Of the stuck pods with no promise, and then of `also`, those that no new node takes."""
-        fleet = self._fleet
-        free = [pod for pod in self.stuck if pod.uid not in fleet.promises]
-        free.sort(key=lambda pod: pod.uid not in fleet.given_up)
+        free = sorted(self._unpromised, key=lambda pod: pod.uid not in self._fleet.given_up)
         return promises.not_awaiting_nodes([*free, *also], self._coming())
 
     def plan(self, volumes: Volumes) -> planner.Plan:
@@ -69,10 +71,9 @@ class Outlook:
         name = added[0].record.group
         if not (self._fleet.promises and (template := self.templates.get(name))):
             return list(added)
-        free = [pod for pod in self.stuck if pod.uid not in self._fleet.promises]
         # Another group's node counts only for a pod that can surely use it.
-        plain = [pod for pod in free if pod.needs.is_plain]
-        others = [pod for pod in free if not pod.needs.is_plain]
+        plain = [pod for pod in self._unpromised if pod.needs.is_plain]
+        others = [pod for pod in self._unpromised if not pod.needs.is_plain]
         others += promises.not_awaiting_nodes(plain, self._coming(outside=name))
         return promises.hold(self._fleet, added, others, template, self.upcoming[name])
 

@@ -33,9 +33,13 @@ class Needs:
     """Rules that hotnode cannot judge, each worded to follow "it has"."""
 
     @property
+    def all_claims(self) -> tuple[str, ...]:
+        return self.claims + self.ephemeral_claims
+
+    @property
     def is_plain(self) -> bool:
         """Whether a template alone shows if a new node would suit."""
-        return not (self.claims or self.ephemeral_claims or self.unmodelled)
+        return not (self.all_claims or self.unmodelled)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -13,6 +13,14 @@ from tests.support.growth import AUTO, finish_growing, full_node, start_growing
 from tests.support.waiting import until
 
 
+def await_new_node(site, pod, group):
+    """The node will not join until the test lets it."""
+    site.kubelets.set(join=False)
+    site.client.increase(group, 1)
+    site.cluster.create_pod(pod, cpu="1500m")
+    until(lambda: "on its way" in site.explain(pod))
+
+
 def bind(cluster, pod, node):
     binding = {"metadata": {"name": pod}, "target": {"name": node}}
     cluster.api.create(f"{PODS}/{pod}/binding", binding)
@@ -109,12 +117,9 @@ def test_a_crash_around_the_hypervisors_call_grows_once_and_loses_no_pod(site, c
     assert [machine.size.cpu for machine in site.sim.machines().values()] == [3]
 
 
-def test_a_slot_is_held_though_a_pod_awaits_another_groups_node(site, cluster):
+def test_a_slot_is_held_though_a_pod_awaits_another_groups_node(site):
     name = full_node(site, groups={"second": {}})
-    site.kubelets.set(join=False)
-    site.client.increase("second", 1)
-    cluster.create_pod("patient", cpu="1500m")
-    until(lambda: "on its way" in site.explain("patient"))
+    await_new_node(site, "patient", "second")
     start_growing(site, "one", nodeSelector={"hotnode/group": "workers"})
     site.client.increase("workers", 1)
     assert len(site.provider.machines("held")) == 1
@@ -180,10 +185,7 @@ def test_anti_affinity_causes_no_growth(site, cluster):
 
 def test_a_pod_that_a_new_node_is_coming_for_causes_no_growth(site, cluster):
     name = full_node(site)
-    site.kubelets.set(join=False)
-    site.client.increase("workers", 1)
-    cluster.create_pod("patient", cpu="1500m")
-    until(lambda: "on its way" in site.explain("patient"))
+    await_new_node(site, "patient", "workers")
     site.kubelets.set(join=True)
     assert site.node_of("patient") != name
     assert not cluster.events("Growing")
@@ -208,10 +210,7 @@ def test_explain_names_what_keeps_a_pod_from_the_scheduler(site, cluster):
 
 def test_a_pod_that_is_yet_to_be_bound_to_its_new_node_causes_no_growth(site, cluster):
     name = full_node(site, groups={"second": {}})
-    site.kubelets.set(join=False)
-    site.client.increase("second", 1)
-    cluster.create_pod("patient", cpu="1500m")
-    until(lambda: "on its way" in site.explain("patient"))
+    await_new_node(site, "patient", "second")
     with cluster.plane.scheduler_frozen():
         site.kubelets.set(join=True)
         until(lambda: "It fits on second-" in site.explain("patient"))

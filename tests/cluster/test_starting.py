@@ -57,10 +57,6 @@ def forbidding_everything(site):
         until(lambda: not refusal(site))
 
 
-def warns_of(provider, text):
-    return any(text in warning for warning in provider.status()["warnings"])
-
-
 def begin(site, **kubernetes):
     site.kubernetes |= kubernetes
     provider = Provider(site.directory, site.config())
@@ -105,8 +101,8 @@ def test_status_names_a_missing_right_until_it_is_granted(site, role, group, pat
     with unbound(site.cluster, "hotnode", role):
         until(lambda: refusal(site, path))
         provider = site.start(**group)
-        until(lambda: warns_of(provider, f"{work} is stalled"))
-        assert warns_of(provider, "is forbidden")
+        until(lambda: provider.warns_of(f"{work} is stalled"))
+        assert provider.warns_of("is forbidden")
     until(lambda: not provider.status()["warnings"])
 
 
@@ -118,7 +114,7 @@ def test_no_resize_begins_while_nodes_cannot_be_watched(site, cluster):
         cluster.plane.stop_api_server()
         for restart in (cluster.plane.start_api_server, provider.restart):
             restart()
-            until(lambda: warns_of(provider, "nodes is forbidden"))
+            until(lambda: provider.warns_of("nodes is forbidden"))
             refused = provider.cli("resize", name, "--cpu", 3, check=False)
             assert "cannot be resized" in refused.stderr
     assert site.size_of(name).cpu == 2

@@ -210,7 +210,7 @@ def test_a_missing_crd_is_one_warning_and_a_balloon_is_not_available(site, clust
     provider = site.start(numa=NUMA, **BALLOONED)
     (node,) = site.add()
     until(lambda: not site.taints(node))
-    until(lambda: any("is not installed" in each for each in provider.status()["warnings"]))
+    until(lambda: provider.warns_of("is not installed"))
     topologies.install()
     until(lambda: topologies.of(node) and not provider.status()["warnings"])
     assert provider.log().count("CRD (v1alpha2) is not installed") == 1

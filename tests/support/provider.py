@@ -136,6 +136,9 @@ class Provider:
         reply = self.admin.Status(admin_pb2.StatusRequest(), timeout=TIMEOUT)
         return MessageToDict(reply, always_print_fields_with_no_presence=True)
 
+    def warns_of(self, text):
+        return any(text in warning for warning in self.status()["warnings"])
+
     def machines(self, state=None):
         """{name: machine}, as in the status."""
         return {m["name"]: m for m in self.status()["machines"] if state in (None, m["state"])}

@@ -40,7 +40,7 @@ def is_large_enough(template: NewNode, pod: Pod) -> bool:
 def _volumes_may_follow(pod: Pod, template: NewNode) -> bool:
     if template.volumes is None:
         return True
-    for name in (*pod.needs.claims, *pod.needs.ephemeral_claims):
+    for name in pod.needs.all_claims:
         claim = template.volumes.claim(f"{pod.namespace}/{name}")
         if claim is None or claim.terminating:
             return False

@@ -23,7 +23,7 @@ class Screen:
     def examine(self, pod: Pod) -> tuple[list[str], dict[str, Volume]]:
         """Return the reasons to leave a pod alone, and its volumes by the name of their claim."""
         doubts, volumes = list(self._doubts(pod)), {}
-        for name in (*pod.needs.claims, *pod.needs.ephemeral_claims):
+        for name in pod.needs.all_claims:
             found = self._volume(pod, name)
             if isinstance(found, Volume):
                 volumes[name] = found
