@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from cloudprovider.cli import local, machines, replace, safety, status
+from cloudprovider.cli import image, local, machines, replace, safety, status
 from cloudprovider.cli.output import CommandError
 
 cli = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
@@ -26,7 +26,7 @@ for command in (
 ):
     cli.command()(command)
 cli.add_typer(safety.host, name="host")
-cli.add_typer(local.image, name="image")
+cli.add_typer(image.image, name="image")
 
 
 @cli.callback(invoke_without_command=True)
