@@ -8,7 +8,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from testbed import autoscaler, hypervisor, image, kind, stack, supervisor, tools
+from testbed import autoscaler, commands, hypervisor, image, kind, stack, supervisor, tools
 from testbed.errors import SetupError
 from testbed.state import State
 
@@ -69,7 +69,7 @@ def _suggestions(directory: Path, autoscaled: bool) -> str:
         "Let it go": [f"{scale} 0", *([] if autoscaled else [f"{hotnode} delete MACHINE"])],
         "Take everything down": [f"{sudo}make testbed-down{elsewhere}"],
     }
-    lines = ["\n  ".join([f"{title}:", *commands]) for title, commands in steps.items() if commands]
+    lines = ["\n  ".join([f"{title}:", *step]) for title, step in steps.items() if step]
     return "\n".join([f"\nThe testbed is up. Its config and logs are in {directory}.\n", *lines])
 
 
@@ -85,6 +85,7 @@ def main() -> None:
     try:
         if os.geteuid() != 0:
             raise SetupError("the testbed needs root, for namespaces and libvirt")
+        commands.hide_from_path()
         if arguments.action == "up":
             up(state, arguments.control_plane, arguments.kubernetes)
         elif state.remove():

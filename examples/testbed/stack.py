@@ -1,7 +1,5 @@
 """Starts the parts of the testbed in order, and writes the commands that reach them."""
 
-import os
-import shlex
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -10,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from testbed import hypervisor, isolation, kind
+from testbed import commands, hypervisor, isolation, kind
 from testbed.autoscaler import Autoscaler
 from testbed.certs import Authority
 from testbed.controlplane import ControlPlane
@@ -79,12 +77,21 @@ def start(plan: Plan, stack: ExitStack, say: Callable[[str], None]) -> None:
         stack.enter_context(autoscaler)
 
     operator = authority.client("operator")
-    connection = [f"HOTNODE_ADDRESS=127.0.0.1:{port}", f"HOTNODE_CA={operator.ca}"]
-    connection += [f"HOTNODE_CERT={operator.cert}", f"HOTNODE_KEY={operator.key}"]
-    kubectl = [f"KUBECONFIG={cluster.kubeconfig}", f"KUBECACHEDIR={directory / 'kubectl-cache'}"]
-    _write_command(plan.state, "hotnode", ["env", *connection, HOTNODE])
-    _write_command(plan.state, "kubectl", ["env", *kubectl, plan.tools["kubectl"]])
-    _write_command(plan.state, "virsh", ["virsh", "--connect", host.uri])
+    commands.write(
+        plan.state,
+        [HOTNODE],
+        HOTNODE_ADDRESS=f"127.0.0.1:{port}",
+        HOTNODE_CA=operator.ca,
+        HOTNODE_CERT=operator.cert,
+        HOTNODE_KEY=operator.key,
+    )
+    commands.write(
+        plan.state,
+        [plan.tools["kubectl"]],
+        KUBECONFIG=cluster.kubeconfig,
+        KUBECACHEDIR=directory / "kubectl-cache",
+    )
+    commands.write(plan.state, ["virsh", "--connect", host.uri])
     (directory / "demo.yaml").write_text(_DEMO)
 
 
@@ -141,21 +148,6 @@ def _config(cluster: _Cluster, host: Hypervisor, authority: Authority, port: int
         "groups": {"workers": workers},
     }
     return yaml.safe_dump(config, sort_keys=False)
-
-
-def _write_command(state: State, name: str, command: Command) -> None:
-    """A script that runs the command in the testbed's network namespace, from any shell."""
-    script = state.directory / "bin" / name
-    script.parent.mkdir(exist_ok=True)
-    script.write_text(
-        "#!/bin/sh\n"
-        f"if flock --shared --nonblock {shlex.quote(str(state.lock))} true; then\n"
-        "    echo 'error: the testbed has stopped: bring it up again' >&2\n"
-        "    exit 1\n"
-        "fi\n"
-        f'exec nsenter --net=/proc/{os.getpid()}/ns/net {shlex.join(map(str, command))} "$@"\n'
-    )
-    script.chmod(0o700)
 
 
 # Each pod fills most of a node.

@@ -26,6 +26,10 @@ class State:
         return self.directory / "testbed.lock"
 
     @property
+    def bin(self) -> Path:
+        return self.directory / "bin"
+
+    @property
     def uses_kind(self) -> Path:
         """Made before anything in Docker, which would outlive a killed supervisor."""
         return self.directory / "uses-kind"

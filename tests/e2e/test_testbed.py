@@ -30,6 +30,7 @@ class Session:
         # The hypervisor passes on only PATH.
         self._mark = f"/{uuid.uuid4()}"
         self.environment["PATH"] += os.pathsep + self._mark
+        self.environment["PATH"] = f"{directory / 'bin'}{os.pathsep}{self.environment['PATH']}"
         self._network = None
 
     def start(self, action):
@@ -53,7 +54,9 @@ class Session:
     def run(self, line, check=True):
         program, *arguments = shlex.split(line)
         command = [self.directory / "bin" / program, *arguments]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=SLOW)
+        done = subprocess.run(
+            command, env=self.environment, capture_output=True, text=True, timeout=SLOW
+        )
         assert not check or done.returncode == 0, done.stderr
         return done.stdout if check else done.stderr
 
