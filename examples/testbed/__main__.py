@@ -8,25 +8,41 @@ import shutil
 import sys
 from pathlib import Path
 
-from testbed import autoscaler, commands, hypervisor, image, kind, stack, supervisor, tools
+from testbed import (
+    autoscaler,
+    commands,
+    hypervisor,
+    image,
+    kind,
+    stack,
+    supervisor,
+    tools,
+    virtualization,
+)
 from testbed.errors import SetupError
 from testbed.state import State
+from testbed.virtualization import Virtualization
 
 _DIRECTORY = Path("/var/lib/hotnode-testbed")
 
 
-def up(state: State, control_plane: str | None, kubernetes: str | None) -> None:
+def up(
+    state: State, control_plane: str | None, kubernetes: str | None, wanted: Virtualization | None
+) -> None:
     state.require_free()
     use_kind = control_plane == "kind" if control_plane else not _missing(*kind.PROGRAMS)
     _check_machine(use_kind)
     binary = None if use_kind else autoscaler.binary()
     print("Control plane:", "kind (untested; see --control-plane)" if use_kind else "local")
+    chosen, description = virtualization.choose(wanted)
+    print("VMs:", description)
     if not (use_kind or binary):
         print(f"{autoscaler.VARIABLE} is not set, so there is no autoscaler: scale by hand")
     print("Preparing Kubernetes and the node image (minutes, the first time)", flush=True)
     plan = stack.Plan(
         state=state,
         use_kind=use_kind,
+        virtualization=chosen,
         tools=tools.find(kubernetes),
         image=image.build(kubernetes),
         autoscaler=binary,
@@ -78,6 +94,7 @@ def main() -> None:
     add = parser.add_argument
     add("action", choices=("up", "down"))
     add("--control-plane", choices=("local", "kind"), help="default: kind, if it is installed")
+    add("--virtualization", choices=("kvm", "tcg"), help="default: kvm, if it works")
     add("--kubernetes", metavar="VERSION", help=f"such as {tools.KUBERNETES_VERSION}")
     add("--directory", type=Path, default=_DIRECTORY, help="for all state (default: %(default)s)")
     arguments = parser.parse_args()
@@ -87,7 +104,7 @@ def main() -> None:
             raise SetupError("the testbed needs root, for namespaces and libvirt")
         commands.hide_from_path()
         if arguments.action == "up":
-            up(state, arguments.control_plane, arguments.kubernetes)
+            up(state, arguments.control_plane, arguments.kubernetes, arguments.virtualization)
         elif state.remove():
             print("The testbed is down")
         else:

@@ -1,7 +1,7 @@
 """Private libvirt hosts on one machine, and a bridge to join them. Both need root.
 
-They use the caller's network namespace, so call `isolation.leave_network` first. Guests run under
-TCG: a host cannot see /dev/kvm.
+They use the caller's network namespace, so call `isolation.leave_network` first. A host sees
+/dev/kvm only if it is made with `kvm=True`, so by default its guests run under TCG.
 """
 
 import os
@@ -21,13 +21,15 @@ POOL = "default"
 _POOL_PATH = "/var/lib/libvirt/images"
 _LONGEST_SOCKET_PATH = 107
 _PATIENCE = 180
+_DEVICES = "null zero full random urandom tty net/tun"
 
 # The host's files are in the working directory, which stays reachable when /run and /dev go.
 _MOUNTS = """
 mount -t sysfs sysfs /sys
 mount -t tmpfs -o mode=755 tmpfs dev
 mkdir dev/net dev/pts dev/shm
-for node in null zero full random urandom tty net/tun; do cp -a /dev/$node dev/$node; done
+# These copies are open to QEMU's user, whichever groups it is in.
+for node in $devices; do cp -a /dev/$node dev/$node; chmod 666 dev/$node; done
 ln -s pts/ptmx dev/ptmx
 ln -s /proc/self/fd dev/fd
 mount --bind dev /dev
@@ -146,7 +148,7 @@ class Hypervisor:
     marked for autostart come back.
     """
 
-    def __init__(self, directory: Path, *, tcp_port: int | None = None) -> None:
+    def __init__(self, directory: Path, *, tcp_port: int | None = None, kvm: bool = False) -> None:
         self.directory = directory.resolve()
         self.pool_directory = self.directory / "lib/images"
         self._socket = self.directory / "run/libvirt-sock"
@@ -155,6 +157,7 @@ class Hypervisor:
         self.uri = f"qemu+unix:///system?socket={self._socket}"
         self.tcp_uri = f"qemu+tcp://127.0.0.1:{tcp_port}/system" if tcp_port else None
         self._tcp_port = tcp_port
+        self._devices = f"{_DEVICES} kvm" if kvm else _DEVICES
         self._uuid = uuid.uuid5(uuid.NAMESPACE_URL, self.uri)
         self._init: _Init | None = None
 
@@ -164,7 +167,7 @@ class Hypervisor:
         try:
             # libvirt migrates only between hosts whose names and UUIDs differ.
             self._run(f"echo host-{self._uuid.hex[:8]} >/proc/sys/kernel/hostname")
-            self._run(_MOUNTS + "virtlogd --daemon")
+            self._run(f"devices='{self._devices}'{_MOUNTS}virtlogd --daemon")
             for network in self.directory.glob("etc/qemu/networks/*.xml"):
                 self._init.remove_link_at_exit(network.stem)
             self.start_libvirtd()

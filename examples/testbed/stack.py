@@ -17,6 +17,7 @@ from testbed.image import WORKLOAD_IMAGE
 from testbed.processes import Command, Server, free_ports, listening, run
 from testbed.state import State
 from testbed.tools import Tools, version_of
+from testbed.virtualization import Virtualization
 
 HOTNODE = Path(sys.executable).with_name("hotnode")
 _IMAGE = "node.qcow2"
@@ -33,6 +34,7 @@ _AUTOSCALER_OPTIONS = {
 class Plan:
     state: State
     use_kind: bool
+    virtualization: Virtualization
     tools: Tools
     image: Path
     autoscaler: Path | None
@@ -51,11 +53,11 @@ def start(plan: Plan, stack: ExitStack, say: Callable[[str], None]) -> None:
     say("Starting the control plane")
     cluster = (_kind_cluster if plan.use_kind else _local_cluster)(plan, stack)
     say("Starting libvirt")
-    host = stack.enter_context(Hypervisor(directory / "libvirt"))
+    host = stack.enter_context(Hypervisor(directory / "libvirt", kvm=plan.virtualization == "kvm"))
 
     authority, (port,) = Authority(directory / "tls"), free_ports(1)
     config = directory / "hotnode.yaml"
-    config.write_text(_config(cluster, host, authority, port))
+    config.write_text(_config(plan, cluster, host, authority, port))
     say("Pushing the node image")
     run([HOTNODE, "image", "push", plan.image, "--name", _IMAGE, "--config", config])
     say("Starting the provider")
@@ -118,14 +120,16 @@ def _autoscaler_program(plan: Plan) -> Command | None:
     return [plan.autoscaler] if plan.autoscaler else None
 
 
-def _config(cluster: _Cluster, host: Hypervisor, authority: Authority, port: int) -> str:
+def _config(
+    plan: Plan, cluster: _Cluster, host: Hypervisor, authority: Authority, port: int
+) -> str:
     server = authority.server("hotnode")
     backend = {
         "type": "libvirt",
         "hosts": [{"name": "testbed", "uri": host.uri}],
         "pool": hypervisor.POOL,
         "bridge": cluster.bridge,
-        "virtualization": "tcg",
+        "virtualization": plan.virtualization,
     }
     workers = {
         "backend": "vms",

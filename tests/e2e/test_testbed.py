@@ -94,12 +94,14 @@ def test_a_pending_pod_gets_a_vm_which_then_grows_and_goes(session):
     autoscaled = autoscaler.binary() is not None
     advice = session.testbed("up")
     assert ("scale by hand" in advice) != autoscaled
+    emulated = "VMs: emulated" in advice
     commands = [line.strip() for line in advice.splitlines() if "/bin/" in line]
 
     name = "MACHINE"
     for command in commands:
         if "MACHINE" in command:
             (name,) = session.run("virsh list --name").split()
+            assert ("<domain type='kvm'" in session.run(f"virsh dumpxml {name}")) != emulated
         if "--replicas 0" in command:
             session.run("kubectl rollout status deployment demo")
             pods = json.loads(session.run("kubectl get pods -o json"))["items"]
