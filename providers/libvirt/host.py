@@ -29,8 +29,8 @@ from cloudprovider.sdk import (
     TryAgainError,
     format_bytes,
 )
-from providers.libvirt import addresses, balloon, hotplug, images
-from providers.libvirt.connection import Connection
+from providers.libvirt import addresses, balloon, hotplug
+from providers.libvirt.connections.connection import Connection
 from providers.libvirt.definition import Definition
 from providers.libvirt.domains import Domain, Guest, all_domains, find_guest, guests
 from providers.libvirt.errors import ignoring, is_disconnect, partly_done
@@ -38,7 +38,8 @@ from providers.libvirt.mark import Balloon, Mark, Phase, volume_stem
 from providers.libvirt.seed import seed_image
 from providers.libvirt.settings import HostSettings, LibvirtSettings, MachineSettings
 from providers.libvirt.sizes import initial_size, is_ballooned
-from providers.libvirt.storage import Pool
+from providers.libvirt.storage import images
+from providers.libvirt.storage.pool import Pool
 
 _NOTHING = Size(0, 0)
 _CONSOLE_TAIL = 16 * KiB

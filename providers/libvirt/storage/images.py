@@ -18,7 +18,7 @@ from cloudprovider.sdk import GroupSpec, MisconfiguredError, RefusedError, forma
 from providers.libvirt.elements import attribute
 from providers.libvirt.errors import partly_done
 from providers.libvirt.settings import MachineSettings
-from providers.libvirt.storage import PIECE, Pool
+from providers.libvirt.storage.pool import PIECE, Pool
 
 _SECTOR = 512
 _UNFINISHED = b"hotnode has not finished uploading sha256:"

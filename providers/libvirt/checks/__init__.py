@@ -9,14 +9,14 @@ from xml.etree.ElementTree import fromstring
 import libvirt
 
 from cloudprovider.sdk import BackendError, Finding, GroupSpec, MisconfiguredError
-from providers.libvirt import images
-from providers.libvirt.connection import in_background
+from providers.libvirt.connections.connection import in_background
 from providers.libvirt.domains import all_domains, guests
 from providers.libvirt.elements import attribute
 from providers.libvirt.host import Host
 from providers.libvirt.mark import stem_of, volume_stem
 from providers.libvirt.settings import LibvirtSettings, MachineSettings
 from providers.libvirt.sizes import boot_size, ceiling, initial_size
+from providers.libvirt.storage import images
 
 Groups = Sequence[GroupSpec[MachineSettings]]
 

@@ -1,0 +1,1 @@
+"""Pools, and the volumes that hotnode keeps in them."""
