@@ -1,5 +1,7 @@
 """Commands for node images. They need no running provider."""
 
+import shlex
+import signal
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -9,9 +11,50 @@ from rich.progress import Progress
 from rich.text import Text
 
 from cloudprovider.cli.local import ConfigFile
-from cloudprovider.cli.output import CommandError, about, err, out
+from cloudprovider.cli.output import CommandError, about, err, out, progress
 
-image = typer.Typer(help="Manage the base images on hosts.")
+image = typer.Typer(help="Build node images, and upload them to hosts.")
+
+
+@image.command()
+def build(
+    kubernetes: Annotated[
+        str,
+        typer.Option(metavar="VERSION", help="Your cluster's: 1.34.3, or 1.34 for its newest."),
+    ],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Without it: node-VERSION.qcow2."),
+    ] = None,
+    packages: Annotated[
+        list[str] | None,
+        typer.Option("--package", "-p", metavar="NAME", help="From Debian, to add. Repeatable."),
+    ] = None,
+    files: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--file",
+            "-f",
+            metavar="SOURCE:TARGET",
+            help="A file or directory to copy in. A directory alone is laid over /. Repeatable.",
+        ),
+    ] = None,
+    fresh: Annotated[
+        bool, typer.Option("--fresh", help="Install Debian again, for its updates.")
+    ] = False,
+) -> None:
+    """Build a Debian node image with kubelet, kubeadm and containerd. Needs root."""
+    from cloudprovider.image import Copy, Recipe, build
+
+    # These clear up as Ctrl-C does. One that is ignored, as under nohup, stays so.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
+    recipe = Recipe(kubernetes, packages or (), [Copy.parse(each) for each in files or ()])
+    with progress() as show:
+        built = build(recipe, output, fresh=fresh, report=show)
+    out.print(str(built), soft_wrap=True)
+    err.print(f"Next: hotnode image push --config FILE {shlex.quote(str(built))}")
 
 
 @image.command()

@@ -1,15 +1,22 @@
 """etcd and the Kubernetes programs. `python -m testbed.tools [VERSION]` installs them."""
 
-import fcntl
-import os
 import re
 import shutil
-import subprocess
 import sys
-from collections.abc import Callable
 from pathlib import Path
 
+from cloudprovider.image import BuildError, Online, cache_directory, conda, kubernetes
 from testbed.errors import SetupError
+
+__all__ = [
+    "KUBERNETES_VERSION",
+    "PROGRAMS",
+    "Online",
+    "Tools",
+    "cache_directory",
+    "find",
+    "version_of",
+]
 
 KUBERNETES_VERSION = "1.34.3"
 PROGRAMS = (
@@ -23,11 +30,6 @@ PROGRAMS = (
 )
 
 Tools = dict[str, Path]
-Online = Callable[[list[str]], list[str]]
-
-
-def cache_directory() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hotnode"
 
 
 def find(version: str | None = None, online: Online = list) -> Tools:
@@ -39,42 +41,28 @@ def find(version: str | None = None, online: Online = list) -> Tools:
     on_path = {name: Path(path) for name in PROGRAMS if (path := shutil.which(name))}
     if len(on_path) == len(PROGRAMS) and version in (None, version_of(on_path)):
         return on_path
-    prefix = _install(version or KUBERNETES_VERSION, online)
-    return {name: prefix / "bin" / name for name in PROGRAMS}
+    directory = _install(version or KUBERNETES_VERSION, online)
+    return {name: directory / name for name in PROGRAMS}
 
 
 def version_of(tools: Tools) -> str:
     """The Kubernetes version, such as `1.34.3`."""
-    output = subprocess.check_output([tools["kubeadm"], "version", "--output=short"], text=True)
-    return re.split(r"[-+\s]", output.removeprefix("v"))[0]
+    return kubernetes.version_of(tools["kubeadm"])
 
 
 def _install(version: str, online: Online) -> Path:
     if not re.fullmatch(r"\d+\.\d+\.\d+", version):
         raise SetupError(f"{version!r} is not a Kubernetes version such as {KUBERNETES_VERSION}")
-    prefix = cache_directory() / f"kubernetes-{version}"
-    prefix.parent.mkdir(parents=True, exist_ok=True)
-    with (prefix.parent / "install.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (prefix / "complete").exists():
-            _create(prefix, version, online)
-            (prefix / "complete").touch()
-    return prefix
-
-
-def _create(prefix: Path, version: str, online: Online) -> None:
-    if not (micromamba := shutil.which("micromamba")):
+    name = f"kubernetes-{version}"
+    if not (conda.installed(name) or conda.available()):
         raise SetupError(
             f"Kubernetes {version} is not on PATH: install micromamba, which can fetch it from "
             f"conda-forge, or put {', '.join(PROGRAMS)} on PATH"
         )
-    shutil.rmtree(prefix, ignore_errors=True)
-    command = [micromamba, "create", "--yes", "--quiet", f"--prefix={prefix}"]
-    command += ["--override-channels", "--channel=conda-forge", "etcd", f"kubernetes={version}"]
-    result = subprocess.run(online(command), capture_output=True, text=True)
-    if result.returncode != 0:
-        reason = " ".join(result.stderr.split())
-        raise SetupError(f"micromamba could not install Kubernetes {version}: {reason}")
+    try:
+        return conda.install(name, ["etcd", f"kubernetes={version}"], online)
+    except BuildError as error:
+        raise SetupError(f"micromamba could not install Kubernetes {version}: {error}") from error
 
 
 if __name__ == "__main__":

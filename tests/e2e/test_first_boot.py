@@ -3,7 +3,7 @@
 import re
 import subprocess
 
-from testbed.bootdisk import ROOT_OFFSET
+from cloudprovider.image.bootdisk import ROOT_OFFSET
 from tests.e2e.lab import eventually
 from tests.support import machine, tiny_guest
 

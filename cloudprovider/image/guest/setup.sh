@@ -1,8 +1,5 @@
-# Runs inside the image, once its files are in place.
+# Runs inside the image, before the user's files are added.
 set -eu
-
-kernel=$(ls /lib/modules)
-mktirfs -o "/boot/initrd.img-$kernel" "$kernel"
 
 # A node has no use for these, and each makes it slower to boot.
 systemctl --quiet disable ssh.service e2scrub_reap.service e2scrub_all.timer apt-daily.timer \
@@ -12,7 +9,7 @@ systemctl --quiet mask modprobe@drm.service modprobe@dm_mod.service modprobe@loo
     sys-fs-fuse-connections.mount sys-kernel-config.mount systemd-binfmt.service \
     systemd-update-utmp.service systemd-update-utmp-runlevel.service getty-static.service \
     cloud-config.service
-mkdir /etc/systemd/system-generators
+mkdir -p /etc/systemd/system-generators
 for generator in /lib/systemd/system-generators/*; do
     case $generator in
         *-fstab-* | *-getty-* | *-debug-*) ;;
@@ -22,11 +19,6 @@ done
 
 systemctl --quiet add-wants multi-user.target cloud-init.target
 systemctl --quiet enable systemd-networkd.service ssh.socket kubelet.service
-if [ -e /etc/systemd/system/testbed-workload.service ]; then
-    systemctl --quiet enable testbed-workload.service
-    # With no way out, it would look for time servers for ever.
-    systemctl --quiet mask systemd-timesyncd.service
-fi
 
 # Network add-ons expect the standard plugins here, and put their own beside them.
 mkdir -p /opt/cni/bin /etc/kubernetes/manifests
@@ -38,8 +30,3 @@ rm -f /etc/ssh/ssh_host_* /etc/hostname /var/lib/dbus/machine-id /etc/apt/apt.co
 : > /etc/machine-id
 echo "127.0.0.1 localhost
 ::1 localhost" > /etc/hosts
-
-# Work that the first boot would otherwise do.
-ldconfig
-systemd-sysusers
-touch /etc/.updated /var/.updated
