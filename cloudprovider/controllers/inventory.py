@@ -12,11 +12,14 @@ from cloudprovider.fleet.groups import Group
 from cloudprovider.fleet.records import Step
 from cloudprovider.fleet.slots import Slot
 from cloudprovider.fleet.state import Description, Fleet, Host, HostKey
-from cloudprovider.sdk import BackendError, MachineState, Pricing
+from cloudprovider.sdk import BackendError, MachineState, Ping, Pricing
 
 log = structlog.get_logger()
 
 _SILENT_AFTER = 10
+_PING_AFTER = 2
+# A daemon that is stuck for good, as on dead storage, may still answer pings.
+_LONGEST_BUSY = 5 * 60
 _SHORTEST_GAP = 0.2
 _LONGEST_GAP_IN_TRANSIT = 5
 _DESCRIBE_EVERY = 300
@@ -36,6 +39,9 @@ class Inventory:
         self._surveys = {backend: _Poll() for backend in context.backends}
         self._surveyed: dict[str, Mapping[str, Group]] = {}
         self._listings: dict[HostKey, _Poll] = {}
+        self._pings: dict[HostKey, _Poll] = {}
+        self._pinged_at: dict[HostKey, float] = {}
+        """When each host last answered a ping."""
 
     @property
     def has_heard_from_all(self) -> bool:
@@ -62,9 +68,29 @@ class Inventory:
                 gap = min(gap, max(_SHORTEST_GAP, 3 * (poll.ended - poll.began)))
             if not poll.running and now >= poll.ended + gap:
                 self._start(poll, f"list {key[1]}", partial(self._list, key))
-            elif poll.running and now > poll.began + _SILENT_AFTER:
-                self._silence(key, f"no answer for over {_SILENT_AFTER} s")
+            elif poll.running:
+                self._wait_for_listing(key, poll.began, now)
         return bool(awaited)
+
+    def _wait_for_listing(self, key: HostKey, began: float, now: float) -> None:
+        """A host that answers pings meanwhile is busy, not silent."""
+        backend, ping = self._context.backends[key[0]], self._pings.setdefault(key, _Poll())
+        if now > max(began, self._pinged_at.get(key, began)) + _SILENT_AFTER:
+            self._silence(key, f"no answer for over {_SILENT_AFTER} s")
+        elif now > began + _LONGEST_BUSY:
+            self._silence(key, f"it answers, but has listed nothing for over {_LONGEST_BUSY} s")
+        due = not ping.running and now > max(began, ping.ended) + _PING_AFTER
+        if due and isinstance(backend, Ping):
+            self._start(ping, f"ping {key[1]}", partial(self._ping, backend, key))
+
+    def _ping(self, backend: Ping, key: HostKey) -> bool:
+        try:
+            self._context.ask(key[0], "ping", partial(backend.ping, key[1]))
+        except BackendError as error:
+            log.debug("a ping failed", backend=key[0], host=key[1], error=str(error))
+            return False
+        self._pinged_at[key] = self._context.now()
+        return True
 
     def _start(self, poll: _Poll, name: str, work: Callable[[], bool]) -> None:
         def run() -> None:

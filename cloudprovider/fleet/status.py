@@ -45,6 +45,8 @@ def last_error(fleet: Fleet, slot: Slot) -> str:
         return "deletions are paused"
     if slot.failure:
         return slot.failure.message
+    if state_of(fleet, slot) == "unreachable":
+        return slot.error or fleet.host_of(slot).error
     reason = slot.machine.reason if slot.machine and not slot.record.resize else ""
     return slot.error or (slot.outcome.error if slot.outcome else "") or reason
 

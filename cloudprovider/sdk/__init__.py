@@ -7,6 +7,7 @@ from cloudprovider.sdk.backend import (
     ImageStore,
     LiveResize,
     MemoryGauge,
+    Ping,
     Pricing,
     RestartResize,
 )
@@ -60,6 +61,7 @@ __all__ = [
     "MiB",
     "MisconfiguredError",
     "NoCapacityError",
+    "Ping",
     "Placement",
     "Pricing",
     "Record",

@@ -143,6 +143,14 @@ class RestartResize(Protocol):
 
 
 @runtime_checkable
+class Ping(Protocol):
+    """For hosts whose listing can be held up by other work. Keeps a busy host from being silent."""
+
+    def ping(self, host: str) -> None:
+        """Return as soon as the host answers, whatever else it is doing, or raise."""
+
+
+@runtime_checkable
 class Pricing(Protocol):
     """Prices for groups that have none in the config."""
 

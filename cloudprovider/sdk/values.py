@@ -168,6 +168,10 @@ class Machine:
     """Its machine type, where the backend has them."""
     reason: str = ""
     """Why it is stopped or terminated, if known."""
+    boot_id: str = ""
+    """Changes when the guest restarts. Empty where the backend has seen no restart, or cannot."""
+    why_not_accepted: str = ""
+    """The likely cause, and its fix, should `accepted` never reach `size`."""
 
 
 @dataclass(frozen=True, slots=True)

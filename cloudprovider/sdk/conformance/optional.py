@@ -16,6 +16,7 @@ from cloudprovider.sdk import (
     Machine,
     MachineState,
     MemoryGauge,
+    Ping,
     Pricing,
     RefusedError,
     ResizeMode,
@@ -149,6 +150,14 @@ class OptionalRules:
         with suppress(BackendError):
             _restarting(lab.connect(f"{lab.cluster}-2")).stop(machine)
         assert [each.state for each in lab.listed(machine.name)] == [MachineState.RUNNING]
+
+    def test_a_ping_fails_only_for_a_silent_host(self, lab: Lab) -> None:
+        if not isinstance(lab.backend, Ping):
+            pytest.skip("the backend has no Ping")
+        host = lab.backend.hosts()[0]
+        lab.persist(partial(lab.backend.ping, host))
+        with lab.need(lab.subject.silence, "silence")(host), pytest.raises(BackendError):
+            lab.backend.ping(host)
 
     def test_a_price_is_finite_and_not_negative(self, lab: Lab) -> None:
         if not isinstance(lab.backend, Pricing):
