@@ -27,6 +27,7 @@ _BINDINGS_SETTLE = 2.0
 _KUBELET_CATCHES_UP = 1.0
 # Past the deadline, as after our own restart, a last look can save undoing a resize that worked.
 _WAIT_FOR_SIGHT = 30.0
+_RESTARTED = "the guest restarted during the resize, and so did its pods"
 
 
 class Resizer:
@@ -72,7 +73,11 @@ class Resizer:
 
     def _after_showing(self, slot: Slot, resize: Resize) -> None:
         context = self._context
-        if context.kube is None or slot.record.balloon or context.now() > resize.deadline:
+        if resizing.has_restarted(slot, context.node_of(slot)):
+            self._move(
+                slot, partial(resize_steps.advance_as_failed, why=_RESTARTED, now=context.now())
+            )
+        elif context.kube is None or slot.record.balloon or context.now() > resize.deadline:
             self._advance(slot)
         elif resize.types:
             context.jobs.submit(slot, "resize", partial(self._run, self._relabel))
@@ -211,6 +216,8 @@ class Resizer:
             why = resizing.why_not_shown(slot, context.node_of(slot))
         else:
             why = slot.error or "the step did not finish"
+        if resizing.has_restarted(slot, context.node_of(slot)):
+            why = f"{_RESTARTED}; {why}"
         self._fail(slot, f"timed out at {resize.step}: {why}")
 
     def _advance(self, slot: Slot) -> None:

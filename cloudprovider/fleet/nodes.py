@@ -35,6 +35,7 @@ class Node:
     """Only those that hotnode reads or writes."""
     taints: tuple[NodeTaint, ...] = ()
     kubelet_version: str = ""
+    boot_id: str = ""
     ready: bool = True
     unschedulable: bool = False
     terminating: bool = False

@@ -52,6 +52,8 @@ class Resize:
     previous: Size
     shown: tuple[int, int] = (0, 0)
     """The Node's CPU and memory capacity beforehand."""
+    boots: tuple[str, str] | None = None
+    """For a live resize, digests of the boot IDs that the Node and the backend gave beforehand."""
     types: tuple[str, str] | None = None
     """For a resize by restart, the old and the new machine type."""
     by_hand: bool = False

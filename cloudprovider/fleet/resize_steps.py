@@ -56,6 +56,11 @@ def advance(slot: Slot, now: float) -> Slot:
     return replace(slot.revised(resize=replace(resize, step=step, deadline=deadline)), error="")
 
 
+def advance_as_failed(slot: Slot, why: str, now: float) -> Slot:
+    """The size is as wanted, so there is nothing to undo, but harm was done on the way."""
+    return advance(replace(slot, outcome=ResizeOutcome(_resize(slot).id, why, now)), now)
+
+
 def fail(slot: Slot, why: str, now: float) -> Slot:
     """The present step cannot be done. Go back to what is safe, then end as failed."""
     resize, wanted = _resize(slot), slot.record.wanted

@@ -1,6 +1,7 @@
 """When a resize may start, and when it is done."""
 
 import re
+import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -14,6 +15,7 @@ from cloudprovider.fleet.resources import Amounts, amounts_of, format_amounts, t
 from cloudprovider.fleet.slots import Slot
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.sdk import (
+    Machine,
     MachineState,
     MachineType,
     MiB,
@@ -147,11 +149,26 @@ def _begun(
         deadline=int(deadline) + 1,
         previous=slot.record.wanted,
         shown=node.shown if node else (0, 0),
+        boots=None if types or slot.record.balloon is BalloonKind.POD else _boots(slot, node),
         types=types,
         by_hand=by_hand,
     )
     moved = slot.revised(wanted=size, resized=True, resize=resize)
     return replace(moved, error="", outcome=None)
+
+
+def _boots(slot: Slot, node: Node | None) -> tuple[str, str]:
+    def digest(source: Node | Machine | None) -> str:
+        return f"{zlib.crc32(source.boot_id.encode()):x}" if source and source.boot_id else ""
+
+    return digest(node), digest(slot.machine)
+
+
+def has_restarted(slot: Slot, node: Node | None) -> bool:
+    """Whether the guest has booted again since its live resize began."""
+    if not (slot.record.resize and (before := slot.record.resize.boots)):
+        return False
+    return any(now not in ("", then) for now, then in zip(_boots(slot, node), before, strict=True))
 
 
 def warnings(fleet: Fleet, slot: Slot, node: Node | None) -> list[str]:
@@ -208,7 +225,8 @@ def node_shows_wanted(record: MachineRecord, node: Node) -> bool:
 def why_not_shown(slot: Slot, node: Node | None) -> str:
     machine = slot.machine
     if machine and machine.accepted and machine.accepted != slot.record.hardware:
-        return f"the guest has {machine.accepted} in use, not {slot.record.wanted}"
+        cause = f"; {machine.why_not_accepted}" if machine.why_not_accepted else ""
+        return f"the guest has {machine.accepted} in use, not {slot.record.wanted}{cause}"
     if node is None:
         return f"nothing has confirmed {slot.record.wanted}"
     if slot.record.balloon:

@@ -38,6 +38,7 @@ def node(item: Json) -> Node:
             for taint in spec.get("taints", ())
         ),
         kubelet_version=sys.intern(status.get("nodeInfo", {}).get("kubeletVersion", "")),
+        boot_id=status.get("nodeInfo", {}).get("bootID", ""),
         ready=_condition(status, "Ready").get("status") == "True",
         unschedulable=spec.get("unschedulable", False),
         terminating="deletionTimestamp" in metadata,
