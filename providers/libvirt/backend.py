@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 
 class LibvirtBackend(Backend[LibvirtSettings, MachineSettings]):
-    """Also implements LiveResize, Ballooning, MemoryGauge, Console and ImageStore."""
+    """Also implements LiveResize, Ballooning, MemoryGauge, Console, Ping and ImageStore."""
 
     settings_model = LibvirtSettings
     machine_model = MachineSettings
@@ -85,6 +85,9 @@ class LibvirtBackend(Backend[LibvirtSettings, MachineSettings]):
     def list_machines(self, host: str) -> Listing:
         return self._host(host).list_machines()
 
+    def ping(self, host: str) -> None:
+        self._host(host).ping()
+
     def create(self, launch: Launch[MachineSettings]) -> Machine:
         return self._host(launch.placement.host).create(launch)
 
@@ -123,7 +126,7 @@ class LibvirtBackend(Backend[LibvirtSettings, MachineSettings]):
 
     def close(self) -> None:
         for host in self._hosts.values():
-            host.connection.close()
+            host.close()
 
     def _host(self, name: str) -> "Host":
         if name not in self._hosts:

@@ -7,7 +7,7 @@ import libvirt
 
 from cloudprovider.sdk import KiB, Size
 from providers.libvirt.definition import STATISTICS_PERIOD
-from providers.libvirt.domains import Guest
+from providers.libvirt.domains import LIVE, SAVED, Guest
 from providers.libvirt.errors import ignoring, partly_done
 from providers.libvirt.hardware import Hardware
 
@@ -26,13 +26,18 @@ def move(guest: Guest, size: Size) -> None:
 
 
 def cap_cpu(guest: Guest, cpus: int) -> None:
-    """Not part of a new definition: with it, a host without the CPU controller starts nothing."""
+    """A host without the CPU controller refuses the cap, and starts no domain that has one.
+
+    So it is not part of a new definition, and is saved only once the running domain has taken it.
+    """
     whole = cpus == Hardware.read(guest.domain.xml).largest.cpu
     quota = _UNLIMITED if whole else cpus * _CPU_PERIOD
+    cap, definitions = {"global_period": _CPU_PERIOD, "global_quota": quota}, guest.definitions()
     with ignoring(libvirt.VIR_ERR_OPERATION_INVALID, libvirt.VIR_ERR_OPERATION_UNSUPPORTED):
-        guest.domain.handle.setSchedulerParametersFlags(
-            {"global_period": _CPU_PERIOD, "global_quota": quota}, guest.definitions()
-        )
+        # The binding first reads the parameters, which libvirt allows for one definition at a time.
+        for flag in LIVE, SAVED:
+            if flag & definitions:
+                guest.domain.handle.setSchedulerParametersFlags(cap, flag)
 
 
 def spare_memory(guest: Guest) -> int | None:

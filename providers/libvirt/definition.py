@@ -8,7 +8,15 @@ from cloudprovider.sdk import GiB, GroupSpec, KiB, MiB
 from providers.libvirt.elements import element, render
 from providers.libvirt.mark import Mark, Phase
 from providers.libvirt.settings import LibvirtSettings, MachineSettings
-from providers.libvirt.sizes import DIMM_SLOTS, boot_size, ceiling, initial_size, memory_step
+from providers.libvirt.sizes import (
+    DEFAULT_ADDRESS_BITS,
+    DIMM_SLOTS,
+    address_bits,
+    boot_size,
+    ceiling,
+    initial_size,
+    memory_step,
+)
 
 STATISTICS_PERIOD = 2
 """Seconds between a guest's reports of its free memory."""
@@ -58,7 +66,7 @@ class Definition:
             self._cpu(),
             element("clock", offset="utc"),
             element("devices", *self._devices(mark), *elastic),
-            type="kvm" if self.settings.virtualization == "kvm" else "qemu",
+            type=self.settings.domain_type,
         )
         return render(domain)
 
@@ -67,13 +75,14 @@ class Definition:
 
     def _os(self, mark: Mark) -> Element:
         machine = self.group.machine
-        os = element("os", element("type", "hvm", arch="x86_64", machine="q35"))
+        os = element("os", element("type", "hvm", arch="x86_64", machine=machine.machine_type))
         if mark.phase is Phase.DRAFT:
             os.append(element("kernel", _NO_KERNEL))
             return os
         if machine.firmware == "uefi":
             os.set("firmware", "efi")
-            os.append(element("firmware", element("feature", name="secure-boot", enabled="no")))
+            # Some hosts have only Secure Boot builds. Without keys, those boot anything.
+            os.append(element("firmware", element("feature", name="enrolled-keys", enabled="no")))
         else:
             os.append(element("bios", useserial="yes"))
         for tag, volume in (("kernel", machine.kernel), ("initrd", machine.initrd)):
@@ -92,9 +101,11 @@ class Definition:
 
     def _cpu(self) -> Element:
         boot, most = boot_size(self.group), ceiling(self.group)
-        cpu = element("cpu")
-        if self.settings.virtualization == "kvm":
-            cpu.set("mode", self.group.machine.cpu_mode)
+        # The emulator's default CPU lacks x86-64-v2, which RHEL 9 and its kin require.
+        kvm = self.settings.virtualization == "kvm"
+        cpu = element("cpu", mode=self.group.machine.cpu_mode if kvm else "maximum")
+        if (bits := address_bits(self.group)) > DEFAULT_ADDRESS_BITS:
+            cpu.append(element("maxphysaddr", mode="emulate", bits=bits))
         cells = self.group.numa_cells
         # Memory can only be plugged into a NUMA cell.
         if cells > 1 or most.memory > boot.memory:

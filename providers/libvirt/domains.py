@@ -54,15 +54,25 @@ class Domain:
         return self.xml.get("id") is not None
 
     @property
+    def uuid(self) -> str:
+        return self.xml.findtext("uuid", "")
+
+    @property
     def macs(self) -> list[str]:
         interfaces = self.xml.findall("devices/interface")
         return [attribute(interface, "mac", "address") for interface in interfaces]
 
     @property
-    def claim(self) -> Size:
+    def takes_room(self) -> bool:
         """A stopped machine of ours keeps its room, so that it can always start again."""
-        if not self.active and not stem_of(self.saved_xml):
-            return Size(0, 0)
+        return self.active or bool(stem_of(self.saved_xml))
+
+    @property
+    def on_huge_pages(self) -> bool:
+        return self.xml.find("memoryBacking/hugepages") is not None
+
+    @property
+    def claim(self) -> Size:
         return Hardware.read(self.xml).held.at_least(Hardware.read(self.saved_xml).size)
 
 
@@ -114,7 +124,7 @@ class Guest:
         handle.setMetadata(libvirt.VIR_DOMAIN_METADATA_ELEMENT, xml, PREFIX, NAMESPACE, flags)
         return replace(self, mark=mark)
 
-    def to_machine(self, host: str) -> Machine:
+    def to_machine(self, host: str, boot_id: str = "") -> Machine:
         hardware = Hardware.read(self.domain.xml)
         state, reason = self._state()
         running = state is MachineState.RUNNING and self.domain.active
@@ -132,6 +142,22 @@ class Guest:
                 for cell in hardware.cells
             ),
             reason=reason,
+            boot_id=boot_id,
+            why_not_accepted=self._why_not_accepted(hardware) if running else "",
+        )
+
+    def _why_not_accepted(self, hardware: Hardware) -> str:
+        if hardware.balloon:
+            untouched = hardware.accepted and hardware.accepted.memory == hardware.boot_memory
+            waiting = untouched and hardware.accepted != hardware.size
+            return "the guest needs the virtio_balloon driver" if waiting else ""
+        if any(cell.taken for cell in hardware.cells) or hardware.accepted in (None, hardware.size):
+            return ""
+        machine_type = attribute(self.domain.xml, "os/type", "machine")
+        return (
+            "the guest needs the virtio_mem driver, which before Linux 5.16 refuses the machine "
+            f"types of QEMU 8.1 and later (this is {machine_type}): for such a guest, set "
+            "machine.machineType: pc-q35-8.0 or machine.memoryHotplug: dimm, and replace it"
         )
 
     def _state(self) -> tuple[MachineState, str]:

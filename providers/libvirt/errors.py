@@ -1,5 +1,9 @@
-"""From what went wrong in libvirt to what the core should do next."""
+"""From what went wrong in libvirt to what the core should do next.
 
+libvirt speaks the host's language, so its errors are told apart by their codes.
+"""
+
+import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -20,9 +24,17 @@ _SET_UP_FAULTS = {
     libvirt.VIR_ERR_OPERATION_DENIED,
     libvirt.VIR_ERR_XML_ERROR,
 }
-# libvirt passes errno on only as text.
-_SHORTAGES = ("Cannot allocate memory", "No space left on device", "Disk quota exceeded")
-_MISSING = ("No such device", "No such file or directory", "Permission denied")
+# Each with its wording by QEMU and qemu-img, which libvirt quotes and which is never translated.
+_SYSTEM_ERRORS: dict[int, tuple[type[BackendError], str]] = {
+    errno.ENOMEM: (NoCapacityError, "Cannot allocate memory"),
+    errno.ENOSPC: (NoCapacityError, "No space left on device"),
+    errno.EDQUOT: (NoCapacityError, "Disk quota exceeded"),
+    errno.ENODEV: (MisconfiguredError, "No such device"),
+    errno.ENOENT: (MisconfiguredError, "No such file or directory"),
+    errno.EACCES: (MisconfiguredError, "Permission denied"),
+    errno.EPERM: (MisconfiguredError, "Operation not permitted"),
+    errno.EROFS: (MisconfiguredError, "Read-only file system"),
+}
 
 
 def is_disconnect(error: Exception) -> bool:
@@ -30,16 +42,34 @@ def is_disconnect(error: Exception) -> bool:
     return isinstance(error, libvirt.libvirtError) and error.get_error_domain() in transports
 
 
+def errno_of(error: libvirt.libvirtError) -> int | None:
+    is_system_error = error.get_error_code() == libvirt.VIR_ERR_SYSTEM_ERROR
+    return error.get_int1() if is_system_error and error.get_int1() > 0 else None
+
+
 def kind_of(error: libvirt.libvirtError) -> type[BackendError]:
     if error.get_error_code() in _SET_UP_FAULTS:
         return MisconfiguredError
     if is_disconnect(error):
         return TryAgainError
-    if any(text in str(error) for text in _SHORTAGES):
-        return NoCapacityError
-    if any(text in str(error) for text in _MISSING):
-        return MisconfiguredError
-    return TryAgainError
+    kinds = (kind for number, (kind, _) in _SYSTEM_ERRORS.items() if _is_caused_by(number, error))
+    return next(kinds, TryAgainError)
+
+
+def _is_caused_by(number: int, error: libvirt.libvirtError) -> bool:
+    quoted = str(error) if error.get_error_code() == libvirt.VIR_ERR_INTERNAL_ERROR else ""
+    return number == errno_of(error) or _SYSTEM_ERRORS[number][1] in quoted
+
+
+@contextmanager
+def if_denied(advice: str) -> Iterator[None]:
+    """The host's own message names the file, but not the user who was refused."""
+    try:
+        yield
+    except libvirt.libvirtError as error:
+        if any(_is_caused_by(number, error) for number in (errno.EACCES, errno.EPERM)):
+            raise MisconfiguredError(f"{error}; {advice}") from error
+        raise
 
 
 @contextmanager

@@ -4,19 +4,16 @@ A domain is defined before its volumes are made and undefined after they are del
 step a crash interrupts, a marked domain is there to show what is left, and to hold its room.
 """
 
-import re
-import threading
 import uuid
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from xml.etree.ElementTree import fromstring
 
 import libvirt
 
 from cloudprovider.sdk import (
     BackendError,
-    KiB,
     Launch,
     Listing,
     Machine,
@@ -30,25 +27,27 @@ from cloudprovider.sdk import (
     format_bytes,
 )
 from providers.libvirt import addresses, balloon, hotplug
+from providers.libvirt.capabilities import CapabilitiesCache
+from providers.libvirt.connections.boots import Boots
 from providers.libvirt.connections.connection import Connection
+from providers.libvirt.connections.pool import ConnectionPool
 from providers.libvirt.definition import Definition
 from providers.libvirt.domains import Domain, Guest, all_domains, find_guest, guests
-from providers.libvirt.errors import ignoring, is_disconnect, partly_done
+from providers.libvirt.errors import if_denied, ignoring, is_disconnect, partly_done
 from providers.libvirt.mark import Balloon, Mark, Phase, volume_stem
+from providers.libvirt.room import Room
 from providers.libvirt.seed import seed_image
 from providers.libvirt.settings import HostSettings, LibvirtSettings, MachineSettings
 from providers.libvirt.sizes import initial_size, is_ballooned
-from providers.libvirt.storage import images
-from providers.libvirt.storage.pool import Pool
+from providers.libvirt.storage import console, images
+from providers.libvirt.storage.pool import Pool, Refreshes
 
-_NOTHING = Size(0, 0)
-_CONSOLE_TAIL = 16 * KiB
-_TERMINAL_CODES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[0-~])|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _WITH_LEFTOVERS: int = (
     libvirt.VIR_DOMAIN_UNDEFINE_MANAGED_SAVE
     | libvirt.VIR_DOMAIN_UNDEFINE_SNAPSHOTS_METADATA
     | libvirt.VIR_DOMAIN_UNDEFINE_CHECKPOINTS_METADATA
 )
+_QEMU_NEEDS = "QEMU's user must be able to read the image, and to enter every directory above it"
 
 
 class Host:
@@ -56,37 +55,40 @@ class Host:
         self.name = own.stable_name
         self.cluster = cluster
         self.settings = settings
-        self.connection = Connection(self.name, own.uri, settings.timeout)
         self.reserved = own.reserved or settings.reserved
-        self._overcommit = own.overcommit or settings.overcommit
-        self._room_lock = threading.Lock()
-        """Held from counting the room until a definition claims it."""
-        self._promised: dict[str, Size] = {}
-        """Resizes under way, by domain UUID. A stuck QEMU must not hold the lock."""
-        self._pool_lock = threading.Lock()
+        self.capabilities = CapabilitiesCache()
+        self.room = Room(self.reserved, own.overcommit or settings.overcommit, self.capabilities)
+        self._boots = Boots()
+        self._refreshes = Refreshes()
+        connect = partial(Connection, self.name, own.uri, settings.timeout)
+        self.connections = ConnectionPool(connect)
+        # Of their own, so that slow changes and uploads cannot make the host look silent.
+        self._listings = ConnectionPool(partial(connect, self._boots.listeners))
+
+    def close(self) -> None:
+        self.connections.close()
+        self._listings.close()
 
     def pool(self, connection: libvirt.virConnect, name: str | None = None) -> Pool:
-        return Pool(connection, name or self.settings.pool, self._pool_lock)
+        owner = self.capabilities.get(connection).qemu_user(self.settings.domain_type)
+        return Pool(connection, name or self.settings.pool, self._refreshes, owner)
 
-    def capacity(self, connection: libvirt.virConnect) -> Size:
-        _, mebibytes, threads, *_ = connection.getInfo()
-        return Size(
-            int((threads - self.reserved.cpu) * self._overcommit.cpu),
-            int((mebibytes - self.reserved.memory / MiB) * self._overcommit.memory) * MiB,
-        )
+    def ping(self) -> None:
+        with self._listings.use() as connection:
+            # It locks no domain, and libvirtd keeps threads for such calls.
+            connection.getLibVersion()
 
     def list_machines(self) -> Listing:
-        with self.connection.use() as connection:
+        with self._listings.use() as connection:
             domains = all_domains(connection)
             machines = []
             for guest in guests(domains, self.cluster):
                 with ignoring(libvirt.VIR_ERR_NO_DOMAIN):
-                    machines.append(guest.to_machine(self.name))
-            claimed = sum((domain.claim for domain in domains), _NOTHING)
-            return Listing(machines=tuple(machines), room=self.capacity(connection) - claimed)
+                    machines.append(guest.to_machine(self.name, self._boots.id_of(guest.mark.uuid)))
+            return Listing(machines=tuple(machines), room=self.room.left(connection, domains))
 
     def create(self, launch: Launch[MachineSettings]) -> Machine:
-        with self.connection.use() as connection:
+        with self.connections.use() as connection:
             guest = find_guest(connection, self.cluster, launch.name)
             if guest and guest.mark.phase is Phase.DRAFT:
                 self._remove(connection, guest)
@@ -96,67 +98,43 @@ class Host:
                     guest = _start(guest or self._build(connection, launch))
                 except (libvirt.libvirtError, BackendError) as error:
                     if not is_disconnect(error):
-                        self._roll_back(connection, launch.name)
+                        self._roll_back(connection, launch.name, error)
                     raise
             with partly_done():
                 return guest.reread().to_machine(self.name)
 
     def delete(self, machine: MachineRef) -> None:
-        with self.connection.use() as connection:
+        with self.connections.use() as connection:
             # Without a domain nothing is deleted: it may have migrated, and share this pool.
             if guest := find_guest(connection, self.cluster, machine.name):
                 self._remove(connection, _identified(guest, machine.provider_id))
 
     def save_record(self, machine: Machine, record: Record) -> None:
-        with self.connection.use() as connection:
+        with self.connections.use() as connection:
             guest = self._guest(connection, machine)
             guest.save(replace(guest.mark, record=record))
 
     def resize(self, machine: Machine, size: Size, *, by_balloon: bool) -> None:
-        with self.connection.use() as connection:
+        with self.connections.use() as connection:
             guest = self._guest(connection, machine)
             if by_balloon != bool(guest.mark.balloon):
                 raise RefusedError(f"{machine.name} was made for another resize.mode")
             guest.refuse_outside_limits(size)
-            with self._room_lock:
-                self._require_room(connection, size - guest.domain.claim)
-                self._promised[guest.mark.uuid] = size
-            try:
+            with self.room.for_resize(connection, guest.domain, size):
                 (balloon.move if by_balloon else hotplug.plug)(guest, size)
-            finally:
-                del self._promised[guest.mark.uuid]
 
     def spare_memory(self, machine: Machine) -> int | None:
-        with self.connection.use() as connection:
+        with self.connections.use() as connection:
             return balloon.spare_memory(self._guest(connection, machine))
 
     def console_tail(self, machine: Machine) -> str:
-        with self.connection.use() as connection:
+        with self.connections.use() as connection:
             mark = self._guest(connection, machine).mark
-            pool = self.pool(connection, mark.pool)
-            if not (log := pool.find(mark.console)):
-                return ""
-            start = max(0, pool.length(log) - _CONSOLE_TAIL)
-            text = b"".join(pool.read(log, start, _CONSOLE_TAIL)).decode(errors="replace")
-        # Half a line could hold half a secret, which the core would not recognise.
-        return _TERMINAL_CODES.sub("", text.partition("\n")[2] if start else text)
+            return console.tail(self.pool(connection, mark.pool), mark.console)
 
     def push_image(self, name: str, file: Path, sent: Callable[[int], None]) -> bool:
-        with self.connection.use() as connection:
+        with self.connections.use() as connection:
             return images.push(self.pool(connection), name, file, sent)
-
-    def _require_room(self, connection: libvirt.virConnect, more: Size) -> list[Domain]:
-        """Return the domains that were counted."""
-        # Before the domains, so that a resize that ends in between is seen in one or the other.
-        promised = self._promised.copy()
-        domains, room = all_domains(connection), self.capacity(connection)
-        for domain in domains:
-            room -= domain.claim.at_least(promised.get(domain.handle.UUIDString(), _NOTHING))
-        # A host that is over its limit in one resource can still give the other, or take some back.
-        needed, left = more.at_least(_NOTHING), room.at_least(_NOTHING)
-        if not needed.fits_in(left):
-            raise NoCapacityError(f"no room for {needed}: {left} left")
-        return domains
 
     def _guest(self, connection: libvirt.virConnect, machine: Machine) -> Guest:
         if not (guest := find_guest(connection, self.cluster, machine.name)):
@@ -166,7 +144,7 @@ class Host:
     def _build(self, connection: libvirt.virConnect, launch: Launch[MachineSettings]) -> Guest:
         group, size = launch.group, initial_size(launch.group)
         pool = self.pool(connection)
-        if (free := pool.free_space()) < self.reserved.disk:
+        if (free := pool.free_space(self.reserved.disk)) < self.reserved.disk:
             raise NoCapacityError(
                 f"pool {pool.name} has only {format_bytes(free // MiB * MiB)} free"
             )
@@ -182,8 +160,7 @@ class Host:
             record=launch.record,
             balloon=Balloon(size=size, initial=size) if is_ballooned(group) else None,
         )
-        with self._room_lock:
-            domains = self._require_room(connection, size)
+        with self.room.for_launch(connection, size) as domains:
             if any(domain.handle.name() == launch.name for domain in domains):
                 raise RefusedError(f"a domain named {launch.name} exists and is not ours")
             definition = Definition(
@@ -212,17 +189,19 @@ class Host:
     def _logs_consoles(self, connection: libvirt.virConnect) -> bool:
         if self.settings.console_log is not None:
             return self.settings.console_log
-        capabilities = fromstring(connection.getCapabilities())
-        return capabilities.find("host/secmodel[model='selinux']") is None
+        return not self.capabilities.get(connection).has_selinux
 
-    def _roll_back(self, connection: libvirt.virConnect, name: str) -> None:
-        """Undo a failed create, unless the guest runs: then a repeat has only to return it."""
-        with partly_done():
+    def _roll_back(self, connection: libvirt.virConnect, name: str, cause: Exception) -> None:
+        """Undo a failed create, unless the guest runs: then a repeat has only to finish it."""
+        try:
             guest = find_guest(connection, self.cluster, name)
-            if guest and guest.domain.active:
-                raise TryAgainError(f"{name} has started, but is not yet marked as made")
-            if guest:
+            started = guest and guest.domain.active
+            if guest and not started:
                 self._remove(connection, guest)
+        except (libvirt.libvirtError, BackendError) as error:
+            raise TryAgainError(f"{cause}; undoing the launch failed too: {error}") from error
+        if started:
+            raise TryAgainError(f"{name} has started, but is not finished: {cause}") from cause
 
     def _remove(self, connection: libvirt.virConnect, guest: Guest) -> None:
         handle, xml = guest.domain.handle, guest.domain.saved_xml
@@ -236,9 +215,8 @@ class Host:
             handle.setAutostart(False)
             if handle.isActive():
                 handle.destroy()
-            for volume in pool.names() if owns_volumes else ():
-                if volume_stem(volume) == guest.mark.stem:
-                    pool.delete(volume)
+            if owns_volumes:
+                _delete_volumes(pool, guest.mark)
             addresses.release_addresses(connection, xml)
             uefi = xml.find("os[@firmware='efi']") is not None or xml.find("os/nvram") is not None
             handle.undefineFlags(
@@ -250,10 +228,19 @@ def _start(guest: Guest) -> Guest:
     handle = guest.domain.handle
     handle.setAutostart(True)
     if not handle.isActive():
-        handle.create()
+        with if_denied(_QEMU_NEEDS):
+            handle.create()
     if guest.mark.balloon:
         balloon.cap_cpu(guest, guest.mark.balloon.size.cpu)
     return guest.save(replace(guest.mark, phase=Phase.MADE))
+
+
+def _delete_volumes(pool: Pool, mark: Mark) -> None:
+    # virtlogd rotates the log, and another host may have made the others, in a shared pool.
+    pool.notice([mark.disk, mark.seed, mark.console, f"{mark.console}.0"])
+    for volume in pool.names():
+        if volume_stem(volume) == mark.stem:
+            pool.delete(volume)
 
 
 def _identified(guest: Guest, provider_id: str | None) -> Guest:

@@ -7,7 +7,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from cloudprovider.sdk import Bytes, GiB, Seconds, Settings
+from cloudprovider.sdk import Bytes, GiB, MiB, Seconds, Settings
 
 
 def _text(value: str) -> str:
@@ -34,6 +34,8 @@ class Reserved(Settings):
 
     cpu: int = Field(0, ge=0)
     memory: Bytes = Field(GiB, ge=0)
+    memory_per_machine: Bytes = Field(128 * MiB, ge=0)
+    """For QEMU itself, beside its guest's memory."""
     disk: Bytes = Field(GiB, ge=0)
 
 
@@ -88,6 +90,11 @@ class LibvirtSettings(Settings):
     """None means yes, except on hosts with SELinux, which can keep virtlogd out of pools."""
     timeout: Seconds = Field(30, ge=1)
 
+    @property
+    def domain_type(self) -> str:
+        """libvirt's name for `virtualization`."""
+        return "kvm" if self.virtualization == "kvm" else "qemu"
+
     @field_validator("hosts")
     @classmethod
     def _have_distinct_names(cls, hosts: tuple[HostSettings, ...]) -> tuple[HostSettings, ...]:
@@ -109,6 +116,7 @@ class LibvirtSettings(Settings):
 
 class MachineSettings(Settings):
     image: VolumeName
+    machine_type: Text = "q35"
     firmware: Literal["bios", "uefi"] = "bios"
     kernel: VolumeName | None = None
     initrd: VolumeName | None = None

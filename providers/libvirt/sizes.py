@@ -8,6 +8,7 @@ MOST_VCPUS = 255
 """More would need an IOMMU."""
 DIMM_SLOTS = 32
 """Half of the 64 memory regions that vhost-net allows by default."""
+DEFAULT_ADDRESS_BITS = 40
 
 
 def memory_step(initial_memory: int, cells: int) -> int:
@@ -37,6 +38,14 @@ def ceiling(group: GroupSpec[Any]) -> Size:
     most = initial.at_least(Size(group.resize.max_cpu or 0, group.resize.max_memory or 0))
     step = memory_step(initial.memory, group.numa_cells)
     return Size(most.cpu, most.memory - (most.memory - initial.memory) % step)
+
+
+def address_bits(group: GroupSpec[Any]) -> int:
+    """The width of a physical address that the guest needs at its ceiling."""
+    # QEMU also maps the first 4Gi, a gibibyte for each memory slot, and 32Gi for PCI devices.
+    end = ceiling(group).memory + (4 + DIMM_SLOTS + 32) * GiB
+    # AMD CPUs reserve the 12Gi below 1Ti. What does not fit under them starts above.
+    return DEFAULT_ADDRESS_BITS if end <= 1012 * GiB else (1024 * GiB + end - 1).bit_length()
 
 
 def boot_size(group: GroupSpec[Any]) -> Size:

@@ -25,7 +25,8 @@ CLUSTER = "lab"
 BRIDGE = "virt0"
 SMALL = Size(1, 256 * MiB)
 GROWS = ResizeSpec(mode=ResizeMode.HOTPLUG, max_cpu=4, max_memory=2048 * MiB)
-ROOMY = {"reserved": {"memory": 0, "disk": 0}, "overcommit": {"cpu": 64, "memory": 8}}
+UNRESERVED = {"memory": 0, "memoryPerMachine": 0, "disk": 0}
+ROOMY = {"reserved": UNRESERVED, "overcommit": {"cpu": 64, "memory": 8}}
 """So that what fits does not depend on the machine that runs the tests."""
 
 _numbers = count(1)

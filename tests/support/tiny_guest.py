@@ -29,7 +29,7 @@ SETTINGS = {
 
 _MODULES = (
     "virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci virtio_blk "
-    "failover net_failover virtio_net virtio_mem virtio_balloon cdrom isofs"
+    "failover net_failover virtio_net virtio_mem virtio_balloon cdrom isofs evdev button"
 )
 
 _INIT = f"""#!/bin/busybox sh
@@ -39,6 +39,9 @@ _INIT = f"""#!/bin/busybox sh
 mount -t sysfs sysfs /sys
 mount -t devtmpfs dev /dev
 for module in {_MODULES}; do [ -e /modules/$module.ko ] && insmod /modules/$module.ko; done
+
+# A host that shuts down presses the power button, and waits.
+for button in /dev/input/event*; do head -c 24 $button >/dev/null && poweroff -f & done
 
 mount -t iso9660 -o ro /dev/vdb /seed
 hostname "$(sed -n 's/^local-hostname: //p' /seed/meta-data)"
@@ -62,10 +65,12 @@ fixed="$fixed user_data=$(md5sum </seed/user-data | cut -c-32)"
 while :; do
     cpus=1
     for cpu in /sys/devices/system/cpu/cpu[1-9]*/online; do
-        [ -e $cpu ] || continue
-        read online <$cpu
-        [ $online = 1 ] || echo 1 >$cpu && cpus=$((cpus + 1))
-    done
+        read online <$cpu || continue
+        # Only a new one: any other is offline because it is being removed.
+        case $online$known in 0*$cpu*) ;; 0*) echo 1 >$cpu && online=1 ;; esac
+        present="$present $cpu" cpus=$((cpus + online))
+    done 2>/dev/null
+    known=$present present=
     read _ memory _ </proc/meminfo
     cells=
     for cell in /sys/devices/system/node/node[0-9]*; do
@@ -113,13 +118,13 @@ def reports(console):
 
 
 def report(host, name, condition=lambda report: True):
-    """Wait until the latest report of a guest on a `Hypervisor` meets the condition."""
+    """Wait until the latest report of a guest on a host meets the condition."""
 
     def latest():
         return next(filter(condition, reports(host.console(name))[-1:]), None)
 
     try:
-        return until(latest, f"a report from {name}", timeout=240)
+        return until(latest, f"a report from {name}", timeout=600, interval=0.5)
     except AssertionError as error:
         raise AssertionError(f"{error}; its console ends:\n{host.console(name)[-2000:]}") from None
 

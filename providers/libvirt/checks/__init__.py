@@ -2,31 +2,31 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import wait
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
-from xml.etree.ElementTree import fromstring
 
 import libvirt
 
-from cloudprovider.sdk import BackendError, Finding, GroupSpec, MisconfiguredError
+from cloudprovider.sdk import BackendError, Finding, GroupSpec
+from providers.libvirt.checks import hypervisor, network, storage
+from providers.libvirt.checks.drivers import how_to_start, is_missing_driver
 from providers.libvirt.connections.connection import in_background
 from providers.libvirt.domains import all_domains, guests
-from providers.libvirt.elements import attribute
 from providers.libvirt.host import Host
 from providers.libvirt.mark import stem_of, volume_stem
 from providers.libvirt.settings import LibvirtSettings, MachineSettings
-from providers.libvirt.sizes import boot_size, ceiling, initial_size
-from providers.libvirt.storage import images
 
 Groups = Sequence[GroupSpec[MachineSettings]]
 
-_VIRTIO_MEM_SINCE = 7_009_000
 _REACH = "make `virsh --connect URI list` work with this host's uri, as the provider's user"
+_BUSY = "libvirt may be waiting for a slow start, or for storage: try again, or raise timeout"
 
 
 @dataclass
 class _Report:
     findings: list[Finding] = field(default_factory=list)
+    too_high: dict[str, str] = field(default_factory=dict)
+    """The groups whose ceiling keeps their machines from starting here, and why."""
     stems: set[str] = field(default_factory=set)
     """Of the machines of any cluster."""
     volumes: list[str] = field(default_factory=list)
@@ -36,19 +36,15 @@ class _Report:
 def check(hosts: Sequence[Host], settings: LibvirtSettings, groups: Groups) -> list[Finding]:
     pending = {host.name: in_background(partial(_inspect, host, groups)) for host in hosts}
     wait(pending.values(), 2 * settings.timeout)
-    late = _Report([Finding("error", "did not finish answering", _REACH)], answered=False)
+    late = _Report([Finding("error", "did not finish answering", _BUSY)], answered=False)
     reports = {name: work.result() if work.done() else late for name, work in pending.items()}
-    # In a shared pool, a volume may belong to a machine on any of the hosts.
-    complete = all(report.answered for report in reports.values())
-    stems = {None}.union(*(report.stems for report in reports.values()))
-    findings = []
-    for name, report in reports.items():
-        findings += [Finding(f.severity, f"{name}: {f.problem}", f.fix) for f in report.findings]
-        strays = sorted(volume for volume in report.volumes if volume_stem(volume) not in stems)
-        if strays and complete:
-            problem = f"{name}: no configured host has the domain of {', '.join(strays)}"
-            fix = f"if it is gone, run `virsh vol-delete VOLUME --pool {settings.pool}`"
-            findings.append(Finding("warning", problem, fix))
+    findings = [
+        replace(finding, problem=f"{name}: {finding.problem}")
+        for name, report in reports.items()
+        for finding in dict.fromkeys(
+            [*report.findings, *_across_hosts(report, list(reports.values()), settings)]
+        )
+    ]
     for group in groups:
         if group.machine.remove_cpus and settings.virtualization == "tcg":
             problem = f"group {group.name} sets removeCpus, which has no effect under TCG"
@@ -56,20 +52,33 @@ def check(hosts: Sequence[Host], settings: LibvirtSettings, groups: Groups) -> l
     return findings
 
 
+def _across_hosts(
+    report: _Report, reports: list[_Report], settings: LibvirtSettings
+) -> Iterator[Finding]:
+    for group, why in report.too_high.items():
+        nowhere = all(group in each.too_high for each in reports)
+        problem = f"no machine of group {group} can start: {why}"
+        yield Finding("error" if nowhere else "warning", problem, "lower resize.maxMemory")
+    # In a shared pool, a volume may belong to a machine on any of the hosts.
+    stems = {None}.union(*(each.stems for each in reports))
+    strays = sorted(volume for volume in report.volumes if volume_stem(volume) not in stems)
+    if strays and all(each.answered for each in reports):
+        problem = f"no configured host has the domain of {', '.join(strays)}"
+        fix = f"if it is gone, run `virsh vol-delete VOLUME --pool {settings.pool}`"
+        yield Finding("warning", problem, fix)
+
+
 def _inspect(host: Host, groups: Groups) -> _Report:
     report = _Report()
     try:
-        with host.connection.use() as connection:
-            report.findings += _hypervisor(host, connection, groups)
-            report.findings += _network(host.settings, connection)
-            report.findings += _storage(host, connection, groups, report.volumes)
-            domains = all_domains(connection)
-            report.stems = {stem for domain in domains if (stem := stem_of(domain.saved_xml))}
-            for guest in guests(domains, host.cluster):
-                name = guest.domain.handle.name()
-                if guest.domain.active and not guest.domain.handle.autostart():
-                    problem = f"{name} will not start with its host"
-                    report.findings.append(Finding("warning", problem, f"virsh autostart {name}"))
+        with host.connections.use() as connection:
+            _inspect_hypervisor(host, connection, groups, report)
+            for driver, findings in (
+                ("network", network.findings(host.settings, connection)),
+                ("storage", storage.findings(host, connection, groups, report.volumes)),
+            ):
+                report.findings += _unless_missing(driver, connection, findings)
+            _inspect_domains(host, connection, report)
     except BackendError as error:
         problem = str(error).removeprefix(f"{host.name}: ")
         report.findings.append(Finding("error", problem, _REACH))
@@ -77,95 +86,35 @@ def _inspect(host: Host, groups: Groups) -> _Report:
     return report
 
 
-def _hypervisor(host: Host, connection: libvirt.virConnect, groups: Groups) -> Iterator[Finding]:
-    kind = "kvm" if host.settings.virtualization == "kvm" else "qemu"
-    x86 = fromstring(connection.getCapabilities()).find("guest/arch[@name='x86_64']")
-    if x86 is None:
-        yield Finding("error", "cannot run x86-64 guests", "install qemu-system-x86")
+def _inspect_hypervisor(
+    host: Host, connection: libvirt.virConnect, groups: Groups, report: _Report
+) -> None:
+    if finding := hypervisor.unusable(host, connection):
+        report.findings.append(finding)
         return
-    if x86.find(f"domain[@type='{kind}']") is None:
-        fix = "enable virtualization and load the kvm module, or set `virtualization: tcg` (slow)"
-        yield Finding("error", "KVM is not available", fix)
-        return
-    capacity = host.capacity(connection)
     for group in groups:
-        boot, size = boot_size(group), initial_size(group)
-        if not size.fits_in(capacity):
-            problem = f"a machine of group {group.name} ({size}) exceeds the host's {capacity}"
-            yield Finding("warning", problem, "lower its size, or change reserved or overcommit")
-        if group.machine.firmware == "uefi" and not _has_uefi(connection, kind):
-            yield Finding("error", f"no UEFI firmware for group {group.name}", "install ovmf")
-        elastic = (
-            group.machine.memory_hotplug == "virtio-mem" and ceiling(group).memory > boot.memory
-        )
-        if elastic and connection.getLibVersion() < _VIRTIO_MEM_SINCE:
-            problem = f"libvirt is too old for the virtio-mem of group {group.name}"
-            yield Finding("error", problem, "upgrade to 7.9, or set `memoryHotplug: dimm`")
+        report.findings += hypervisor.findings(host, connection, group)
+        if why := hypervisor.why_ceiling_is_too_high(host, connection, group):
+            report.too_high[group.name] = why
 
 
-def _has_uefi(connection: libvirt.virConnect, kind: str) -> bool:
-    capabilities = fromstring(connection.getDomainCapabilities(None, "x86_64", "q35", kind))
-    return capabilities.find("os/enum[@name='firmware'][value='efi']") is not None
+def _inspect_domains(host: Host, connection: libvirt.virConnect, report: _Report) -> None:
+    domains = all_domains(connection)
+    report.stems = {stem for domain in domains if (stem := stem_of(domain.saved_xml))}
+    for guest in guests(domains, host.cluster):
+        name = guest.domain.handle.name()
+        if guest.domain.active and not guest.domain.handle.autostart():
+            problem = f"{name} will not start with its host"
+            report.findings.append(Finding("warning", problem, f"virsh autostart {name}"))
 
 
-def _network(settings: LibvirtSettings, connection: libvirt.virConnect) -> Iterator[Finding]:
-    if settings.bridge:
-        if _lacks_bridge(connection, settings.bridge):
-            yield Finding("error", f"there is no bridge {settings.bridge}", "create it on the host")
-        return
-    name = settings.network
-    network = next((n for n in connection.listAllNetworks() if n.name() == name), None)
-    if not network:
-        yield Finding("error", f"there is no network {name}", "define it with `virsh net-define`")
-        return
-    if not network.isActive():
-        yield Finding("error", f"network {name} is not started", f"virsh net-start {name}")
-    elif not network.autostart():
-        problem = f"network {name} will not start with its host"
-        yield Finding("warning", problem, f"virsh net-autostart {name}")
-    mode = attribute(fromstring(network.XMLDesc()), "forward", "mode")
-    if mode in ("nat", "") and len(settings.hosts) > 1:
-        kind = "behind NAT" if mode else "isolated"
-        problem = f"network {name} is {kind}, so nodes on different hosts cannot reach each other"
-        yield Finding("warning", problem, "use a bridge on a shared LAN, or a routed network")
-
-
-def _lacks_bridge(connection: libvirt.virConnect, bridge: str) -> bool:
-    """False also where the host has no driver that lists its interfaces."""
-    # The interface driver leaves out the bridges of libvirt's own networks.
-    for network in connection.listAllNetworks(libvirt.VIR_CONNECT_LIST_NETWORKS_ACTIVE):
-        if attribute(fromstring(network.XMLDesc()), "bridge", "name") == bridge:
-            return False
-    try:
-        return bridge not in [interface.name() for interface in connection.listAllInterfaces()]
-    except libvirt.libvirtError:
-        return False
-
-
-def _storage(
-    host: Host, connection: libvirt.virConnect, groups: Groups, volumes: list[str]
+def _unless_missing(
+    driver: str, connection: libvirt.virConnect, findings: Iterator[Finding]
 ) -> Iterator[Finding]:
-    name = host.settings.pool
-    start = f"virsh pool-start {name}; virsh pool-autostart {name}"
-    if name not in [pool.name() for pool in connection.listAllStoragePools()]:
-        define = f"virsh pool-define-as {name} dir --target /var/lib/libvirt/images"
-        yield Finding("error", f"there is no pool {name}", f"{define}; {start}")
-        return
     try:
-        pool = host.pool(connection)
-    except MisconfiguredError as error:
-        yield Finding("error", str(error), f"use a dir, fs or netfs pool, and start it: {start}")
-        return
-    if not pool.starts_with_host():
-        problem = f"pool {name} will not start with its host"
-        yield Finding("warning", problem, f"virsh pool-autostart {name}")
-    if pool.free_space() < host.reserved.disk:
-        yield Finding("error", f"pool {name} is full", "free some space, or lower reserved.disk")
-    volumes += pool.names()
-    findings = []
-    for group in groups:
-        try:
-            images.base_image(pool, group)
-        except images.ImageError as error:
-            findings.append(Finding("error", error.problem, error.fix))
-    yield from dict.fromkeys(findings)
+        yield from findings
+    except libvirt.libvirtError as error:
+        if not is_missing_driver(connection, error):
+            raise
+        problem = f"libvirt's {driver} driver does not answer: {error}"
+        yield Finding("error", problem, how_to_start(driver))

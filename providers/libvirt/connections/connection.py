@@ -3,15 +3,17 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
-from typing import TypeVar
+from functools import partial
+from typing import NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
 import libvirt
 
-from cloudprovider.sdk import BackendError, TryAgainError
+from cloudprovider.sdk import BackendError, MisconfiguredError, TryAgainError
+from providers.libvirt.connections.refusals import advice_for
 from providers.libvirt.errors import ignoring, is_disconnect, kind_of
 
 T = TypeVar("T")
@@ -52,13 +54,26 @@ def _start_event_loop() -> None:
             _event_loop_started.set()
 
 
+class _Open(NamedTuple):
+    connection: libvirt.virConnect
+    subscriptions: list[int]
+
+
 class Connection:
-    def __init__(self, name: str, uri: str, timeout: float) -> None:
+    def __init__(
+        self,
+        name: str,
+        uri: str,
+        timeout: float,
+        listeners: Mapping[int, Callable[..., None]] | None = None,
+    ) -> None:
+        """`listeners` are called for libvirt's domain events, by their ID."""
         self._name = name
         self._uri = uri
         self._timeout = timeout
+        self._listeners = listeners or {}
         self._lock = threading.Lock()
-        self._attempt: Future[libvirt.virConnect] | None = None
+        self._attempt: Future[_Open] | None = None
         self._abandon_at = 0.0
         self._patience = 1
 
@@ -69,7 +84,7 @@ class Connection:
         try:
             if not wait([attempt], self._timeout).done:
                 raise TryAgainError(f"no answer in {self._timeout:g}s")
-            yield attempt.result()
+            yield attempt.result().connection
         except libvirt.libvirtError as error:
             if is_disconnect(error):
                 self._forget(attempt)
@@ -79,14 +94,9 @@ class Connection:
 
     def close(self) -> None:
         with self._lock:
-            attempt, self._attempt = self._attempt, None
-        if attempt:
-            # The last reference closes the connection, which waits for the host.
-            references = [attempt]
-            del attempt
-            in_background(references.clear)
+            self._replace_attempt(None)
 
-    def _current_attempt(self) -> Future[libvirt.virConnect]:
+    def _current_attempt(self) -> Future[_Open]:
         with self._lock:
             attempt = self._attempt
             if attempt and not attempt.done():
@@ -95,28 +105,50 @@ class Connection:
                 self._patience = min(2 * self._patience, _LONGEST_STALL)
             elif attempt:
                 self._patience = 1
-                with suppress(libvirt.libvirtError):
-                    if attempt.result().isAlive():
+                with suppress(libvirt.libvirtError, BackendError):
+                    if attempt.result().connection.isAlive():
                         return attempt
             self._abandon_at = time.monotonic() + self._patience * self._timeout
             # Opening has no time limit of its own, and keepalive starts only afterwards.
-            self._attempt = in_background(self._open)
-            return self._attempt
+            self._replace_attempt(attempt := in_background(self._open))
+            return attempt
 
-    def _open(self) -> libvirt.virConnect:
+    def _open(self) -> _Open:
         _start_event_loop()
-        connection = libvirt.open(self._uri)
+        try:
+            connection = libvirt.open(self._uri)
+        except libvirt.libvirtError as error:
+            if advice := advice_for(self._uri, error):
+                raise MisconfiguredError(f"{error}; {advice}") from error
+            raise
+        subscriptions = []
         with ignoring(libvirt.VIR_ERR_NO_SUPPORT):
             connection.setKeepAlive(math.ceil(self._timeout / (_PROBES + 1)), _PROBES)
-        return connection
+        for event, listener in self._listeners.items():
+            subscriptions.append(connection.domainEventRegisterAny(None, event, listener, None))
+        return _Open(connection, subscriptions)
 
-    def _forget(self, attempt: Future[libvirt.virConnect]) -> None:
+    def _forget(self, attempt: Future[_Open]) -> None:
         with self._lock:
             if self._attempt is attempt:
-                self._attempt = None
+                self._replace_attempt(None)
+
+    def _replace_attempt(self, new: Future[_Open] | None) -> None:
+        if old := self._attempt:
+            # The last reference closes the connection, which waits for the host.
+            in_background(partial(_unsubscribe, old))
+        self._attempt = new
 
     def _describe(self, error: Exception) -> str:
         text = " ".join(str(error).split())
         if password := urlsplit(self._uri).password:
             text = text.replace(f":{password}@", "@")
         return f"{self._name}: {text}"
+
+
+def _unsubscribe(attempt: Future[_Open]) -> None:
+    """A subscription keeps its connection open, even one to a host that has gone."""
+    connection, subscriptions = attempt.result()
+    for subscription in subscriptions:
+        with suppress(libvirt.libvirtError):
+            connection.domainEventDeregisterAny(subscription)

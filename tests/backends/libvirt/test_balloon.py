@@ -57,18 +57,17 @@ def test_size_and_room_follow_the_balloon_on_a_host_that_cannot_cap_cpu(host, ba
 
 
 def test_a_cpu_cap_is_asked_for_from_the_start_and_lifted_at_the_ceiling(backend, monkeypatch):
-    cpus = []
+    caps = {libvirt.VIR_DOMAIN_AFFECT_LIVE: [], libvirt.VIR_DOMAIN_AFFECT_CONFIG: []}
 
     def record(domain, parameters, flags):
-        assert flags == libvirt.VIR_DOMAIN_AFFECT_LIVE | libvirt.VIR_DOMAIN_AFFECT_CONFIG
         quota = parameters["global_quota"]
-        cpus.append(quota / parameters["global_period"] if quota > 0 else None)
+        caps[flags].append(quota / parameters["global_period"] if quota > 0 else None)
 
     monkeypatch.setattr(libvirt.virDomain, "setSchedulerParametersFlags", record)
     made = backend.create(launch(group(resize=BALLOONS)))
     for cpu in (3, 4):
         backend.balloon(made, Size(cpu, SMALL.memory))
-    assert cpus == [1, 3, None]
+    assert list(caps.values()) == [[1, 3, None]] * 2
 
 
 def test_a_machine_is_resized_only_in_the_mode_that_it_was_made_for(backend):

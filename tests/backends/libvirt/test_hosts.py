@@ -37,7 +37,7 @@ def test_the_backend_reconnects_after_libvirtd_restarts(host, connect, uri):
 
 def test_calls_to_a_hung_host_end_and_it_is_used_again_when_it_wakes(host, connect):
     backend = connect(host.tcp_uri, timeout="4s")
-    made = backend.create(launch())
+    made = listed(backend, backend.create(launch()).name)
     with hung(host):
         for cause in ("keepalive", "no answer in 4s"):
             with pytest.raises(TryAgainError, match=cause):

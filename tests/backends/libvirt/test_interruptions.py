@@ -1,5 +1,6 @@
 """A failure or a crash at every step of create and delete, on a real host."""
 
+import errno
 import hashlib
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -24,15 +25,15 @@ class Crash(BaseException):
     """Like kill -9, this lets no handler of the backend's run."""
 
 
-def libvirt_error(message, origin):
+def libvirt_error(message, origin, number=-1):
     error = libvirt.libvirtError(message)
     error.args = (message,)
-    error.err = (libvirt.VIR_ERR_SYSTEM_ERROR, origin, message, libvirt.VIR_ERR_ERROR)
+    error.err = (libvirt.VIR_ERR_SYSTEM_ERROR, origin, message, 2, None, None, None, number, -1)
     return error
 
 
 def fail(call):
-    raise libvirt_error("Permission denied", libvirt.VIR_FROM_STORAGE)
+    raise libvirt_error("Permission denied", libvirt.VIR_FROM_STORAGE, errno.EACCES)
 
 
 def lose_the_answer(call):

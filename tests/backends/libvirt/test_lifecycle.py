@@ -25,6 +25,7 @@ from testbed.hypervisor import POOL
 from tests.support.libvirt_hosts import (
     GROWS,
     SMALL,
+    UNRESERVED,
     contents,
     define,
     foreign_domain,
@@ -165,7 +166,8 @@ def test_a_raw_image_that_was_copied_in_by_hand_can_be_used(host, backend):
 def tight(host, connect):
     """A backend whose host has room for 640Mi: two small machines and one step of memory."""
     memory = connect(host.uri, overcommit={}).list_machines("a").room.memory
-    return connect(host.uri, reserved={"memory": memory - 640 * MiB}, overcommit={"cpu": 64})
+    reserved = UNRESERVED | {"memory": memory - 640 * MiB}
+    return connect(host.uri, reserved=reserved, overcommit={"cpu": 64})
 
 
 def test_concurrent_launches_never_take_more_than_the_room(host, tight):

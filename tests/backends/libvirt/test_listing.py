@@ -9,10 +9,10 @@ from cloudprovider.sdk import GiB, MachineState, MiB, MisconfiguredError, Resize
 from providers.libvirt.elements import render
 from providers.libvirt.hardware import Hardware
 from providers.libvirt.mark import NAMESPACE, Mark
-from tests.support.libvirt_hosts import foreign_domain
+from tests.support.libvirt_hosts import UNRESERVED, foreign_domain
 
 STORED = (Path(__file__).parent / "fixtures/domain-format-1.xml").read_text()
-EXACT = {"reserved": {"memory": 0}, "overcommit": {"cpu": 1}}
+EXACT = {"reserved": UNRESERVED, "overcommit": {"cpu": 1}}
 PAUSED, SHUT_OFF = 3, 5
 
 

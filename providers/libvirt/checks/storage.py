@@ -1,0 +1,63 @@
+"""Whether a host's pool can hold machines, and has what they boot from."""
+
+import shlex
+import stat
+from collections.abc import Iterator, Sequence
+
+import libvirt
+
+from cloudprovider.sdk import Finding, GroupSpec, MisconfiguredError
+from providers.libvirt.capabilities import User
+from providers.libvirt.host import Host
+from providers.libvirt.settings import MachineSettings
+from providers.libvirt.storage import images
+from providers.libvirt.storage.pool import Pool
+
+
+def findings(
+    host: Host,
+    connection: libvirt.virConnect,
+    groups: Sequence[GroupSpec[MachineSettings]],
+    volumes: list[str],
+) -> Iterator[Finding]:
+    """Also adds the pool's volumes to `volumes`."""
+    name = host.settings.pool
+    start = f"virsh pool-start {name}; virsh pool-autostart {name}"
+    if name not in [pool.name() for pool in connection.listAllStoragePools()]:
+        define = f"virsh pool-define-as {name} dir --target /var/lib/libvirt/images"
+        yield Finding("error", f"there is no pool {name}", f"{define}; {start}")
+        return
+    try:
+        host.pool(connection).refresh()
+        pool = host.pool(connection)
+    except MisconfiguredError as error:
+        yield Finding("error", str(error), f"use a dir, fs or netfs pool, and start it: {start}")
+        return
+    if not pool.starts_with_host():
+        problem = f"pool {name} will not start with its host"
+        yield Finding("warning", problem, f"virsh pool-autostart {name}")
+    if pool.free_space(0) < host.reserved.disk:
+        yield Finding("error", f"pool {name} is full", "free some space, or lower reserved.disk")
+    if qemu := host.capabilities.get(connection).qemu_user(host.settings.domain_type):
+        yield from _access(pool, qemu)
+    volumes += pool.names()
+    for group in groups:
+        try:
+            images.base_image(pool, group)
+        except images.ImageError as error:
+            yield Finding("error", error.problem, error.fix)
+
+
+def _access(pool: Pool, qemu: User) -> Iterator[Finding]:
+    """libvirt shows neither access lists nor the directories above: only a launch tries those."""
+    permissions = {each.tag: each.text or "" for each in pool.xml.iterfind("target/permissions/*")}
+    if not permissions.keys() >= {"mode", "owner", "group"}:
+        return
+    mode, owner = int(permissions["mode"], 8), int(permissions["owner"])
+    in_group = qemu.gid == int(permissions["group"])
+    if qemu.uid in (0, owner) or mode & (stat.S_IXGRP if in_group else stat.S_IXOTH):
+        return
+    problem = f"{pool.directory} (mode {mode:o}) is closed to QEMU's user, {qemu.uid}"
+    # The group's bit also stands for an access list, and the user may be in other groups.
+    fix = f"chmod o+x {shlex.quote(str(pool.directory))}"
+    yield Finding("warning" if mode & stat.S_IXGRP else "error", problem, fix)
