@@ -32,20 +32,24 @@ def join_files(
         JOIN_SCRIPT: guest_file("join.sh"),
         f"{_DIRECTORY}/identity.sh": shape.identity_script or identity,
         f"{_DIRECTORY}/discovery.conf": _kubeconfig(api_server, join),
-        f"{_DIRECTORY}/v1beta3.json": _configuration("v1beta3", flags),
+        # Up to 1.30 kubeadm insists on crictl, which a worker's join never runs.
+        f"{_DIRECTORY}/v1beta3.json": _configuration(
+            "v1beta3", flags, ignorePreflightErrors=["FileExisting-crictl"]
+        ),
         f"{_DIRECTORY}/v1beta4.json": _configuration(
             "v1beta4", [{"name": flag, "value": value} for flag, value in flags.items()]
         ),
     }
 
 
-def _configuration(version: str, kubelet_args: object) -> str:
+def _configuration(version: str, kubelet_args: object, **more: object) -> str:
+    registration = {"name": "@NODE_NAME@", "kubeletExtraArgs": kubelet_args, **more}
     return json.dumps(
         {
             "apiVersion": f"kubeadm.k8s.io/{version}",
             "kind": "JoinConfiguration",
             "discovery": {"file": {"kubeConfigPath": f"{_DIRECTORY}/discovery.conf"}},
-            "nodeRegistration": {"name": "@NODE_NAME@", "kubeletExtraArgs": kubelet_args},
+            "nodeRegistration": registration,
         }
     )
 

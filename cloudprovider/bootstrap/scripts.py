@@ -1,5 +1,6 @@
 """Shell scripts that cloud-init runs in the guest, once, before the machine joins."""
 
+import posixpath
 from functools import cache
 from importlib.resources import files
 
@@ -25,12 +26,16 @@ def hook_installer(policy: ResizePolicy) -> str:
         "/etc/udev/rules.d/80-hotnode.rules": guest_file("80-hotnode.rules"),
         f"{_UNITS}/hotnode-resize.service": guest_file("hotnode-resize.service"),
         f"{_UNITS}/kubelet.service.d/90-hotnode.conf": guest_file("kubelet-drop-in.conf"),
+        "/etc/modprobe.d/hotnode-memory.conf": guest_file("virtio-mem.conf"),
+        "/etc/hotnode/initramfs.sh": guest_file("initramfs.sh"),
+        f"{_UNITS}/hotnode-initramfs.service": guest_file("hotnode-initramfs.service"),
     }
+    directories = sorted({posixpath.dirname(path) for path in contents})
     return (
-        f"#!/bin/sh\nset -e\nmkdir -p /etc/hotnode /etc/udev/rules.d {_UNITS}/kubelet.service.d\n"
+        f"#!/bin/sh\nset -e\nmkdir -p {' '.join(directories)}\n"
         + "".join(f"cat > {path} <<'EOF'\n{text}EOF\n" for path, text in contents.items())
         + "udevadm control --reload\n"
-        + "systemctl enable --quiet --no-reload --now hotnode-resize.service\n"
+        + "systemctl enable --quiet --no-reload --now hotnode-resize.service hotnode-initramfs\n"
     )
 
 

@@ -189,6 +189,12 @@ def test_real_kubeadm_accepts_both_config_versions(tmp_path, version):
     assert {"name": "max-pods", "value": "110"} in migrated["kubeletExtraArgs"]
 
 
+def test_a_kubeadm_that_asks_for_crictl_joins_without_it(tmp_path):
+    join(tmp_path, "v1.30.3")
+    node = json.loads((tmp_path / "config.json").read_text())["nodeRegistration"]
+    assert node["ignorePreflightErrors"] == ["FileExisting-crictl"]
+
+
 def test_a_failed_join_is_reset_and_retried_without_showing_the_token(tmp_path):
     output = join(tmp_path, "v1.34.3", failures=2)
     assert (tmp_path / "calls").read_text().split() == ["join", "reset", "join", "reset", "join"]

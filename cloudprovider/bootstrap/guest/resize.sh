@@ -40,7 +40,7 @@ online_memory() {
     echo $how > "$sys/memory/auto_online_blocks"
     for block in "$sys"/memory/memory*/state; do
         read -r now < "$block"
-        [[ $now == offline ]] && echo $how > "$block" && grown=true
+        [[ $now == offline ]] && echo $how > "$block"
     done
 }
 
@@ -86,7 +86,7 @@ prepare() {
     [[ -e $known ]] && return
     online_memory
     measure
-    [[ $grown ]] && settle
+    settle
     [[ $RESET_MANAGER_STATE == true ]] && rm -f "$state"/{cpu,memory}_manager_state
     echo "$size" > "$known"
 }
