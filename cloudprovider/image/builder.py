@@ -55,12 +55,12 @@ def build(
     """
     wanted = kubernetes.parse(recipe.kubernetes)
     packages = debian.package_names([_PACKAGES, *recipe.packages])
-    for copy in recipe.files:
-        copy.check()
-    if output:
-        check_output(output)
-    _check_machine()
     try:
+        for copy in recipe.files:
+            copy.check()
+        if output:
+            check_output(output)
+        _check_machine()
         report(f"Finding Kubernetes {kubernetes.spell(wanted)}")
         version, programs = kubernetes.find(wanted, online)
         output = output or Path(f"node-{version}.qcow2")

@@ -53,8 +53,7 @@ def copy_in(copy: Copy, root: Path) -> None:
     archive = root / ".hotnode-files.tar"
     with tarfile.open(archive, "x") as tar:
         for path in _walk(source):
-            member = tar.gettarinfo(path)
-            member.name = str(target / path.relative_to(source)).lstrip("/") or "."
+            member = tar.gettarinfo(path, f".{target / path.relative_to(source)}")
             member.uid = member.gid = 0
             member.uname = member.gname = "root"
             if copy.mode is not None:

@@ -1,6 +1,11 @@
 # Runs inside the image, before the user's files are added.
 set -eu
 
+if ! kubelet --version || ! kubeadm version; then
+    echo "kubelet and kubeadm must be programs that run on Debian 12: take yours off PATH" >&2
+    exit 1
+fi
+
 # A node has no use for these, and each makes it slower to boot.
 systemctl --quiet disable ssh.service e2scrub_reap.service e2scrub_all.timer apt-daily.timer \
     apt-daily-upgrade.timer dpkg-db-backup.timer getty@tty1.service systemd-pstore.service \
