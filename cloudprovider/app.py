@@ -63,6 +63,7 @@ class Provider:
         store: Store,
         runtime: Runtime,
         api: Api | None = None,
+        tokens: Tokens | None = None,
         new_suffix: Callable[[], str] = random_suffix,
     ) -> None:
         cluster, journal, limits = config.root.cluster, Journal(store), Limits()
@@ -85,10 +86,10 @@ class Provider:
         self.autoscaler = Autoscaler(context, new_suffix)
         self.service = CloudProviderService(self.autoscaler)
         self.inventory = Inventory(context)
-        tokens = JoinTokens(context, Tokens(api, cluster)) if api else None
+        joins = JoinTokens(context, tokens or Tokens(api, cluster)) if api else None
         self.controllers: list[Controller] = [
             self.inventory,
-            Launcher(context, tokens),
+            Launcher(context, joins),
             Deleter(context),
             RecordKeeper(context),
             Resizer(context),
@@ -96,9 +97,9 @@ class Provider:
             Cleaner(context),
             state,
         ]
-        if kube and tokens:
+        if kube and joins:
             self.controllers += [
-                tokens,
+                joins,
                 Joins(context, kube),
                 NodeMarker(context, kube),
                 Drainer(context),

@@ -41,10 +41,28 @@ def serve(
     serving.serve(config.load(file) if file else config.default_config(), file, stopping)
 
 
-def check(file: ConfigFile) -> None:
-    """Validate a config and what it points to. Changes nothing."""
+def check(
+    file: ConfigFile,
+    launch: Annotated[
+        bool,
+        typer.Option(
+            "--launch",
+            help="Also boot, join, grow, shrink and delete a machine for each group and host.",
+        ),
+    ] = False,
+    group: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="With --launch: only this group.")
+    ] = None,
+    host: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="With --launch: only this host.")
+    ] = None,
+) -> None:
+    """Validate a config and what it points to. Without --launch, it changes nothing."""
     from cloudprovider import config, preflight
+    from cloudprovider.cli import trials
 
+    if (group or host) and not launch:
+        raise CommandError("--group and --host choose what --launch tries: add --launch")
     loaded, errors = config.load(file), 0
     for finding in preflight.findings(loaded):
         errors += finding.severity == "error"
@@ -53,6 +71,8 @@ def check(file: ConfigFile) -> None:
         out.print(f"  fix: {finding.fix}", soft_wrap=True)
     if errors:
         raise CommandError(f"{file} has {errors} problem(s)")
+    if launch:
+        trials.run(loaded, group or [], host or [])
     print(f"{file} is ready: {', '.join(loaded.groups) or 'no groups'}")
     print("\nRun cluster-autoscaler with:", *preflight.autoscaler_flags(loaded), sep="\n  ")
     lines = yaml.safe_dump(preflight.cloud_config(loaded)).splitlines()

@@ -92,6 +92,9 @@ class Cluster:
     def volume_failure(self) -> BaseException | None:
         return self._claims.failure or self._volumes.failure
 
+    def fetch_nodes(self) -> list[Node]:
+        return [parse.node(item) for item in self.api.items(_NODES)]
+
     def fetch_pods_on(self, node: Node) -> list[Pod]:
         """Ask the API server, for decisions that must not rest on a copy that lags."""
         selector = f"spec.nodeName={node.name},{_UNFINISHED}"

@@ -64,13 +64,25 @@ class Lease:
             self._on_loss()
 
     def release(self) -> None:
+        self._vacate()
+
+    def discard(self) -> None:
+        """Release it, and then delete it if we have that right and nobody has taken it."""
+        if vacant := self._vacate():
+            with suppress(KubeError):
+                uid, version = (vacant["metadata"][key] for key in ("uid", "resourceVersion"))
+                self._api.delete(f"{self._path}/{self._name}", uid, version)
+
+    def _vacate(self) -> Json | None:
+        """If this fails, the lease runs out by itself."""
         self._released.set()
         with suppress(KubeError):
             lease = self._api.get(f"{self._path}/{self._name}")
             if lease and lease["spec"].get("holderIdentity") == self._holder:
-                self._api.replace(
+                return self._api.replace(
                     self._path, {**lease, "spec": {**lease["spec"], "holderIdentity": ""}}
                 )
+        return None
 
     def _renew(self) -> None:
         renewed = True

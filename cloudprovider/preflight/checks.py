@@ -3,8 +3,7 @@
 import math
 import queue
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,14 @@ from cloudprovider.config import Config
 from cloudprovider.fleet import templates
 from cloudprovider.fleet.groups import Group
 from cloudprovider.fleet.state import Fleet
-from cloudprovider.journal import ConfigMapStore, DirectoryStore, Journal, JournalError, Store
+from cloudprovider.journal import (
+    ConfigMapStore,
+    DirectoryStore,
+    Journal,
+    JournalError,
+    MemoryStore,
+    Store,
+)
 from cloudprovider.kube import KubeError, Tokens, access
 from cloudprovider.kube.topology import Topologies
 from cloudprovider.rpc import tls
@@ -34,8 +40,8 @@ def findings(config: Config) -> Iterator[Finding]:
         yield Finding(
             "warning", "the journal would be in memory only", "set kubernetes or stateDir"
         )
-    elif root.state_dir.exists():
-        yield from _journal(config, partial(DirectoryStore, root.state_dir, lock=False))
+    else:
+        yield from _journal(config)
     for name, backend in app.open_backends(config).items():
         groups = [group for group in config.groups.values() if group.settings.backend == name]
         yield from _bounded(name, backend, groups)
@@ -78,9 +84,20 @@ def _tls(config: Config, files: tuple[Path, Path, Path]) -> Iterator[Finding]:
         yield Finding("warning", problem, "name your operators' certificates in admin.clients")
 
 
-def _journal(config: Config, open_store: Callable[[], Store]) -> Iterator[Finding]:
+def stored_fleet(config: Config) -> Fleet:
+    """What the journal holds, whether or not a provider is running."""
+    root = config.root
+    store: Store = MemoryStore()
+    if api := app.connect(config):
+        store = ConfigMapStore(api, root.cluster)
+    elif root.state_dir and root.state_dir.exists():
+        store = DirectoryStore(root.state_dir, lock=False)
+    return Journal(store).load(Fleet(cluster=root.cluster, groups={}), now=0)
+
+
+def _journal(config: Config) -> Iterator[Finding]:
     try:
-        Journal(open_store()).load(Fleet(cluster=config.root.cluster, groups={}), now=0)
+        stored_fleet(config)
     except (JournalError, KubeError) as error:
         yield Finding("error", str(error), "correct cluster, stateDir or the journal")
 
@@ -105,7 +122,7 @@ def _kubernetes(config: Config) -> Iterator[Finding]:
     for right in missing:
         yield Finding("error", f"these credentials may not {right}", "grant that with RBAC")
     if not missing:
-        yield from _journal(config, partial(ConfigMapStore, api, config.root.cluster))
+        yield from _journal(config)
     try:
         if joins:
             Tokens(api, config.root.cluster).cluster_ca()

@@ -1,0 +1,93 @@
+"""The terminal's side of `hotnode check --launch`."""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from rich.text import Text
+
+from cloudprovider import logs, preflight
+from cloudprovider.cli.output import CommandError, out, progress
+from cloudprovider.config import Config
+
+_CONSOLE_LINES = 25
+_STYLES = {"ok": "green", "skipped": "yellow", "failed": "red"}
+
+
+def run(config: Config, groups: list[str], hosts: list[str]) -> None:
+    # The reports say all that the log would.
+    logs.configure(as_json=False, level="critical")
+    with _catching_signals() as interrupted, progress() as show:
+        printer = _Printer(show)
+        preflight.run_trials(config, groups, hosts, printer, interrupted)
+    if interrupted.is_set():
+        raise KeyboardInterrupt
+    if printer.failed:
+        raise CommandError(f"the trial failed for {', '.join(printer.failed)}")
+
+
+class _Printer:
+    def __init__(self, show: Callable[[str], None]) -> None:
+        self.failed: dict[str, None] = {}
+        self._show = show
+        self._lock = threading.Lock()
+        self._doing: dict[str, str] = {}
+
+    def doing(self, subject: str, activity: str | None) -> None:
+        with self._printing():
+            self._doing.pop(subject, None)
+            if activity:
+                since = f"{activity}, since {time.strftime('%H:%M:%S')}"
+                self._doing[subject] = f"{subject}: {since}" if subject else activity
+            if self._doing:
+                self._show("; ".join(self._doing.values()))
+
+    def ended(self, report: preflight.Report) -> None:
+        took = "" if report.seconds is None else f" in {report.seconds:.1f} s"
+        line = Text(f"{report.subject}: {report.phase} ")
+        line.append(report.outcome, _STYLES[report.outcome])
+        line.append(f"{took}{': ' if report.detail else ''}{report.detail}")
+        if report.outcome == "failed":
+            self.failed[report.subject] = None
+            line.append(f"\n  fix: {report.fix}")
+        if ending := [text for text in report.console.splitlines() if text.strip()]:
+            line.append("\n  | ".join(["\n  its console ends with:", *ending[-_CONSOLE_LINES:]]))
+        with self._printing():
+            out.print(line, soft_wrap=True)
+
+    @contextmanager
+    def _printing(self) -> Iterator[None]:
+        # The terminal may have gone. rich exits on a closed pipe.
+        with self._lock, suppress(OSError, SystemExit):
+            yield
+
+
+@contextmanager
+def _catching_signals() -> Iterator[threading.Event]:
+    """The first lets the trials clear up. A second Ctrl-C leaves that to the next run."""
+    interrupted = threading.Event()
+
+    def handle(number: int, _frame: object) -> None:
+        if interrupted.is_set() and number == signal.SIGINT:
+            _say("stopped: run it again to clear what is left")
+            os._exit(130)
+        _say("deleting the trial machines; Ctrl-C again leaves them")
+        # In a thread, because the interrupted code may hold the event's lock.
+        threading.Thread(target=interrupted.set).start()
+
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    before = {number: signal.signal(number, handle) for number in numbers}
+    try:
+        yield interrupted
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _say(text: str) -> None:
+    """Unbuffered, which is safe in a signal handler."""
+    with suppress(OSError):
+        os.write(2, f"\n{text}\n".encode())

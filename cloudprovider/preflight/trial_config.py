@@ -1,0 +1,53 @@
+"""The config under which trial machines are made.
+
+They carry the mark of another cluster, so that no provider of any release takes them for its own.
+Their groups have other names too, which keeps the real groups' balloons off them.
+"""
+
+import hashlib
+import json
+from dataclasses import replace
+
+from cloudprovider.config import Config
+from cloudprovider.fleet.groups import Group, Taint
+
+TRIAL_TAINT = "hotnode/trial"
+_UNLIMITED = 100_000
+
+
+def trial_cluster(cluster: str, scope: str = "") -> str:
+    """A valid cluster name that nobody would pick, because a run deletes all that has it."""
+    return f"{cluster[:25]}-trial-{hashlib.sha256(f'{cluster} {scope}'.encode()).hexdigest()[:8]}"
+
+
+def trial_group(config: Config, group: str) -> str:
+    name = f"{group}-trial"
+    return trial_group(config, name) if name in config.groups else name
+
+
+def trial_config(config: Config, cluster: str, groups: list[Group]) -> Config:
+    root = config.root.model_copy(update={"cluster": cluster, "deletion_limit": None})
+    renamed = (_for_trial(config, cluster, group) for group in groups)
+    return replace(config, root=root, groups={group.name: group for group in renamed})
+
+
+def registers_with_taints(group: Group) -> bool:
+    """The user's own user-data gets our taint to kubelet only through a placeholder."""
+    own = group.user_data_template
+    return own is None or "${hotnode.taints}" in own or "${hotnode.kubeletArgs}" in own
+
+
+def _for_trial(config: Config, cluster: str, group: Group) -> Group:
+    name, settings = trial_group(config, group.name), group.settings
+    changes = {
+        "min_size": 0,
+        "max_size": _UNLIMITED,
+        "taints": (*settings.taints, Taint(key=TRIAL_TAINT, value=cluster, effect="NoSchedule")),
+        "numa": settings.numa.model_copy(update={"publish_topology": False}),
+        "resize": settings.resize and settings.resize.model_copy(update={"auto": False}),
+    }
+    own = group.user_data_template
+    # A script may look something up by these, so it gets the real ones.
+    for key, value in (("cluster", config.root.cluster), ("group", group.name)):
+        own = own and own.replace(f"${{hotnode.{key}}}", json.dumps(value))
+    return Group(name, settings.model_copy(update=changes), replace(group.spec, name=name), own)
