@@ -6,6 +6,7 @@ UV := .tools/uv/bin/uv
 INSTALL := $(UV) pip install --quiet --compile-bytecode --python $(BIN)/python -c requirements.lock
 GENERATED := cloudprovider/rpc/generated
 PROTOC := $(BIN)/python -m grpc_tools.protoc -I$(GENERATED)=proto proto/*.proto
+JOURNEYS := $(wildcard tests/e2e/test_$(JOURNEY).py tests/e2e/$(JOURNEY)/test_*.py)
 TESTBED_PYTHON := PYTHONPATH=examples $(BIN)/python
 
 .PHONY: run test lint e2e bench soak testbed-up testbed-down format proto lock packages tools
@@ -29,7 +30,7 @@ lint: .venv/.dev
 
 e2e: tools
 	$(TESTBED_PYTHON) -m testbed.image
-	$(BIN)/pytest tests/e2e/test_$(JOURNEY).py
+	$(BIN)/pytest $(or $(JOURNEYS),$(error there is no journey $(JOURNEY) in tests/e2e)) -k "$(ONLY)"
 
 bench: tools
 	$(TESTBED_PYTHON) -m tests.bench $(BENCH)
