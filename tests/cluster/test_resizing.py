@@ -23,6 +23,24 @@ def test_a_resize_is_done_when_the_node_shows_it(site, cluster):
     assert site.event("Resized", name)["type"] == "Normal"
 
 
+def test_a_node_that_boots_again_during_a_resize_is_reported(site, cluster):
+    def boot(identifier):
+        status = {"status": {"nodeInfo": {"bootID": identifier}}}
+        cluster.api.patch(f"/api/v1/nodes/{name}/status", status)
+        site.barrier()
+
+    provider = site.start()
+    (name,) = site.add()
+    boot("first")
+    site.kubelets.set(follow_resizes=False)
+    provider.cli("resize", name, "--cpu", 4, "--no-wait")
+    boot("second")
+    site.kubelets.set(follow_resizes=True)
+    assert "the guest restarted during the resize" in site.outcome(name)["error"]
+    assert site.event("ResizeFailed", name)["type"] == "Warning"
+    assert (site.machine(name)["actual"]["cpu"], site.taints(name)) == (4, [])
+
+
 def test_a_guest_that_ignores_the_hardware_fails_the_resize_and_keeps_the_host_honest(site):
     provider = site.start(resize=BRIEF, backend={"hosts": [{"name": "a", "cpu": 8}]})
     (name,) = site.add()

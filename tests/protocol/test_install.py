@@ -1,31 +1,19 @@
 """The package as users get it: outside the checkout, and without libvirt."""
 
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-from tests.support import machine
 from tests.support.provider import Provider, hotnode
 from tests.support.sim import Sim
-
-ROOT = Path(__file__).parents[2]
-UV = ROOT / ".tools/uv/bin/uv"
-
-
-def uv(*arguments):
-    subprocess.run(machine.online([UV, "--quiet", *arguments]), check=True)
+from tests.support.wheel import ROOT, build_wheel, uv
 
 
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
-    if not UV.exists():
-        machine.missing("uv, which make installs")
     directory = tmp_path_factory.mktemp("install")
-    uv("build", "--python", sys.executable, "--out-dir", directory, ROOT)
+    wheel = build_wheel(directory)
     uv("venv", "--python", sys.executable, directory / "venv")
-    (wheel,) = directory.glob("*.whl")
     uv("pip", "install", "--python", directory / "venv", "-c", ROOT / "requirements.lock", wheel)
     return directory / "venv/bin/hotnode"
 

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
+import libvirt
+
 from cloudprovider.sdk import (
     GroupSpec,
     Launch,
@@ -133,6 +135,13 @@ def ref(made):
 
 def listed(backend, name, host="a"):
     return next((m for m in backend.list_machines(host).machines if m.name == name), None)
+
+
+def libvirt_error(message, origin, number=-1):
+    error = libvirt.libvirtError(message)
+    error.args = (message,)
+    error.err = (libvirt.VIR_ERR_SYSTEM_ERROR, origin, message, 2, None, None, None, number, -1)
+    return error
 
 
 def foreign_domain(name, size=SMALL, kind="qemu"):

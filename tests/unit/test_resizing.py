@@ -1,5 +1,7 @@
 """Hot-plug with no Kubernetes, and the sibling group."""
 
+from dataclasses import replace
+
 import pytest
 
 from cloudprovider.fleet import records
@@ -151,6 +153,38 @@ def test_a_resize_that_hangs_fails_at_its_deadline_and_a_late_effect_is_accounte
     machine = world.run().state_of(slot)
     assert machine["wanted"] == machine["actual"]
     assert machine["resize"]["state"] == "failed"
+
+
+def listing_with(world, **changes):
+    """Add to the sim's listings what only other backends report."""
+    plain = world.sim.list_machines
+
+    def list_machines(host):
+        listing = plain(host)
+        return replace(listing, machines=tuple(replace(m, **changes) for m in listing.machines))
+
+    world.sim.list_machines = list_machines
+
+
+def test_a_guest_that_restarts_during_a_resize_keeps_its_size_and_is_reported():
+    world = World()
+    (slot,) = world.add()
+    world.resize(slot, cpu=4)
+    listing_with(world, boot_id="another")
+    machine = world.run().state_of(slot)
+    assert (machine["resize"]["state"], machine["actual"]["cpu"]) == ("failed", 4)
+    assert "the guest restarted" in machine["resize"]["error"]
+
+    world.resize(slot, cpu=5)
+    assert world.run().state_of(slot)["resize"]["state"] == "done", "that boot is now the known one"
+
+
+def test_a_resize_that_the_guest_never_takes_gives_the_backends_reason():
+    world = World()
+    (slot,) = world.add()
+    listing_with(world, accepted=Size(2, 4 * GiB), why_not_accepted="it needs a driver")
+    world.resize(slot, memory=8 * GiB)
+    assert world.run(300, step=5).state_of(slot)["resize"]["error"].endswith("; it needs a driver")
 
 
 def test_a_failed_growth_returns_the_machine_to_its_group():

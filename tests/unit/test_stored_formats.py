@@ -82,17 +82,21 @@ def test_the_node_annotation_opens_whole(world):
     assert templates.initial_resources(world.fleet.slots["workers-001"].record, node) == RESOURCES
 
 
-def test_the_largest_record_keeps_to_what_backends_are_promised(world):
+@pytest.mark.parametrize(
+    "kind",
+    [{"types": ("u7inh-32tb.480xlarge",) * 2}, {"boots": ("ffffffff",) * 2}],
+    ids=["restart", "live"],
+)
+def test_the_largest_record_keeps_to_what_backends_are_promised(world, kind):
     huge, amounts = Size(4096, 2**50), dict.fromkeys(RESOURCES.capacity, 2**50)
-    types = ("u7inh-32tb.480xlarge",) * 2
     resize = Resize(
         id=10**6,
         step=Step.RELEASE,
         deadline=2**33,
         previous=huge,
         shown=(4096000, 2**50),
-        types=types,
         by_hand=True,
+        **kind,
     )
     record = replace(
         world.fleet.slots["workers-001"].record,

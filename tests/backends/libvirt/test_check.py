@@ -4,9 +4,11 @@ import subprocess
 
 import pytest
 
-from cloudprovider.sdk import GiB, MiB, Size
+from cloudprovider.sdk import GiB, MiB, ResizeMode, ResizeSpec, Size
 from testbed.hypervisor import POOL
 from tests.support.libvirt_hosts import GROWS, contents, group, hung, launch
+
+VAST_BALLOON = ResizeSpec(mode=ResizeMode.BALLOON, max_memory=2**16 * GiB)
 
 
 def described(findings):
@@ -36,6 +38,8 @@ def test_a_sound_set_up_has_no_findings(host, connect, network):
         ({}, group(kernel="x"), "error: a: pool default has no volume x; upload it"),
         ({}, group(disk=MiB), "error: a: image tiny.qcow2 is 64Mi, larger than the disk"),
         ({}, group(Size(1, 2**20 * GiB)), "warning: a: a machine of group workers"),
+        ({}, group(machineType="pc-q35-0.1"), "error: a: QEMU has no machine type pc-q35-0.1"),
+        ({}, group(resize=VAST_BALLOON), "error: a: no machine of group workers can start: in"),
         ({}, group(removeCpus=True), "warning: group workers sets removeCpus"),
     ],
 )

@@ -1,4 +1,4 @@
-"""KVM definitions, which no test can run, against libvirt's schema and parser."""
+"""KVM definitions against libvirt's schema and parser."""
 
 from dataclasses import replace
 from pathlib import Path, PurePosixPath

@@ -10,7 +10,7 @@ import pytest
 
 from cloudprovider.sdk import BackendError, MachineRef, MachineState, TryAgainError
 from testbed.hypervisor import POOL, HypervisorError
-from tests.support.libvirt_hosts import contents, launch, listed
+from tests.support.libvirt_hosts import contents, launch, libvirt_error, listed
 
 CHANGES = {
     libvirt.virConnect: ["defineXML"],
@@ -23,13 +23,6 @@ CHANGES = {
 
 class Crash(BaseException):
     """Like kill -9, this lets no handler of the backend's run."""
-
-
-def libvirt_error(message, origin, number=-1):
-    error = libvirt.libvirtError(message)
-    error.args = (message,)
-    error.err = (libvirt.VIR_ERR_SYSTEM_ERROR, origin, message, 2, None, None, None, number, -1)
-    return error
 
 
 def fail(call):

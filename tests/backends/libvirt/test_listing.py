@@ -77,6 +77,12 @@ def test_other_peoples_machines_take_room_while_they_run(connect, mock_host):
     assert connect(uri, **EXACT).list_machines("a").room == Size(14, 56 * GiB)
 
 
+def test_each_guests_qemu_takes_room_too(connect, mock_host):
+    uri = mock_host(foreign("x", 1, 1), foreign("y", 1, 1))
+    backend = connect(uri, reserved={"memory": 0}, overcommit={"cpu": 1})
+    assert backend.list_machines("a").room == Size(14, 62 * GiB - 2 * 128 * MiB)
+
+
 def test_an_overcommitted_host_does_not_make_another_look_full(connect, mock_host):
     backend = connect(
         mock_host(foreign("x", 12, 4), foreign("y", 12, 4)), mock_host(foreign("z", 14, 4)), **EXACT

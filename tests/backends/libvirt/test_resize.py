@@ -37,6 +37,33 @@ def test_a_uefi_guest_grows_and_shrinks_by_virtio_mem_and_leaves_no_nvram(host, 
     assert contents(host) == before
 
 
+def test_a_machine_with_a_ceiling_of_1ti_boots_and_grows(host, backend):
+    spec = group(boots=True, resize=replace(GROWS, max_memory=1024 * GiB))
+    assert backend.check([spec]) == []
+    made = backend.create(launch(spec))
+    first = report(host, made.name)
+    backend.resize(made, Size(1, 512 * MiB))
+    shows(host, made.name, first, 1, 256 * MiB)
+
+
+def test_memory_that_is_never_taken_comes_with_the_likely_cause(backend):
+    made = backend.create(launch(group(resize=GROWS)))
+    assert listed(backend, made.name).why_not_accepted == ""
+    backend.resize(made, Size(1, GiB))
+    assert "machine.machineType: pc-q35-8.0" in listed(backend, made.name).why_not_accepted
+
+
+def test_the_boot_id_changes_with_each_reset_or_stop_and_not_with_a_pause(host, backend):
+    name = backend.create(launch()).name
+    seen = [listed(backend, name).boot_id]
+    for command in (f"reset {name}", f"destroy {name}; start {name}"):
+        host.virsh(command)
+        until(lambda: listed(backend, name).boot_id not in seen)
+        seen.append(listed(backend, name).boot_id)
+    host.virsh(f"suspend {name}; resume {name}; managedsave {name}; start {name}")
+    assert listed(backend, name).boot_id == seen[-1]
+
+
 def test_dimms_are_added_once_and_kept_across_a_restart(host, backend):
     made = backend.create(launch(group(boots=True, resize=GROWS, memoryHotplug="dimm")))
     first = report(host, made.name)

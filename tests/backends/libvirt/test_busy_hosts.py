@@ -1,0 +1,58 @@
+"""Real hosts whose starts take long."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+
+from cloudprovider.sdk import MachineState, TryAgainError
+from tests.support.libvirt_hosts import launch
+from tests.support.waiting import until
+
+# libvirt holds the domain's lock while this runs.
+HOOK = """#!/bin/sh
+[ "$2" = prepare ] || exit 0
+touch "/etc/libvirt/hooks/$1.held"
+while [ -e "$0" ]; do sleep 0.1; done
+"""
+TIMEOUT = 4
+
+
+@contextmanager
+def holding_starts(host):
+    """Yields a function that counts the starts that wait."""
+    hook = host.directory / "etc/hooks/qemu"
+    hook.parent.mkdir(exist_ok=True)
+    hook.write_text(HOOK)
+    hook.chmod(0o755)
+    host.restart_libvirtd()
+    try:
+        yield lambda: len(list(hook.parent.glob("*.held")))
+    finally:
+        for file in hook.parent.iterdir():
+            file.unlink()
+
+
+def test_slow_starts_outlast_the_keepalive_and_the_host_answers_pings(hosts, connect):
+    busy, frozen, _ = hosts
+    backend = connect(busy.tcp_uri, frozen.tcp_uri, timeout=TIMEOUT)
+    with ThreadPoolExecutor(8) as pool:
+        with holding_starts(busy) as held:
+            creates = [pool.submit(backend.create, launch())]
+            until(held)
+            creates += [pool.submit(backend.create, launch()) for _ in range(4)]
+            listing = pool.submit(backend.list_machines, "a")
+
+            # Long enough for a connection that libvirtd no longer reads to be dropped, twice.
+            for _ in range(2):
+                backend.ping("b")
+                frozen.hang()
+                try:
+                    with pytest.raises(TryAgainError, match="keepalive"):
+                        backend.ping("b")
+                finally:
+                    frozen.resume()
+                backend.ping("a")
+            assert not any(call.done() for call in (*creates, listing))
+        assert {create.result().state for create in creates} == {MachineState.RUNNING}
+        assert listing.result().machines
