@@ -1,4 +1,4 @@
-# This image has not been built by the project. docs/deploying.md says what was tested.
+# docs/tested.md says how much of this has been run.
 ARG BASE=python:3.11-slim-bookworm
 
 FROM $BASE AS build
