@@ -30,10 +30,10 @@ def up(
     state: State, control_plane: str | None, kubernetes: str | None, wanted: Virtualization | None
 ) -> None:
     state.require_free()
-    use_kind = control_plane == "kind" if control_plane else not _missing(*kind.PROGRAMS)
+    use_kind = _use_kind(control_plane)
     _check_machine(use_kind)
     binary = None if use_kind else autoscaler.binary()
-    print("Control plane:", "kind (untested; see --control-plane)" if use_kind else "local")
+    print("Control plane:", "kind" if use_kind else "local")
     chosen, description = virtualization.choose(wanted)
     print("VMs:", description)
     if not (use_kind or binary):
@@ -44,11 +44,22 @@ def up(
         use_kind=use_kind,
         virtualization=chosen,
         tools=tools.find(kubernetes),
-        image=image.build(kubernetes),
+        # Under kind, the offline image's own pod network would take the first pods from kindnet.
+        image=image.build(kubernetes, testbed=not use_kind),
         autoscaler=binary,
     )
     supervisor.launch(plan)
     print(_suggestions(state.directory, autoscaled=use_kind or binary is not None))
+
+
+def _use_kind(control_plane: str | None) -> bool:
+    if control_plane:
+        return control_plane == "kind"
+    if _missing(*kind.PROGRAMS):
+        return False
+    if obstacle := kind.obstacle():
+        print(f"kind is installed, but {obstacle}")
+    return not obstacle
 
 
 def _missing(*programs: str) -> list[str]:
@@ -93,7 +104,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m testbed", description=__doc__)
     add = parser.add_argument
     add("action", choices=("up", "down"))
-    add("--control-plane", choices=("local", "kind"), help="default: kind, if it is installed")
+    add(
+        "--control-plane",
+        choices=("local", "kind"),
+        help="default: kind, if it is installed and Docker answers",
+    )
     add("--virtualization", choices=("kvm", "tcg"), help="default: kvm, if it works")
     add("--kubernetes", metavar="VERSION", help=f"such as {tools.KUBERNETES_VERSION}")
     add("--directory", type=Path, default=_DIRECTORY, help="for all state (default: %(default)s)")

@@ -14,9 +14,9 @@ Command = Sequence[str | Path]
 class Server:
     """A process with a log file. The kernel kills it when the thread that started it ends."""
 
-    def __init__(self, command: Command, log: Path) -> None:
+    def __init__(self, command: Command, log: Path, name: str | None = None) -> None:
         self.log = log
-        self._name = Path(command[0]).name
+        self._name = name or Path(command[0]).name
         with log.open("ab") as output:
             self._process = subprocess.Popen(
                 ["setpriv", "--pdeathsig=KILL", *command],
@@ -38,6 +38,10 @@ class Server:
             if time.monotonic() > deadline:
                 raise SetupError(f"{self._name} is not ready in {timeout} s. {self._last_words()}")
             time.sleep(0.2)
+
+    def wait_for_success(self) -> None:
+        if self._process.wait() != 0:
+            raise SetupError(f"{self._name} failed. {self._last_words()}")
 
     def send_signal(self, number: int) -> None:
         self._process.send_signal(number)

@@ -50,6 +50,8 @@ class _Cluster:
 def start(plan: Plan, stack: ExitStack, say: Callable[[str], None]) -> None:
     """Closing `stack` stops everything again."""
     directory = plan.state.directory
+    if plan.use_kind:
+        kind.pull_images(version_of(plan.tools), say)
     say("Starting the control plane")
     cluster = (_kind_cluster if plan.use_kind else _local_cluster)(plan, stack)
     say("Starting libvirt")
@@ -94,7 +96,7 @@ def start(plan: Plan, stack: ExitStack, say: Callable[[str], None]) -> None:
         KUBECACHEDIR=directory / "kubectl-cache",
     )
     commands.write(plan.state, ["virsh", "--connect", host.uri])
-    (directory / "demo.yaml").write_text(_DEMO)
+    (directory / "demo.yaml").write_text(_demo(plan))
 
 
 def _local_cluster(plan: Plan, stack: ExitStack) -> _Cluster:
@@ -154,8 +156,10 @@ def _config(
     return yaml.safe_dump(config, sort_keys=False)
 
 
-# Each pod fills most of a node.
-_DEMO = f"""\
+def _demo(plan: Plan) -> str:
+    """Each pod fills most of a node."""
+    image = kind.WORKLOAD_IMAGE if plan.use_kind else WORKLOAD_IMAGE
+    return f"""\
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{name: demo}}
@@ -168,7 +172,7 @@ spec:
       nodeSelector: {{hotnode/group: workers}}
       containers:
         - name: demo
-          image: {WORKLOAD_IMAGE}
-          imagePullPolicy: Never
+          image: {image}
+          imagePullPolicy: IfNotPresent
           resources: {{requests: {{cpu: 600m, memory: 256Mi}}}}
 """
