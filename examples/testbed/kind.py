@@ -52,14 +52,22 @@ def cluster(directory: Path, kubectl: Path, version: str) -> Iterator[tuple[Path
         running.callback(dhcp.stop)
         dhcp.wait_until(lambda: "started, version" in dhcp.log.read_text())
         create = _create_cluster(directory, kubeconfig, version)
-        creation = Server(create, directory / "kind.log", name="kind")
+        creation = Server(create, directory / "kind.log")
         running.callback(creation.stop)
-        creation.wait_for_success()
+        if not creation.succeeds():
+            raise SetupError(failure(creation.log))
         (node,) = json.loads(run(["docker", "container", "inspect", _NODE]))
         endpoint = f"{node['NetworkSettings']['Networks'][_NAME]['IPAddress']}:6443"
         options = [f"--kubeconfig={kubeconfig}", f"--cache-dir={directory / 'kubectl-cache'}"]
         admit_vms([str(kubectl), *options], endpoint)
         yield kubeconfig, endpoint
+
+
+def failure(log: Path) -> str:
+    """kind gives its verdict first. What follows is kubeadm's output, ending in a stack trace."""
+    lines = log.read_text(errors="replace").splitlines()
+    verdict = [line for line in lines if line.startswith("ERROR: ")]
+    return "\n".join([f"kind could not create the cluster. {log} has the details.", *verdict])
 
 
 def admit_vms(kubectl: list[str], endpoint: str) -> None:

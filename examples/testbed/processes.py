@@ -14,9 +14,9 @@ Command = Sequence[str | Path]
 class Server:
     """A process with a log file. The kernel kills it when the thread that started it ends."""
 
-    def __init__(self, command: Command, log: Path, name: str | None = None) -> None:
+    def __init__(self, command: Command, log: Path) -> None:
         self.log = log
-        self._name = name or Path(command[0]).name
+        self._name = Path(command[0]).name
         with log.open("ab") as output:
             self._process = subprocess.Popen(
                 ["setpriv", "--pdeathsig=KILL", *command],
@@ -39,9 +39,9 @@ class Server:
                 raise SetupError(f"{self._name} is not ready in {timeout} s. {self._last_words()}")
             time.sleep(0.2)
 
-    def wait_for_success(self) -> None:
-        if self._process.wait() != 0:
-            raise SetupError(f"{self._name} failed. {self._last_words()}")
+    def succeeds(self) -> bool:
+        """Wait for its end."""
+        return self._process.wait() == 0
 
     def send_signal(self, number: int) -> None:
         self._process.send_signal(number)

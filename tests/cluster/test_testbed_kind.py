@@ -58,3 +58,10 @@ def test_a_docker_that_does_not_answer_is_an_obstacle_in_its_own_words(tmp_path,
 
     docker.write_text("#!/bin/sh\n")
     assert kind.obstacle() is None
+
+
+def test_a_failed_creation_gives_kinds_verdict_and_no_stack_trace(tmp_path):
+    log, verdict = tmp_path / "kind.log", "ERROR: failed to create cluster: failed to init node"
+    log.write_text(f"Creating cluster\n{verdict}\n" + "runtime.goexit\n" * 20)
+    first, *rest = kind.failure(log).splitlines()
+    assert (str(log) in first, rest) == (True, [verdict])

@@ -48,6 +48,7 @@ def config_for(uri, **machine_settings):
         "maxSize": 10,
         "cpu": 1,
         "memory": "256Mi",
+        "kubelet": {"evictionHard": {"memory.available": "10Mi"}},
         "resize": {"maxCpu": 2, "maxMemory": "1Gi", "timeout": f"{PATIENCE}s"},
         "machine": tiny_guest.SETTINGS | {"removeCpus": True} | machine_settings,
     }
