@@ -190,3 +190,4 @@ def test_a_guest_behind_the_default_network_gets_its_reserved_address(host, conn
     assert f"ip='{address}'" in host.virsh("net-dumpxml", "default")
     until(lambda: backend.spare_memory(made))
     backend.delete(ref(made))
+    host.virsh("net-destroy default; net-autostart --disable default")
