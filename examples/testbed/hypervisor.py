@@ -24,7 +24,9 @@ _PATIENCE = 180
 _DEVICES = "null zero full random urandom tty net/tun"
 
 # The host's files are in the working directory, which stays reachable when /run and /dev go.
+# Covering /sys and /dev is not enough: libvirtd would look for the cgroups and huge pages below.
 _MOUNTS = """
+umount --lazy /sys
 mount -t sysfs sysfs /sys
 mount -t tmpfs -o mode=755 tmpfs dev
 mkdir dev/net dev/pts dev/shm
@@ -32,6 +34,7 @@ mkdir dev/net dev/pts dev/shm
 for node in $devices; do cp -a /dev/$node dev/$node; chmod 666 dev/$node; done
 ln -s pts/ptmx dev/ptmx
 ln -s /proc/self/fd dev/fd
+umount --lazy /dev
 mount --bind dev /dev
 mount -t devpts -o newinstance,ptmxmode=666 devpts /dev/pts
 mount -t tmpfs -o mode=755 tmpfs /run

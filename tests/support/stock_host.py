@@ -21,7 +21,9 @@ ON_KVM = {"virtualization": "kvm", "bridge": "br0", "timeout": "5m"}
 """A backend's settings for this host."""
 _TAP = "stock0"
 # None of these changes what libvirt sees. They make emulation bearable.
-_KERNEL_OPTIONS = "mitigations=off no_timer_check norandmaps init_on_alloc=0 cryptomgr.notests"
+_KERNEL_OPTIONS = (
+    "mitigations=off no_timer_check tsc=reliable norandmaps init_on_alloc=0 cryptomgr.notests"
+)
 
 # The steps of docs/libvirt.md.
 _MAKE_POOL = f"""
