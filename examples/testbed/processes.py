@@ -60,7 +60,7 @@ def run(command: Command, stdin: str = "") -> str:
     """Return the command's output."""
     result = subprocess.run(command, input=stdin, capture_output=True, text=True)
     if result.returncode != 0:
-        reason = (result.stderr or result.stdout).strip()
+        reason = (result.stdout + result.stderr).strip()
         raise SetupError(f"{' '.join(map(str, command))} failed: {reason}")
     return result.stdout
 
