@@ -27,13 +27,13 @@ _DIRECTORY = Path("/var/lib/hotnode-testbed")
 
 
 def up(
-    state: State, control_plane: str | None, kubernetes: str | None, wanted: Virtualization | None
+    state: State, control_plane: str, kubernetes: str | None, wanted: Virtualization | None
 ) -> None:
     state.require_free()
-    use_kind = _use_kind(control_plane)
+    use_kind = control_plane == "kind"
     _check_machine(use_kind)
     binary = None if use_kind else autoscaler.binary()
-    print("Control plane:", "kind" if use_kind else "local")
+    print("Control plane:", control_plane)
     chosen, description = virtualization.choose(wanted)
     print("VMs:", description)
     if not (use_kind or binary):
@@ -52,16 +52,6 @@ def up(
     print(_suggestions(state.directory, autoscaled=use_kind or binary is not None))
 
 
-def _use_kind(control_plane: str | None) -> bool:
-    if control_plane:
-        return control_plane == "kind"
-    if _missing(*kind.PROGRAMS):
-        return False
-    if obstacle := kind.obstacle():
-        print(f"kind is installed, but {obstacle}")
-    return not obstacle
-
-
 def _missing(*programs: str) -> list[str]:
     return [program for program in programs if not shutil.which(program)]
 
@@ -72,6 +62,8 @@ def _check_machine(use_kind: bool) -> None:
         raise SetupError(f"{', '.join(missing)} not found: docs/testbed.md lists what to install")
     if not (stack.HOTNODE.exists() and importlib.util.find_spec("libvirt")):
         raise SetupError("this Python lacks hotnode or libvirt-python: use make testbed-up")
+    if use_kind and (obstacle := kind.obstacle()):
+        raise SetupError(f"kind needs Docker, but {obstacle}")
 
 
 def _suggestions(directory: Path, autoscaled: bool) -> str:
@@ -104,11 +96,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m testbed", description=__doc__)
     add = parser.add_argument
     add("action", choices=("up", "down"))
-    add(
-        "--control-plane",
-        choices=("local", "kind"),
-        help="default: kind, if it is installed and Docker answers",
-    )
+    add("--control-plane", choices=("local", "kind"), default="local", help="default: local")
     add("--virtualization", choices=("kvm", "tcg"), help="default: kvm, if it works")
     add("--kubernetes", metavar="VERSION", help=f"such as {tools.KUBERNETES_VERSION}")
     add("--directory", type=Path, default=_DIRECTORY, help="for all state (default: %(default)s)")
