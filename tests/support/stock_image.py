@@ -19,6 +19,8 @@ _HOST = (
     "apparmor,openssh-server,netcat-openbsd,libvirt-daemon-system,libvirt-clients,"
     "qemu-system-x86,qemu-utils,dnsmasq-base,ovmf"
 )
+# What libvirt recommends and hotnode uses. apt installs it by default, and mmdebstrap does not.
+_RECOMMENDED = {"trixie": ["libvirt-daemon-driver-interface"]}
 # To run hotnode there, to speak German, and to serve a pool over NFS.
 _EXTRAS = "python3-venv,python3-libvirt,locales,libvirt-l10n,nfs-kernel-server"
 
@@ -66,7 +68,7 @@ def build(release):
 
 def _packages(suite, scratch):
     """Installing them is the slow step, so the result is kept apart."""
-    packages = f"{_HOST},{_EXTRAS}"
+    packages = ",".join([_HOST, _EXTRAS, *_RECOMMENDED.get(suite, ())])
     archive = scratch.with_name(f"{suite}-{hashlib.sha256(packages.encode()).hexdigest()[:12]}.tar")
     if not archive.exists():
         options = ["--variant=minbase", f"--include={packages}", "--dpkgopt=force-unsafe-io"]
