@@ -26,7 +26,8 @@ from cloudprovider.rpc import tls
 from cloudprovider.sdk import Backend, BackendError, Finding
 
 _ANY_HOST = "HOTNODE_HOST"
-_BACKEND_TIMEOUT = 60
+# Only a backstop. A backend keeps to its own timeouts, and then says which host is slow.
+_BACKEND_TIMEOUT = 15 * 60
 _AUTOSCALER_PROVISION_TIME = 15 * 60
 
 
