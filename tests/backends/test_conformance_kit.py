@@ -76,7 +76,7 @@ def test_what_is_absent_is_skipped_by_name(subject_for):
     full = subject_for(Minimal, "")
     bare = Subject(backend=full.backend, group=full.group)
     protocols = ["LiveResize", "RestartResize", "Ballooning", "MemoryGauge", "NUMA"]
-    protocols += ["Pricing", "Console", "ImageStore"]
+    protocols += ["Ping", "Pricing", "Console", "ImageStore"]
     hooks = "oversized_group", "misconfigured_group", "silence hook", "resources hook"
     assert {outcome(rule, bare) for rule in RULES} == {
         "passed",

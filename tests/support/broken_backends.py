@@ -249,6 +249,12 @@ class OffersAnyType(Sound):
         return [MachineType(name=name, size=machine.size) for name in names]
 
 
+@breaks("a_ping")
+class AnswersForASilentHost(Sound):
+    def ping(self, host):
+        pass
+
+
 @breaks("price")
 class PricesAtNan(Sound):
     def hourly_price(self, group):

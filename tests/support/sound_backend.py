@@ -142,6 +142,9 @@ class Sound(Minimal):
     def start(self, machine):
         self.change(machine, state=MachineState.RUNNING)
 
+    def ping(self, host):
+        self.reach(host)
+
     def hourly_price(self, group):
         return 0.1
 
