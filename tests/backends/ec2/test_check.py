@@ -1,8 +1,10 @@
 import json
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import pytest
 
+from cloudprovider.preflight.trial_config import trial_cluster
 from cloudprovider.sdk import MachineRef
 from tests.support.ec2 import ARM_IMAGE, IMAGE, REGION, ZONES
 from tests.support.ec2_groups import group_of, running
@@ -100,7 +102,8 @@ def test_the_iam_policy_allows_exactly_the_calls_that_are_made(ec2, backend):
     # The policy lets a launch make only what carries the mark, so all of that must be tagged.
     marked = statements["LaunchOnlyWithOurMark"]
     spot = ec2.requests("RunInstances")[0]
-    [(condition, cluster)] = marked["Condition"]["StringEquals"].items()
+    [(condition, (cluster, trials))] = marked["Condition"]["StringLike"].items()
+    assert fnmatchcase(trial_cluster(cluster), trials)
     tagged = {
         spot[f"{key.partition('.Tag.')[0]}.ResourceType"]
         for key, value in spot.items()
