@@ -1,9 +1,13 @@
 import os
+import signal
 
 from tests.support import machine
 
 # Before any import can start a thread, which would stay behind in the first namespace.
 machine.isolate()
+
+# A background job ignores Ctrl-C, and so would the programs that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # The tests start hundreds of Python processes, which should not each compile every module.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)

@@ -175,5 +175,6 @@ def ec2(ec2_server, monkeypatch):
     """An empty region, which this process and its children use by default."""
     for name, value in ec2_server.environment.items():
         monkeypatch.setenv(name, value)
+    ec2_server.reset()  # moto's state is global, and each conftest has a server of its own.
     yield ec2_server
     ec2_server.reset()

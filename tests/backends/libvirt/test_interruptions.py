@@ -123,7 +123,7 @@ def test_an_interrupted_delete_stays_listed_until_a_repeat_finishes_it(host, res
     before = contents(host)
     for step in count(1):
         name = restart().create(launch()).name
-        with interrupting(step, fault) as tried, suppress(TryAgainError):
+        with interrupting(step, fault) as tried, suppress(BackendError):
             restart().delete(MachineRef(name, "a"))
 
         found = listed(restart(), name)
