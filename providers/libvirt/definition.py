@@ -82,7 +82,9 @@ class Definition:
         if machine.firmware == "uefi":
             os.set("firmware", "efi")
             # Some hosts have only Secure Boot builds. Without keys, those boot anything.
-            os.append(element("firmware", element("feature", name="enrolled-keys", enabled="no")))
+            # Under emulation, though, a guest on such a build hangs when it gains a vCPU.
+            without = "enrolled-keys" if self.settings.virtualization == "kvm" else "secure-boot"
+            os.append(element("firmware", element("feature", name=without, enabled="no")))
         else:
             os.append(element("bios", useserial="yes"))
         for tag, volume in (("kernel", machine.kernel), ("initrd", machine.initrd)):
