@@ -1,4 +1,4 @@
-"""Launch, resize and delete under KVM, AppArmor and cgroups. CI runs this on Debian 12."""
+"""Launch, resize and delete under KVM, AppArmor and cgroups. CI runs a part, on Debian 12."""
 
 from dataclasses import replace
 
