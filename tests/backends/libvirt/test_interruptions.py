@@ -8,7 +8,13 @@ from itertools import count
 import libvirt
 import pytest
 
-from cloudprovider.sdk import BackendError, MachineRef, MachineState, TryAgainError
+from cloudprovider.sdk import (
+    BackendError,
+    MachineRef,
+    MachineState,
+    MisconfiguredError,
+    TryAgainError,
+)
 from testbed.hypervisor import POOL, HypervisorError
 from tests.support.libvirt_hosts import contents, launch, libvirt_error, listed
 
@@ -123,7 +129,7 @@ def test_an_interrupted_delete_stays_listed_until_a_repeat_finishes_it(host, res
     before = contents(host)
     for step in count(1):
         name = restart().create(launch()).name
-        with interrupting(step, fault) as tried, suppress(BackendError):
+        with interrupting(step, fault) as tried, suppress(TryAgainError, MisconfiguredError):
             restart().delete(MachineRef(name, "a"))
 
         found = listed(restart(), name)
