@@ -52,13 +52,10 @@ def up(
     print(_suggestions(state.directory, autoscaled=use_kind or binary is not None))
 
 
-def _missing(*programs: str) -> list[str]:
-    return [program for program in programs if not shutil.which(program)]
-
-
 def _check_machine(use_kind: bool) -> None:
-    needed = ("setpriv", "nsenter", "flock", *hypervisor.PROGRAMS)
-    if missing := _missing(*needed, *(kind.PROGRAMS if use_kind else ())):
+    needed = ["setpriv", "nsenter", "flock", *hypervisor.PROGRAMS]
+    needed += kind.PROGRAMS if use_kind else ()
+    if missing := [program for program in needed if not shutil.which(program)]:
         raise SetupError(f"{', '.join(missing)} not found: docs/testbed.md lists what to install")
     if not (stack.HOTNODE.exists() and importlib.util.find_spec("libvirt")):
         raise SetupError("this Python lacks hotnode or libvirt-python: use make testbed-up")
