@@ -62,7 +62,6 @@ class Host:
         self._refreshes = Refreshes()
         connect = partial(Connection, self.name, own.uri, settings.timeout)
         self.connections = ConnectionPool(connect)
-        # Of their own, so that slow changes and uploads cannot make the host look silent.
         self._listings = ConnectionPool(partial(connect, self._boots.listeners))
 
     def close(self) -> None:
@@ -74,7 +73,7 @@ class Host:
         return Pool(connection, name or self.settings.pool, self._refreshes, owner)
 
     def ping(self) -> None:
-        with self._listings.use() as connection:
+        with self.connections.use() as connection:
             # It locks no domain, and libvirtd keeps threads for such calls.
             connection.getLibVersion()
 

@@ -1,4 +1,8 @@
-"""As many connections to one host as its calls need."""
+"""As many connections to one host as it has calls under way.
+
+They are never shared. Debian 12's client library can crash when a connection is lost under two
+calls (CVE-2024-4418), and with five under way libvirtd stops reading keepalive probes.
+"""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -8,32 +12,28 @@ import libvirt
 
 from providers.libvirt.connections.connection import Connection
 
-# With five calls under way libvirtd stops reading the connection, keepalive probes included, and
-# so all five are dropped.
-_MOST_CALLS = 4
-
 
 class ConnectionPool:
     def __init__(self, connect: Callable[[], Connection]) -> None:
         self._connect = connect
         self._lock = threading.Lock()
-        self._calls: dict[Connection, int] = {}
+        self._busy: dict[Connection, bool] = {}
 
     @contextmanager
     def use(self) -> Iterator[libvirt.virConnect]:
-        """As `Connection.use`, for one call at a time."""
+        """As `Connection.use`, for one thread."""
         with self._lock:
-            free = (each for each, calls in self._calls.items() if calls < _MOST_CALLS)
-            chosen = next(free, None) or self._connect()
-            self._calls[chosen] = self._calls.get(chosen, 0) + 1
+            idle = (each for each, busy in self._busy.items() if not busy)
+            chosen = next(idle, None) or self._connect()
+            self._busy[chosen] = True
         try:
             with chosen.use() as connection:
                 yield connection
         finally:
             with self._lock:
-                self._calls[chosen] -= 1
+                self._busy[chosen] = False
 
     def close(self) -> None:
         with self._lock:
-            for connection in self._calls:
+            for connection in self._busy:
                 connection.close()

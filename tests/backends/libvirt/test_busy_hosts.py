@@ -1,12 +1,14 @@
-"""Real hosts whose starts take long."""
+"""Real hosts that are slow or hung."""
 
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from functools import partial
 
 import pytest
 
 from cloudprovider.sdk import MachineState, TryAgainError
-from tests.support.libvirt_hosts import launch
+from providers.libvirt.connections.connection import in_background
+from tests.support.libvirt_hosts import hung, launch
 from tests.support.waiting import until
 
 # libvirt holds the domain's lock while this runs.
@@ -56,3 +58,16 @@ def test_slow_starts_outlast_the_keepalive_and_the_host_answers_pings(hosts, con
             assert not any(call.done() for call in (*creates, listing))
         assert {create.result().state for create in creates} == {MachineState.RUNNING}
         assert listing.result().machines
+
+
+def test_calls_that_a_hung_host_drops_together_do_not_crash_the_process(host, connect):
+    backend = connect(host.tcp_uri, timeout=TIMEOUT)
+    for _ in range(2):
+        backend.ping("a")
+        with hung(host):
+            # Each in a thread that ends with its call, and takes its stack along.
+            calls = [in_background(partial(backend.ping, "a")) for _ in range(16)]
+            wait(calls, timeout=2 * TIMEOUT)
+        assert isinstance(calls[0].exception(), TryAgainError)
+        wait(calls)
+    assert backend.list_machines("a").machines == ()
