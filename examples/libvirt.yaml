@@ -26,4 +26,4 @@ groups:
     labels: {pool: workers}
     bootstrap: {type: kubeadm, apiServer: "api.lab:6443"}
     resize: {maxCpu: 8, maxMemory: 16Gi}
-    machine: {image: node-1.34.qcow2}
+    machine: {image: node-1.34.3.qcow2}

@@ -45,9 +45,7 @@ def add(
         out.print(machine.name)
     if wait:
         ended = wait_for(client, added, is_coming)
-        raise_problems(
-            f"{m.name} ({m.state}): {m.last_error}" for m in ended if m.state != "running"
-        )
+        raise_problems(_why_not_running(m) for m in ended if m.state != "running")
         raise_problems(
             f"{name} was deleted" for name in {m.name for m in added} - {m.name for m in ended}
         )
@@ -121,6 +119,12 @@ def resize(
 
 def is_coming(machine: pb.Machine) -> bool:
     return machine.state in ("pending", "creating", "starting", "joining")
+
+
+def _why_not_running(machine: pb.Machine) -> str:
+    if machine.last_error:
+        return f"{machine.name} ({machine.state}): {machine.last_error}"
+    return f"{machine.name} is {machine.state}"
 
 
 def seconds(duration: str) -> float:

@@ -1,4 +1,5 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import yaml
@@ -6,6 +7,7 @@ import yaml
 from testbed.certs import Authority
 from tests.support.machine import free_port
 from tests.support.provider import Provider, hotnode, hotnode_in_process
+from tests.support.waiting import until
 
 
 def assert_one_line(result, message):
@@ -97,6 +99,18 @@ def test_refusals_and_failures_are_one_line(provider, sim):
         (("add", "workers", "1", "--wait"), "(failed): simulated misconfigured"),
     ]:
         assert_one_line(provider.cli(*arguments, check=False), message)
+
+
+def test_a_wait_says_so_when_its_machine_is_deleted_meanwhile(provider, sim):
+    sim.faults({"effect": "hang", "operation": "create", "when": "midway"})
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(provider.cli, "add", "workers", "1", "--wait", check=False)
+        try:
+            (name,) = until(sim.machines)
+            provider.cli("delete", name, "--force", "--no-wait")
+            assert_one_line(waiting.result(timeout=90), f"{name} is deleting")
+        finally:
+            sim.faults()
 
 
 @pytest.mark.parametrize(

@@ -97,7 +97,7 @@ def test_a_group_is_described_while_every_host_is_down(connect):
 
 def test_the_example_config_is_valid():
     workers = loading.load(ROOT / "examples/libvirt.yaml").groups["workers"]
-    assert workers.spec.machine == MachineSettings(image="node-1.34.qcow2")
+    assert workers.spec.machine == MachineSettings(image="node-1.34.3.qcow2")
 
 
 @pytest.mark.parametrize("model", [LibvirtSettings, HostSettings, MachineSettings])
