@@ -99,7 +99,8 @@ class StockHost:
         command = [
             *("qemu-system-x86_64", "-nodefaults", "-display", "none", "-serial", "stdio"),
             *("-accel", "tcg", "-machine", "q35", "-cpu", "EPYC,+svm,+npt"),
-            *("-smp", "2", "-m", "6G", "-device", "virtio-rng-pci"),
+            # With two CPUs, a guest that has two as well can hang this host's kernel.
+            *("-smp", "1", "-m", "6G", "-device", "virtio-rng-pci"),
             *("-kernel", self._image / "vmlinuz", "-initrd", self._image / "initrd"),
             *("-append", kernel, "-drive", f"file={disk},if=virtio,cache=unsafe"),
             *("-nic", f"tap,ifname={_TAP},script=no,downscript=no,model=virtio-net-pci"),

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from cloudprovider.sdk import GiB, MiB, ResizeMode, ResizeSpec, Size
+from cloudprovider.sdk import MiB, ResizeMode, ResizeSpec, Size
 from tests.support.libvirt_hosts import SMALL, group, launch, listed, ref
 from tests.support.provider import Provider, hotnode
 from tests.support.stock_host import PATIENCE, config_for
@@ -35,13 +35,14 @@ def test_a_guest_gains_and_loses_vcpus_and_memory_over_ssh(host, tmp_path):
 
 
 def test_a_balloon_moves_and_the_cpu_cap_follows_over_tls(host, connect):
-    backend, resize = connect(), ResizeSpec(mode=ResizeMode.BALLOON, max_cpu=2, max_memory=GiB)
+    resize = ResizeSpec(mode=ResizeMode.BALLOON, max_cpu=2, max_memory=512 * MiB)
+    backend = connect()
     made = backend.create(launch(group(boots=True, resize=resize)))
     assert host.cpu_max(made.name) == "100000 100000"
     first = report(host, made.name)
-    assert (first.cpus, first.memory > 900 * MiB) == (2, True)
+    assert (first.cpus, first.memory > 400 * MiB) == (2, True)
 
-    for size, cap in ((Size(2, 512 * MiB), "max 100000"), (SMALL, "100000 100000")):
+    for size, cap in ((Size(2, 384 * MiB), "max 100000"), (SMALL, "100000 100000")):
         backend.balloon(made, size)
         assert host.cpu_max(made.name) == cap
         until(lambda s=size: listed(backend, made.name).accepted == s, timeout=PATIENCE, interval=2)
