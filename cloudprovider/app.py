@@ -10,39 +10,40 @@ from typing import Any
 import structlog
 
 from cloudprovider.config import Config, ConfigError
-from cloudprovider.controllers.autoscaler import Autoscaler
-from cloudprovider.controllers.balloons import BalloonKeeper
-from cloudprovider.controllers.context import Context
-from cloudprovider.controllers.delete import Deleter
-from cloudprovider.controllers.drain import Drainer
-from cloudprovider.controllers.growth import Grower
-from cloudprovider.controllers.inventory import Inventory
-from cloudprovider.controllers.jobs import Jobs
-from cloudprovider.controllers.joins import Joins
-from cloudprovider.controllers.launch import Launcher
-from cloudprovider.controllers.limits import Limits
-from cloudprovider.controllers.live import LiveState
-from cloudprovider.controllers.metrics import Metrics
-from cloudprovider.controllers.nodes import Cleaner, NodeMarker
-from cloudprovider.controllers.operator import Operator
-from cloudprovider.controllers.promises import PromiseKeeper
-from cloudprovider.controllers.records import RecordKeeper
-from cloudprovider.controllers.refreshes import Refreshes
-from cloudprovider.controllers.resize import Resizer
-from cloudprovider.controllers.runtime import Controller, Loop, Runtime
-from cloudprovider.controllers.shrink import Shrinker
-from cloudprovider.controllers.siblings import Siblings
-from cloudprovider.controllers.tokens import JoinTokens
-from cloudprovider.controllers.topology import TopologyPublisher
-from cloudprovider.fleet.names import random_suffix
+from cloudprovider.fleet.k8s.names import random_suffix
 from cloudprovider.fleet.state import Fleet
+from cloudprovider.growth.grower import Grower
+from cloudprovider.growth.reservation_keeper import PromiseKeeper
+from cloudprovider.growth.shrinker import Shrinker
 from cloudprovider.journal import (
     Journal,
     Store,
 )
 from cloudprovider.kube import Api, Cluster, Tokens
+from cloudprovider.lifecycle.delete import Deleter
+from cloudprovider.lifecycle.departures import Cleaner
+from cloudprovider.lifecycle.drain import Drainer
+from cloudprovider.lifecycle.inventory import Inventory
+from cloudprovider.lifecycle.join_tokens import JoinTokens
+from cloudprovider.lifecycle.launch import Launcher
+from cloudprovider.lifecycle.record_sync import RecordKeeper
+from cloudprovider.lifecycle.registration import Joins
+from cloudprovider.numa.publisher import TopologyPublisher
+from cloudprovider.requests.admin import Operator
+from cloudprovider.requests.autoscaler import Autoscaler
+from cloudprovider.resize.balloon_keeper import BalloonKeeper
+from cloudprovider.resize.node_marker import NodeMarker
+from cloudprovider.resize.resizer import Resizer
+from cloudprovider.resize.siblings import Siblings
 from cloudprovider.rpc.admin import AdminService
 from cloudprovider.rpc.externalgrpc import CloudProviderService
+from cloudprovider.runtime.context import Context
+from cloudprovider.runtime.jobs import Jobs
+from cloudprovider.runtime.limits import Limits
+from cloudprovider.runtime.loops import Controller, Loop, Runtime
+from cloudprovider.runtime.metrics import Metrics
+from cloudprovider.runtime.refreshes import Refreshes
+from cloudprovider.runtime.store import LiveState
 from cloudprovider.sdk import Backend, BackendError
 
 log = structlog.get_logger()

@@ -13,13 +13,13 @@ import structlog
 
 from cloudprovider.app import Provider, connect, open_backends
 from cloudprovider.config import Config, Watcher
-from cloudprovider.controllers.runtime import Loop, Runtime
 from cloudprovider.journal import ConfigMapStore, DirectoryStore, JournalError, MemoryStore, Store
 from cloudprovider.kube import Api, KubeError
 from cloudprovider.kube.lease import Lease, identity
 from cloudprovider.rpc import tls
 from cloudprovider.rpc.http import Probes
 from cloudprovider.rpc.server import Server
+from cloudprovider.runtime.loops import Loop, Runtime
 from cloudprovider.sdk import Backend
 
 T = TypeVar("T")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from cloudprovider.bootstrap.kubelet_flags import kubelet_flags
 from cloudprovider.bootstrap.scripts import guest_file
-from cloudprovider.fleet.groups import Group
+from cloudprovider.fleet.settings.groups import Group
 from cloudprovider.sdk import Shape
 
 _DIRECTORY = "/etc/hotnode/join"

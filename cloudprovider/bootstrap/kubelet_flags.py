@@ -5,8 +5,8 @@ Flags, because they win over the cluster's kubelet-config and outlive `kubeadm u
 
 from collections.abc import Iterable
 
-from cloudprovider.fleet.groups import Group
-from cloudprovider.fleet.kubelet import DEFAULT_NUMA_LIMIT
+from cloudprovider.fleet.settings.groups import Group
+from cloudprovider.fleet.settings.kubelet import DEFAULT_NUMA_LIMIT
 from cloudprovider.sdk import Shape
 
 _RESERVED_DOMAINS = (".kubernetes.io", ".k8s.io")

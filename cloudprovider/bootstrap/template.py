@@ -12,7 +12,7 @@ from collections.abc import Mapping
 import yaml
 
 from cloudprovider.bootstrap import kubelet_flags
-from cloudprovider.fleet.groups import Group
+from cloudprovider.fleet.settings.groups import Group
 from cloudprovider.sdk import Shape
 
 _NAMES = ("cluster", "group", "name", "providerID", "labels", "taints", "kubeletArgs")

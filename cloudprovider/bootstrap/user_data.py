@@ -9,7 +9,7 @@ import yaml
 
 from cloudprovider.bootstrap import scripts, template
 from cloudprovider.bootstrap.kubeadm import JOIN_SCRIPT, Join, join_files
-from cloudprovider.fleet.groups import Group
+from cloudprovider.fleet.settings.groups import Group
 from cloudprovider.sdk import ResizeMode, Shape
 
 _HOOK_INSTALLER = "/etc/hotnode/install-resize-hook.sh"

@@ -10,7 +10,7 @@ from cloudprovider.bootstrap import validate_template
 from cloudprovider.config.document import ConfigError, Document, read_file
 from cloudprovider.config.schema import BackendBasics, Root
 from cloudprovider.config.validation import keys_at, nearest, validate
-from cloudprovider.fleet.groups import Group, GroupSettings
+from cloudprovider.fleet.settings.groups import Group, GroupSettings
 from cloudprovider.sdk import (
     Backend,
     Ballooning,

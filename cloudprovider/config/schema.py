@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from cloudprovider.fleet.groups import GroupSettings
-from cloudprovider.fleet.names import Name
-from cloudprovider.fleet.rates import Rates
+from cloudprovider.fleet.k8s.names import Name
 from cloudprovider.fleet.safety import DeletionLimit
+from cloudprovider.fleet.settings.groups import GroupSettings
+from cloudprovider.fleet.settings.rates import Rates
 from cloudprovider.sdk import ConfigPath, Seconds, Settings
 
 DEFAULT_ADDRESS = "127.0.0.1:8086"

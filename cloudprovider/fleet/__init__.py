@@ -1,1 +1,1 @@
-"""The rules, as pure functions over frozen values. Nothing here does I/O."""
+"""The model that the features share, as frozen values. Nothing here does I/O."""

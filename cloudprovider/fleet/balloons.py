@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from cloudprovider.fleet.k8s.resources import Amounts, amounts_of
 from cloudprovider.fleet.records import MachineRecord, Step
-from cloudprovider.fleet.resources import Amounts, amounts_of
 from cloudprovider.sdk import Size
 
 

@@ -3,7 +3,8 @@
 from collections import Counter
 from dataclasses import replace
 
-from cloudprovider.fleet.scaling import new_record
+from cloudprovider.fleet.records import BalloonKind, MachineRecord
+from cloudprovider.fleet.settings.groups import Group
 from cloudprovider.fleet.slots import Failure, FailureCode, Slot
 from cloudprovider.fleet.state import Fleet, Host, HostKey
 from cloudprovider.sdk import Placement, Shape, Size
@@ -116,3 +117,26 @@ class _Placer:
 
 def _failed(slot: Slot, code: FailureCode, message: str) -> Slot:
     return replace(slot, failure=Failure(code, message))
+
+
+def new_record(fleet: Fleet, group: Group, now: float) -> MachineRecord:
+    shape, resize = fleet.shape(group.name), group.settings.resize
+    size = shape.size if shape else group.spec.size or Size(0, 0)
+    ceiling = Size(resize.max_cpu or 0, resize.max_memory or 0) if resize else size
+    balloon = None
+    if group.settings.balloons and shape and shape.boot_size:
+        balloon, ceiling = BalloonKind.BACKED, shape.boot_size
+    elif group.settings.balloons:
+        usable = Size(group.settings.cpu or 0, group.settings.memory or 0)
+        balloon, ceiling, size = BalloonKind.POD, size, usable.at_most(size)
+    return MachineRecord(
+        cluster=fleet.cluster,
+        group=group.name,
+        created=int(now),
+        digests=(group.hardware_digest, group.launch_digest),
+        initial=size,
+        ceiling=ceiling.at_least(size),
+        wanted=size,
+        floor=size,
+        balloon=balloon,
+    )

@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from cloudprovider.fleet.resources import NodeResources
+from cloudprovider.fleet.k8s.resources import NodeResources
 from cloudprovider.sdk import Record, Size
 
 FORMAT = 1

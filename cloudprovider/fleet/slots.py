@@ -9,8 +9,8 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import Field
 
-from cloudprovider.fleet.groups import SIBLING_SUFFIX
 from cloudprovider.fleet.records import MachineRecord
+from cloudprovider.fleet.settings.groups import SIBLING_SUFFIX
 from cloudprovider.sdk import Machine, MachineState, Placement
 
 _T = TypeVar("_T")

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from cloudprovider.fleet.errors import UnknownError
-from cloudprovider.fleet.groups import Group
-from cloudprovider.fleet.names import GPU_LABEL
-from cloudprovider.fleet.rates import Rates
-from cloudprovider.fleet.resources import NodeResources
+from cloudprovider.fleet.k8s.names import GPU_LABEL
+from cloudprovider.fleet.k8s.resources import NodeResources
+from cloudprovider.fleet.settings.groups import Group
+from cloudprovider.fleet.settings.rates import Rates
 from cloudprovider.fleet.slots import Departed, Promise, Slot
 from cloudprovider.sdk import Shape, Size
 

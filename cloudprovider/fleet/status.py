@@ -79,3 +79,8 @@ def warnings(fleet: Fleet) -> list[str]:
             for group in sorted(fleet.miscopied)
         ),
     ]
+
+
+def is_up(fleet: Fleet, slot: Slot) -> bool:
+    """Whether a slot has got past creation. A machine that stops later still has."""
+    return slot.is_made and slot.failure is None and (slot.record.joined or not fleet.tracks_nodes)

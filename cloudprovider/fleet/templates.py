@@ -5,14 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from cloudprovider.fleet.groups import Group, Taint
-from cloudprovider.fleet.names import (
+from cloudprovider.fleet.k8s.names import (
     INITIAL_RESOURCES_ANNOTATION,
     KUBELET_INITIAL_CAPACITY_ANNOTATION,
 )
-from cloudprovider.fleet.nodes import Node
-from cloudprovider.fleet.records import MachineRecord
-from cloudprovider.fleet.resources import (
+from cloudprovider.fleet.k8s.nodes import Node
+from cloudprovider.fleet.k8s.resources import (
     MEASURED,
     Amounts,
     NodeResources,
@@ -20,6 +18,8 @@ from cloudprovider.fleet.resources import (
     format_amounts,
     parse_amounts,
 )
+from cloudprovider.fleet.records import MachineRecord
+from cloudprovider.fleet.settings.groups import Group, Taint
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.sdk import GiB, MiB, Shape
 

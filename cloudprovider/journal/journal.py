@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter
 
 from cloudprovider.fleet import records
-from cloudprovider.fleet.resources import NodeResources
+from cloudprovider.fleet.k8s.resources import NodeResources
 from cloudprovider.fleet.slots import Departed, Promise, Slot
 from cloudprovider.fleet.state import Fleet, HostKey
 from cloudprovider.journal.stores import HEAD, JournalError, Store

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from cloudprovider.fleet.groups import Group
-from cloudprovider.kube import topology
+from cloudprovider.fleet.k8s.names import TOPOLOGY_API_GROUP, TOPOLOGY_RESOURCE
+from cloudprovider.fleet.settings.groups import Group
 from cloudprovider.kube.api import Api
 from cloudprovider.kube.balloons import PRIORITY_CLASS
 
@@ -58,7 +58,9 @@ def needed(
         yield from rights("get", "priorityclasses", group="scheduling.k8s.io", name=PRIORITY_CLASS)
         yield from rights("create", "priorityclasses", group="scheduling.k8s.io")
     if any(group.settings.numa.publish_topology for group in groups):
-        yield from rights("get list create patch delete", topology.RESOURCE, group=topology.GROUP)
+        yield from rights(
+            "get list create patch delete", TOPOLOGY_RESOURCE, group=TOPOLOGY_API_GROUP
+        )
 
 
 def lacking(api: Api, rights: Iterable[Right]) -> list[Right]:

@@ -3,10 +3,10 @@
 from collections.abc import Collection
 
 from cloudprovider.fleet.balloons import Balloon
-from cloudprovider.fleet.names import BALLOON_NODE_LABEL, BALLOON_POD_LABEL
-from cloudprovider.fleet.resources import Amounts, format_amounts, parse_amounts
+from cloudprovider.fleet.k8s.names import BALLOON_NODE_LABEL, BALLOON_POD_LABEL
+from cloudprovider.fleet.k8s.resources import Amounts, format_amounts, parse_amounts
 from cloudprovider.kube.api import Api, Json, KubeError
-from cloudprovider.kube.mirror import Mirror
+from cloudprovider.kube.informer import Mirror
 
 PRIORITY_CLASS = "hotnode-balloon"
 _PRIORITY_CLASSES = "/apis/scheduling.k8s.io/v1/priorityclasses"

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 
-from cloudprovider.fleet.names import BALLOON_POD_LABEL
-from cloudprovider.fleet.nodes import Node
-from cloudprovider.fleet.pods import Pod
-from cloudprovider.fleet.volumes import Volumes
+from cloudprovider.fleet.k8s.names import BALLOON_POD_LABEL
+from cloudprovider.fleet.k8s.nodes import Node
+from cloudprovider.fleet.k8s.pods import Pod
+from cloudprovider.fleet.k8s.volumes import Volumes
 from cloudprovider.kube import parse
 from cloudprovider.kube.api import Api, Json, KubeError
 from cloudprovider.kube.balloons import Balloons
 from cloudprovider.kube.events import Events
-from cloudprovider.kube.mirror import Mirror
+from cloudprovider.kube.informer import Mirror
 
 _NODES = "/api/v1/nodes"
 _PODS = "/api/v1/pods"

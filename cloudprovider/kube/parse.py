@@ -3,12 +3,14 @@
 import sys
 from datetime import datetime
 
-from cloudprovider.fleet.marks import NO_SCALE_DOWN_ANNOTATION
-from cloudprovider.fleet.names import KUBELET_INITIAL_CAPACITY_ANNOTATION
-from cloudprovider.fleet.nodes import Node, NodeTaint
-from cloudprovider.fleet.pods import Needs, Pod
-from cloudprovider.fleet.resources import NodeResources, parse_amounts
-from cloudprovider.fleet.volumes import Claim, Volume
+from cloudprovider.fleet.k8s.names import (
+    KUBELET_INITIAL_CAPACITY_ANNOTATION,
+    NO_SCALE_DOWN_ANNOTATION,
+)
+from cloudprovider.fleet.k8s.nodes import Node, NodeTaint
+from cloudprovider.fleet.k8s.pods import Needs, Pod
+from cloudprovider.fleet.k8s.resources import NodeResources, parse_amounts
+from cloudprovider.fleet.k8s.volumes import Claim, Volume
 from cloudprovider.kube.api import Json
 from cloudprovider.kube.parse_needs import needs, ports, repels
 from cloudprovider.kube.parse_requests import pending_resize, requests

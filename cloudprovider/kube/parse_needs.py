@@ -4,8 +4,8 @@ from collections.abc import Hashable
 from functools import lru_cache
 from typing import TypeVar
 
-from cloudprovider.fleet.pods import ANY_ADDRESS, HostPort, Needs
-from cloudprovider.fleet.selectors import PodSelector, Toleration
+from cloudprovider.fleet.k8s.pods import ANY_ADDRESS, HostPort, Needs
+from cloudprovider.fleet.k8s.selectors import PodSelector, Toleration
 from cloudprovider.kube.api import Json
 from cloudprovider.kube.parse_requests import is_sidecar
 from cloudprovider.kube.parse_selectors import exact, node_selector, pod_selectors

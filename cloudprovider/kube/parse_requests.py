@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from functools import lru_cache
 
-from cloudprovider.fleet.pods import PendingResize
-from cloudprovider.fleet.resources import Amounts, largest, parse_amounts, pod_requests
+from cloudprovider.fleet.k8s.pods import PendingResize
+from cloudprovider.fleet.k8s.resources import Amounts, largest, parse_amounts, pod_requests
 from cloudprovider.kube.api import Json
 
 _POD_LEVEL = ("cpu", "memory", "hugepages-")

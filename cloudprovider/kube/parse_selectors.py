@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from cloudprovider.fleet.selectors import (
+from cloudprovider.fleet.k8s.selectors import (
     ANY_NODE,
     NODE_NAME,
     NodeSelector,

@@ -2,7 +2,7 @@
 
 import re
 
-from cloudprovider.fleet.groups import Group
+from cloudprovider.fleet.settings.groups import Group
 from cloudprovider.fleet.slots import FailureCode
 from cloudprovider.preflight.trial_config import TRIAL_TAINT
 

@@ -10,7 +10,7 @@ from typing import Any
 from cloudprovider import app
 from cloudprovider.config import Config
 from cloudprovider.fleet import templates
-from cloudprovider.fleet.groups import Group
+from cloudprovider.fleet.settings.groups import Group
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.journal import (
     ConfigMapStore,
@@ -21,7 +21,7 @@ from cloudprovider.journal import (
     Store,
 )
 from cloudprovider.kube import KubeError, Tokens, access
-from cloudprovider.kube.topology import Topologies
+from cloudprovider.numa.objects import Topologies
 from cloudprovider.rpc import tls
 from cloudprovider.sdk import Backend, BackendError, Finding
 

@@ -7,11 +7,10 @@ from dataclasses import replace
 
 from cloudprovider import app
 from cloudprovider.config import Config
-from cloudprovider.controllers.runtime import Runtime
-from cloudprovider.fleet import scaling, status
-from cloudprovider.fleet.groups import Group
-from cloudprovider.fleet.names import random_suffix
-from cloudprovider.fleet.nodes import Node
+from cloudprovider.fleet import status
+from cloudprovider.fleet.k8s.names import random_suffix
+from cloudprovider.fleet.k8s.nodes import Node
+from cloudprovider.fleet.settings.groups import Group
 from cloudprovider.fleet.slots import Slot
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.journal import MemoryStore
@@ -19,6 +18,8 @@ from cloudprovider.kube import Tokens
 from cloudprovider.preflight.reports import TrialError
 from cloudprovider.preflight.trial_config import TRIAL_TAINT, trial_config
 from cloudprovider.preflight.turns import Turn
+from cloudprovider.requests import scaling
+from cloudprovider.runtime.loops import Runtime
 
 POLL = 0.1
 _TIME_TO_DELETE = 10 * 60

@@ -7,16 +7,17 @@ from functools import partial
 from typing import cast
 
 from cloudprovider.bootstrap import redact
-from cloudprovider.fleet import resizing, status
+from cloudprovider.fleet import status
 from cloudprovider.fleet.errors import RefusalError
-from cloudprovider.fleet.groups import Group
-from cloudprovider.fleet.nodes import Node
+from cloudprovider.fleet.k8s.nodes import Node
+from cloudprovider.fleet.settings.groups import Group
 from cloudprovider.fleet.slots import FailureCode, Slot
 from cloudprovider.kube import KubeError
 from cloudprovider.preflight import advice
 from cloudprovider.preflight.rehearsal import POLL, Rehearsal
 from cloudprovider.preflight.reports import Observer, Report, TrialError
 from cloudprovider.preflight.trial_config import TRIAL_TAINT, registers_with_taints
+from cloudprovider.resize import admission
 from cloudprovider.sdk import (
     BackendError,
     Console,
@@ -139,7 +140,7 @@ class Trial:
             raise _SkippedError("the group has no resize section")
         if policy.mode is ResizeMode.RESTART:
             return self._resize(self._next_type(slot, policy.types))
-        limits = resizing.limits_of(self._context.fleet, slot, policy)
+        limits = admission.limits_of(self._context.fleet, slot, policy)
         return self._resize(
             (slot.record.wanted + Size(1, limits.memory_step)).at_most(limits.largest)
         )
@@ -161,7 +162,7 @@ class Trial:
             raise _SkippedError("it has not grown")
         if policy.mode is ResizeMode.RESTART:
             return self._resize(slot.record.initial)
-        smallest = resizing.limits_of(self._context.fleet, slot, policy).smallest
+        smallest = admission.limits_of(self._context.fleet, slot, policy).smallest
         return self._resize(smallest.at_least(slot.record.initial))
 
     def _resize(self, size: Size) -> str:

@@ -9,7 +9,7 @@ import json
 from dataclasses import replace
 
 from cloudprovider.config import Config
-from cloudprovider.fleet.groups import Group, Taint
+from cloudprovider.fleet.settings.groups import Group, Taint
 
 TRIAL_TAINT = "hotnode/trial"
 _UNLIMITED = 100_000

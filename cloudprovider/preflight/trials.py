@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from cloudprovider.config import Config
-from cloudprovider.fleet.groups import Group
+from cloudprovider.fleet.settings.groups import Group
 from cloudprovider.fleet.state import HostKey
 from cloudprovider.preflight.checks import stored_fleet
 from cloudprovider.preflight.rehearsal import POLL, Rehearsal

@@ -5,16 +5,17 @@ from collections.abc import Collection, Iterable
 
 import structlog
 
-from cloudprovider.controllers.context import Context
-from cloudprovider.controllers.explain import explain
-from cloudprovider.controllers.operator import Operator
-from cloudprovider.fleet import resizing, templates
+from cloudprovider.fleet import templates
 from cloudprovider.fleet.errors import InvalidRequestError, RefusalError
-from cloudprovider.fleet.groups import SIBLING_SUFFIX
+from cloudprovider.fleet.settings.groups import SIBLING_SUFFIX
 from cloudprovider.fleet.slots import Slot
+from cloudprovider.growth.explain import explain
+from cloudprovider.requests.admin import Operator
+from cloudprovider.resize import admission
 from cloudprovider.rpc import status
 from cloudprovider.rpc.generated import admin_pb2 as pb
 from cloudprovider.rpc.kubernetes import node_manifest
+from cloudprovider.runtime.context import Context
 from cloudprovider.sdk.units import parse_bytes
 
 _DRAIN_TIMEOUT = 10 * 60
@@ -53,7 +54,7 @@ class AdminService:
         except ValueError as error:
             raise InvalidRequestError(f"memory: {error}") from error
         slot = self._operator.resize(request.machine, cpu, memory, force=request.force)
-        warnings = resizing.warnings(self._context.fleet, slot, self._context.node_of(slot))
+        warnings = admission.warnings(self._context.fleet, slot, self._context.node_of(slot))
         return pb.ResizeResponse(machine=self._machines([slot])[0], warnings=warnings)
 
     def Template(self, request: pb.TemplateRequest) -> pb.TemplateResponse:

@@ -4,12 +4,12 @@ import re
 
 from google.protobuf.any_pb2 import Any
 
-from cloudprovider.controllers.autoscaler import Autoscaler
-from cloudprovider.fleet import pricing
 from cloudprovider.fleet.errors import InvalidRequestError, UnknownError
-from cloudprovider.fleet.groups import SIBLING_SUFFIX
-from cloudprovider.fleet.names import GPU_LABEL, GROUP_LABEL
-from cloudprovider.fleet.scaling import NodeRef
+from cloudprovider.fleet.k8s.names import GPU_LABEL, GROUP_LABEL
+from cloudprovider.fleet.settings.groups import SIBLING_SUFFIX
+from cloudprovider.requests import pricing
+from cloudprovider.requests.autoscaler import Autoscaler
+from cloudprovider.requests.scaling import NodeRef
 from cloudprovider.rpc.errors import UnsupportedError
 from cloudprovider.rpc.generated import externalgrpc_pb2 as pb
 from cloudprovider.rpc.kubernetes import requests_of

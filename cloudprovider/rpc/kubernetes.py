@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from cloudprovider.fleet.errors import InvalidRequestError
-from cloudprovider.fleet.resources import Amounts, format_amounts, parse_amounts, pod_requests
+from cloudprovider.fleet.k8s.resources import Amounts, format_amounts, parse_amounts, pod_requests
 from cloudprovider.fleet.templates import Template
 from cloudprovider.rpc.generated import kubernetes_pb2 as k8s
 

@@ -4,7 +4,8 @@ from functools import cached_property
 
 from cloudprovider.fleet import templates
 from cloudprovider.fleet.slots import FailureCode, Slot
-from cloudprovider.fleet.views import NodeGroup, View, is_up
+from cloudprovider.fleet.status import is_up
+from cloudprovider.requests.views import NodeGroup, View
 from cloudprovider.rpc.errors import UnsupportedError
 from cloudprovider.rpc.generated import externalgrpc_pb2 as pb
 from cloudprovider.rpc.kubernetes import node_bytes

@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from cloudprovider.controllers.context import Context
 from cloudprovider.fleet import status, templates
-from cloudprovider.fleet.groups import Group
 from cloudprovider.fleet.placement import free_room
+from cloudprovider.fleet.settings.groups import Group
 from cloudprovider.fleet.slots import Failure, Slot
 from cloudprovider.fleet.state import Fleet, Host
 from cloudprovider.kube.api import timestamp
 from cloudprovider.rpc.generated import admin_pb2 as pb
+from cloudprovider.runtime.context import Context
 from cloudprovider.sdk import Size, format_bytes
 
 _MOST_FAILURES = 50

@@ -19,7 +19,7 @@ from contextlib import closing, redirect_stdout, suppress
 
 import libvirt
 
-from cloudprovider.fleet.names import BALLOON_POD_LABEL, GROUP_LABEL
+from cloudprovider.fleet.k8s.names import BALLOON_POD_LABEL, GROUP_LABEL
 from testbed.image import WORKLOAD_IMAGE
 from tests.e2e.lab import PATIENCE, eventually, running_lab
 from tests.support import machine

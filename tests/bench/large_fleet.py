@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from cloudprovider import config
 from cloudprovider.fleet import records, templates
-from cloudprovider.fleet.resources import NodeResources, format_amounts
-from cloudprovider.fleet.scaling import new_record
+from cloudprovider.fleet.k8s.resources import NodeResources, format_amounts
+from cloudprovider.fleet.placement import new_record
 from cloudprovider.fleet.slots import slot_id
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.sdk import GiB, MachineState

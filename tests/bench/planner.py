@@ -5,11 +5,11 @@ import statistics
 import time
 from dataclasses import replace
 
-from cloudprovider.fleet.nodes import Node, NodeTaint
-from cloudprovider.fleet.planner import Candidate, Volumes, plan
-from cloudprovider.fleet.pods import HostPort, Needs, Pod
-from cloudprovider.fleet.resources import NodeResources, amounts_of, total
-from cloudprovider.fleet.selectors import NODE_NAME, PodSelector, Requirement, Toleration
+from cloudprovider.fleet.k8s.nodes import Node, NodeTaint
+from cloudprovider.fleet.k8s.pods import HostPort, Needs, Pod
+from cloudprovider.fleet.k8s.resources import NodeResources, amounts_of, total
+from cloudprovider.fleet.k8s.selectors import NODE_NAME, PodSelector, Requirement, Toleration
+from cloudprovider.growth.planner import Candidate, Volumes, plan
 from cloudprovider.sdk import GiB, MiB, Size
 
 NODES, PODS_ON_A_NODE, HOSTS, STUCK, RUNS = 5000, 30, 100, 1000, 5

@@ -1,6 +1,6 @@
 import pytest
 
-from cloudprovider.fleet.names import BALLOON_TAINT
+from cloudprovider.fleet.k8s.names import BALLOON_TAINT
 from cloudprovider.sdk import GiB, Size
 from tests.support.balloons import BALLOONED, balloon_on, inflation
 from tests.support.waiting import until

@@ -3,10 +3,10 @@
 import pytest
 
 from cloudprovider import app, config
-from cloudprovider.controllers.outlook import Outlook
-from cloudprovider.controllers.runtime import Runtime
+from cloudprovider.growth.snapshot import Outlook
 from cloudprovider.journal import ConfigMapStore
 from cloudprovider.kube import Api
+from cloudprovider.runtime.loops import Runtime
 from cloudprovider.sdk import GiB, Size
 from tests.support.cluster import PODS
 from tests.support.growth import AUTO, finish_growing, full_node, start_growing

@@ -3,7 +3,7 @@ import re
 import time
 
 from cloudprovider.fleet import records
-from cloudprovider.fleet.resources import parse_amounts
+from cloudprovider.fleet.k8s.resources import parse_amounts
 from cloudprovider.sdk import GiB, MachineState
 from tests.support.provider import Provider, hotnode
 from tests.support.waiting import until

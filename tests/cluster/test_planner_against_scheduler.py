@@ -10,8 +10,8 @@ from collections import Counter
 
 import pytest
 
-from cloudprovider.fleet.planner import Candidate, Volumes, explain, plan
-from cloudprovider.fleet.resources import amounts_of, format_amounts, total
+from cloudprovider.fleet.k8s.resources import amounts_of, format_amounts, total
+from cloudprovider.growth.planner import Candidate, Volumes, explain, plan
 from cloudprovider.kube import parse
 from cloudprovider.sdk import GiB, MiB, Size
 from tests.support.cluster import NODES, PODS

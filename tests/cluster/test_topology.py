@@ -8,9 +8,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from cloudprovider.fleet.resources import parse_amounts
+from cloudprovider.fleet.k8s.resources import parse_amounts
 from cloudprovider.kube import Api
-from cloudprovider.kube import topology as kube_topology
+from cloudprovider.numa import objects
 from cloudprovider.sdk import GiB
 from tests.support import machine
 from tests.support.balloons import BALLOONED
@@ -168,7 +168,7 @@ def test_a_restart_writes_nothing_and_opting_out_removes_only_what_is_ours(
 def test_a_write_by_another_exporter_since_our_last_look_is_not_lost(cluster, topologies, site):
     site.start(numa=NUMA)
     (node,) = published(site, topologies)
-    ours = kube_topology.Topologies(Api(cluster.kubeconfig), "test")
+    ours = objects.Topologies(Api(cluster.kubeconfig), "test")
     stale = ours.all()[node]
     cluster.api.patch(f"{TOPOLOGIES}/{node}", {"zones": THEIRS})
 

@@ -5,7 +5,7 @@ import threading
 import time
 from contextlib import ExitStack, contextmanager
 
-from cloudprovider.fleet.resources import parse_amounts
+from cloudprovider.fleet.k8s.resources import parse_amounts
 from cloudprovider.sdk import MiB
 from testbed import hypervisor, image
 from testbed.controlplane import ControlPlane

@@ -2,8 +2,8 @@
 
 import pytest
 
-from cloudprovider.fleet.names import BALLOON_POD_LABEL, BALLOON_TAINT
-from cloudprovider.fleet.resources import parse_amounts
+from cloudprovider.fleet.k8s.names import BALLOON_POD_LABEL, BALLOON_TAINT
+from cloudprovider.fleet.k8s.resources import parse_amounts
 from cloudprovider.sdk import GiB, MiB
 from testbed.image import WORKLOAD_IMAGE
 from tests.e2e.lab import PATIENCE, eventually

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cloudprovider.fleet.resources import parse_amounts
+from cloudprovider.fleet.k8s.resources import parse_amounts
 from cloudprovider.sdk import GiB, MiB
 from cloudprovider.sdk.units import parse_quantity
 from tests.e2e.lab import eventually

@@ -1,4 +1,4 @@
-from cloudprovider.fleet.resources import parse_amounts
+from cloudprovider.fleet.k8s.resources import parse_amounts
 
 RESERVED = {"systemReserved": {"memory": "256Mi"}}
 BALLOONED = {"resize": {"mode": "balloon", "maxCpu": 8, "maxMemory": "16Gi"}, "kubelet": RESERVED}

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from cloudprovider.fleet.nodes import Node, NodeTaint
-from cloudprovider.fleet.planner import Candidate, Plan, Volumes, explain, plan
-from cloudprovider.fleet.pods import Needs, PendingResize, Pod
-from cloudprovider.fleet.resources import NodeResources, amounts_of, largest
-from cloudprovider.fleet.selectors import Requirement
+from cloudprovider.fleet.k8s.nodes import Node, NodeTaint
+from cloudprovider.fleet.k8s.pods import Needs, PendingResize, Pod
+from cloudprovider.fleet.k8s.resources import NodeResources, amounts_of, largest
+from cloudprovider.fleet.k8s.selectors import Requirement
+from cloudprovider.growth.planner import Candidate, Plan, Volumes, explain, plan
 from cloudprovider.sdk import GiB, Size
 
 HOST = ("kvm", "one")

@@ -1,6 +1,6 @@
 """How a simulated kubelet reports its containers, and answers an in-place resize."""
 
-from cloudprovider.fleet.resources import parse_amounts, total
+from cloudprovider.fleet.k8s.resources import parse_amounts, total
 
 
 def container_statuses(pod):

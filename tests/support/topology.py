@@ -4,7 +4,7 @@ from pathlib import Path
 
 import yaml
 
-from cloudprovider.fleet.resources import parse_amounts
+from cloudprovider.fleet.k8s.resources import parse_amounts
 from tests.support.waiting import until
 
 TOPOLOGIES = "/apis/topology.node.k8s.io/v1alpha2/noderesourcetopologies"

@@ -1,6 +1,6 @@
 """The autoscaler's side of the wire."""
 
-from cloudprovider.fleet.resources import NodeResources, parse_amounts
+from cloudprovider.fleet.k8s.resources import NodeResources, parse_amounts
 from cloudprovider.rpc.generated import externalgrpc_pb2 as pb
 from cloudprovider.rpc.generated import kubernetes_pb2 as k8s
 from cloudprovider.rpc.generated.externalgrpc_pb2_grpc import CloudProviderStub

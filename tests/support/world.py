@@ -7,9 +7,9 @@ from pathlib import Path
 from google.protobuf.json_format import MessageToDict
 
 from cloudprovider import app, config
-from cloudprovider.controllers.runtime import Runtime
 from cloudprovider.journal import JournalError, MemoryStore
 from cloudprovider.rpc import status
+from cloudprovider.runtime.loops import Runtime
 from providers.sim import Fault
 from tests.support.sim import WORKERS
 from tests.support.wire import AutoscalerClient

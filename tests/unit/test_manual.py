@@ -6,7 +6,7 @@ from pathlib import Path
 from cloudprovider import config
 from cloudprovider.config.schema import BackendBasics, Root
 from cloudprovider.config.validation import _model_in
-from cloudprovider.fleet.groups import GroupSettings
+from cloudprovider.fleet.settings.groups import GroupSettings
 from providers.sim import SimMachine, SimSettings
 
 PAGE = (Path(__file__).parents[2] / "docs/configuration.md").read_text()

@@ -1,0 +1,1 @@
+"""The few facts about Kubernetes objects that the rules need."""

@@ -1,0 +1,58 @@
+"""The few facts about Kubernetes Nodes that the rules need."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from cloudprovider.fleet.k8s.names import BALLOON_TAINT
+from cloudprovider.fleet.k8s.resources import NodeResources
+
+NOT_READY_TAINT = "node.kubernetes.io/not-ready"
+_AUTOSCALER_DELETION_TAINT = "ToBeDeletedByClusterAutoscaler"
+
+
+class NodeTaint(NamedTuple):
+    key: str
+    value: str
+    effect: str
+    time_added: str | None = None
+
+    @property
+    def manifest(self) -> dict[str, str | None]:
+        added = self.time_added
+        return {"key": self.key, "value": self.value, "effect": self.effect, "timeAdded": added}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Node:
+    name: str
+    uid: str = ""
+    version: str = field(default="", compare=False)
+    provider_id: str = ""
+    resources: NodeResources
+    labels: Mapping[str, str] = field(default_factory=dict)
+    annotations: Mapping[str, str] = field(default_factory=dict)
+    """Only those that hotnode reads or writes."""
+    taints: tuple[NodeTaint, ...] = ()
+    kubelet_version: str = ""
+    boot_id: str = ""
+    ready: bool = True
+    unschedulable: bool = False
+    terminating: bool = False
+
+    @property
+    def being_deleted(self) -> bool:
+        return self.terminating or self.has_taint(_AUTOSCALER_DELETION_TAINT)
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it has finished starting, as far as the scheduler is concerned."""
+        return self.ready and not (self.has_taint(NOT_READY_TAINT) or self.has_taint(BALLOON_TAINT))
+
+    @property
+    def shown(self) -> tuple[int, int]:
+        """CPU and memory capacity."""
+        return self.resources.capacity.get("cpu", 0), self.resources.capacity.get("memory", 0)
+
+    def has_taint(self, key: str) -> bool:
+        return any(taint.key == key for taint in self.taints)

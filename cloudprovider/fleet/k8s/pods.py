@@ -1,0 +1,95 @@
+"""The few facts about Kubernetes Pods that the rules need."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from cloudprovider.fleet.k8s.resources import Amounts
+from cloudprovider.fleet.k8s.selectors import ANY_NODE, NodeSelector, PodSelector, Term, Toleration
+
+ANY_ADDRESS = "0.0.0.0"
+# The autoscaler's default --expendable-pods-priority-cutoff.
+_LOWEST_PRIORITY = -10
+
+
+class HostPort(NamedTuple):
+    number: int
+    protocol: str = "TCP"
+    address: str = ANY_ADDRESS
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Needs:
+    """What decides where a pod may be bound, besides its requests and ports."""
+
+    labels: Mapping[str, str] = field(default_factory=dict)
+    node_selector: Term = ()
+    node_affinity: NodeSelector = ANY_NODE
+    tolerations: tuple[Toleration, ...] = ()
+    claims: tuple[str, ...] = ()
+    ephemeral_claims: tuple[str, ...] = ()
+    """Usable only if this pod owns them."""
+    unmodelled: tuple[str, ...] = ()
+    """Rules that hotnode cannot judge, each worded to follow "it has"."""
+
+    @property
+    def all_claims(self) -> tuple[str, ...]:
+        return self.claims + self.ephemeral_claims
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a template alone shows if a new node would suit."""
+        return not (self.all_claims or self.unmodelled)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PendingResize:
+    """An in-place resize that kubelet has found Deferred or Infeasible."""
+
+    wanted: Amounts
+    allocated: Amounts
+    """What kubelet counts the pod as meanwhile."""
+    refusal: str = ""
+    """Kubelet's reason, if it is not a lack of room."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Pod:
+    """A pod that has not finished. Equal values are shared between pods: never change one."""
+
+    namespace: str = "default"
+    name: str
+    uid: str = ""
+    node: str = ""
+    requests: Amounts
+    """What the scheduler counts it as."""
+    stays_with_node: bool = False
+    """A DaemonSet or static pod, which a drain leaves."""
+    deleted_by: float | None = None
+    """For a terminating pod, the end of its grace period."""
+    priority: int = 0
+    ports: tuple[HostPort, ...] = ()
+    repels: tuple[PodSelector, ...] = ()
+    """The pods that its required anti-affinity may keep away."""
+    unschedulable: bool = False
+    waits_for_volume: bool = False
+    """A claim of its must be bound before any node is considered."""
+    needs: Needs = Needs()
+    """Left empty once the pod is bound."""
+    resize: PendingResize | None = None
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def stuck(self) -> bool:
+        return (self.unschedulable or self.resize is not None) and self.deleted_by is None
+
+    @property
+    def expendable(self) -> bool:
+        return self.priority < _LOWEST_PRIORITY
+
+    @property
+    def wanted(self) -> Amounts:
+        """What it will count as once it has what its spec asks for."""
+        return self.resize.wanted if self.resize else self.requests

@@ -1,0 +1,1 @@
+"""The parts of the config that the rules read."""

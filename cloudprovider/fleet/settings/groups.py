@@ -1,0 +1,305 @@
+"""Node groups, as the config describes them."""
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from cloudprovider.fleet.k8s.names import (
+    BALLOON_NODE_LABEL,
+    BALLOON_TAINT,
+    GPU_LABEL,
+    GROUP_LABEL,
+    LabelKey,
+    LabelValue,
+)
+from cloudprovider.fleet.settings.kubelet import DEFAULT_MAX_PODS, Kubelet
+from cloudprovider.sdk import (
+    Bytes,
+    ConfigPath,
+    GroupSpec,
+    MiB,
+    ResizeMode,
+    ResizeSpec,
+    Seconds,
+    Settings,
+    Shape,
+    format_bytes,
+)
+from cloudprovider.sdk.units import parse_quantity
+
+SIBLING_SUFFIX = ".resized"
+
+
+def _whole_cpus(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    if (count := parse_quantity(value)) % 1:
+        raise ValueError(f"{value!r} is not a whole number of vCPUs")
+    return int(count)
+
+
+Count = Annotated[int, Field(ge=0, le=100_000)]
+Cpus = Annotated[int, Field(ge=1, le=4096), BeforeValidator(_whole_cpus)]
+
+
+class Taint(Settings):
+    key: LabelKey
+    value: LabelValue = ""
+    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _not_as_for_kubectl(cls, taint: object) -> object:
+        if isinstance(taint, str):
+            raise ValueError("write a taint as {key: KEY, value: VALUE, effect: NoSchedule}")
+        return taint
+
+
+class Bootstrap(Settings):
+    """How a machine becomes a Node: by the built-in kubeadm join, or by the user's user-data."""
+
+    type: Literal["kubeadm"] | None = None
+    api_server: str | None = None
+    ssh_keys: tuple[str, ...] = ()
+    user_data: ConfigPath | None = None
+    token_ttl: Seconds = Field(default=15 * 60, gt=0)
+
+    @field_validator("api_server")
+    @classmethod
+    def _host_and_port(cls, address: str | None) -> str | None:
+        if address and not re.fullmatch(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+):\d+", address, re.ASCII):
+            raise ValueError(
+                f"{address!r} is not HOST:PORT, such as api.lab:6443, with no https://"
+            )
+        return address
+
+    @model_validator(mode="after")
+    def _one_way_to_join(self) -> Self:
+        if (self.type is None) == (self.user_data is None):
+            raise ValueError("give either type: kubeadm or userData: FILE")
+        if self.type and not self.api_server:
+            raise ValueError("kubeadm needs apiServer, the HOST:PORT that new machines can reach")
+        return self
+
+
+class ResizePolicy(Settings):
+    mode: ResizeMode = ResizeMode.HOTPLUG
+    max_cpu: Cpus | None = None
+    max_memory: Bytes | None = None
+    types: tuple[str, ...] = ()
+    timeout: Seconds | None = Field(default=None, gt=0)
+    restart_kubelet: bool = True
+    reset_manager_state: bool = False
+    auto: bool = False
+    shrink_after: Seconds | None = Field(default=10 * 60, gt=0)
+    balloon_image: str = "registry.k8s.io/pause:3.10"
+
+    @model_validator(mode="after")
+    def _suits_the_mode(self) -> Self:
+        if self.mode is ResizeMode.RESTART:
+            if not self.types:
+                raise ValueError("mode: restart needs types, the machine types to choose from")
+            if self.auto:
+                raise ValueError("auto never restarts a node: remove it, or use another mode")
+        elif self.types:
+            raise ValueError("types is for mode: restart")
+        elif self.mode is ResizeMode.HOTPLUG and self.max_cpu is None and self.max_memory is None:
+            raise ValueError("give maxCpu, maxMemory or both")
+        return self
+
+    @property
+    def spec(self) -> ResizeSpec:
+        return ResizeSpec(
+            mode=self.mode, max_cpu=self.max_cpu, max_memory=self.max_memory, types=self.types
+        )
+
+    @property
+    def time_limit(self) -> float:
+        return self.timeout or (30 * 60 if self.mode is ResizeMode.RESTART else 3 * 60)
+
+
+class Numa(Settings):
+    cells: int = Field(default=1, ge=1, le=64)
+    publish_topology: bool = False
+
+
+class GroupSettings(Settings):
+    """The keys of `groups.NAME`."""
+
+    backend: str
+    min_size: Count = 0
+    max_size: Count
+    cpu: Cpus | None = None
+    memory: Bytes | None = None
+    disk: Bytes | None = Field(default=None, gt=0)
+    labels: dict[LabelKey, LabelValue] = Field(default_factory=dict)
+    taints: tuple[Taint, ...] = ()
+    resources: dict[LabelKey, Annotated[int, Field(ge=1)]] = Field(default_factory=dict)
+    kubelet: Kubelet = Kubelet()
+    bootstrap: Bootstrap | None = None
+    join_timeout: Seconds = Field(default=10 * 60, gt=0)
+    resize: ResizePolicy | None = None
+    numa: Numa = Numa()
+    hourly_price: float | None = Field(default=None, ge=0)
+    machine: dict[str, Any] = Field(default_factory=dict)
+
+    @field_validator("resources")
+    @classmethod
+    def _only_extended(cls, resources: dict[str, int]) -> dict[str, int]:
+        for name in resources:
+            if "/" not in name:
+                raise ValueError(f"{name!r} is not an extended resource such as nvidia.com/gpu")
+        return resources
+
+    @field_validator("labels")
+    @classmethod
+    def _not_our_labels(cls, labels: dict[str, str]) -> dict[str, str]:
+        for key in labels.keys() & {GROUP_LABEL, "kubernetes.io/hostname"}:
+            raise ValueError(f"{key} is set for you: remove it")
+        return labels
+
+    @model_validator(mode="after")
+    def _kubelet_allows_the_cells(self) -> Self:
+        policy, limit = self.kubelet.topology_manager_policy, self.kubelet.max_allowable_numa_nodes
+        if policy != "none" and self.numa.cells > limit:
+            raise ValueError(
+                f"kubelet would not start on {self.numa.cells} NUMA cells under the {policy} "
+                f"policy with a limit of {limit}: raise kubelet.maxAllowableNumaNodes"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _a_balloon_has_what_it_needs(self) -> Self:
+        if not self.balloons:
+            return self
+        if self.cpu is None:
+            raise ValueError("mode: balloon needs cpu and memory, the size that a node starts with")
+        if not self.kubelet.reserved("memory"):
+            raise ValueError(
+                "mode: balloon needs kubelet.systemReserved.memory, such as 512Mi: kubelet cannot "
+                "see a ballooned node run short, so only that keeps the system's memory from pods"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _growth_is_possible(self) -> Self:
+        blocked = (
+            self.resize and self.kubelet.has_static_manager and not self.resize.reset_manager_state
+        )
+        if self.grows and blocked and not self.balloons:
+            raise ValueError("with a static manager, resize.auto needs resize.resetManagerState")
+        return self
+
+    @property
+    def grows(self) -> bool:
+        return self.resize is not None and self.resize.auto
+
+    @property
+    def balloons(self) -> bool:
+        return self.resize is not None and self.resize.mode is ResizeMode.BALLOON
+
+    @model_validator(mode="after")
+    def _sizes_agree(self) -> Self:
+        if self.min_size > self.max_size:
+            raise ValueError(f"minSize {self.min_size} is above maxSize {self.max_size}")
+        if (self.cpu is None) != (self.memory is None):
+            raise ValueError(
+                "give both cpu and memory, or neither where an instance type sets them"
+            )
+        if self.cpu is None or self.memory is None:
+            return self
+        if self.memory < 128 * MiB:
+            raise ValueError(f"memory {format_bytes(self.memory)} is below the minimum of 128Mi")
+        if self.resize and self.resize.max_cpu is not None and self.resize.max_cpu < self.cpu:
+            raise ValueError("resize.maxCpu is below cpu")
+        if self.resize and (limit := self.resize.max_memory) is not None and limit < self.memory:
+            raise ValueError("resize.maxMemory is below memory")
+        return self
+
+
+@dataclass(frozen=True)
+class Group:
+    """A configured group, with its files read and its `machine` section validated."""
+
+    name: str
+    settings: GroupSettings
+    spec: GroupSpec[Any]
+    user_data_template: str | None = None
+
+    @cached_property
+    def hardware_digest(self) -> str:
+        """Changes when a new node could report other resources than the last one did."""
+        parts = {"cpu", "memory", "disk", "kubelet"}
+        machine = self.spec.machine.model_dump(mode="json", exclude_defaults=True)
+        ceiling = self.spec.resize and (self.spec.resize.max_cpu, self.spec.resize.max_memory)
+        layout = self.spec.numa_cells, self.settings.balloons
+        return _digest(self._dump(parts), machine, ceiling, layout, self.user_data_template)
+
+    @cached_property
+    def launch_digest(self) -> str:
+        """Changes when a new machine would be made differently, which outdates the old ones."""
+        parts = {
+            "labels": True,
+            "taints": True,
+            "resources": True,
+            "bootstrap": {"type", "api_server", "ssh_keys"},
+            "resize": {"mode", "restart_kubelet", "reset_manager_state"},
+        }
+        return _digest(self.hardware_digest, self._dump(parts))
+
+    @property
+    def joins_by_token(self) -> bool:
+        return self.settings.bootstrap is not None and self.settings.bootstrap.type == "kubeadm"
+
+    @property
+    def kubernetes_feature(self) -> tuple[str, str] | None:
+        """The key of a setting that cannot work without the Kubernetes API, if there is one."""
+        if self.joins_by_token:
+            return "bootstrap", "type"
+        if self.settings.balloons:
+            return "resize", "mode"
+        if self.settings.numa.publish_topology:
+            return "numa", "publishTopology"
+        return ("resize", "auto") if self.settings.grows else None
+
+    def describes_like(self, other: "Group | None") -> bool:
+        mine = self.settings.backend, self.spec
+        return other is not None and (other.settings.backend, other.spec) == mine
+
+    def _dump(self, parts: Any) -> dict[str, Any]:
+        # Without defaults, so that a key added by a later release outdates nothing.
+        return self.settings.model_dump(mode="json", include=parts, exclude_defaults=True)
+
+    def extended_resources(self, shape: Shape) -> dict[str, int]:
+        return {**shape.resources, **self.settings.resources}
+
+    def max_pods(self, shape: Shape) -> int:
+        return self.settings.kubelet.max_pods or shape.max_pods or DEFAULT_MAX_PODS
+
+    def node_labels(self, shape: Shape) -> dict[str, str]:
+        """The labels of a new node, beyond those that kubelet gives every node."""
+        gpus = [name for name in self.extended_resources(shape) if name.endswith("/gpu")]
+        vendor = {GPU_LABEL: gpus[0].split(".")[0].removesuffix("/gpu")} if gpus else {}
+        ballooned = {BALLOON_NODE_LABEL: self.name} if self.settings.balloons else {}
+        return {
+            **vendor,
+            **shape.labels,
+            **self.settings.labels,
+            **ballooned,
+            GROUP_LABEL: self.name,
+        }
+
+    @property
+    def joining_taints(self) -> tuple[Taint, ...]:
+        """The taints that a node registers with: no workload may land before its balloon."""
+        startup = (Taint(key=BALLOON_TAINT, effect="NoSchedule"),) if self.settings.balloons else ()
+        return (*self.settings.taints, *startup)
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:12]

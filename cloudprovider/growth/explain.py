@@ -1,0 +1,55 @@
+"""What growth will do for a pod, or why it can do nothing."""
+
+from cloudprovider.fleet.errors import RefusalError, UnknownError
+from cloudprovider.fleet.k8s.pods import Pod
+from cloudprovider.fleet.k8s.volumes import Volumes
+from cloudprovider.growth.snapshot import Outlook
+from cloudprovider.runtime.context import Context
+
+
+def explain(context: Context, namespace: str, name: str) -> list[str]:
+    kube, fleet = context.kube, context.fleet
+    if kube is None:
+        raise RefusalError("there is no Kubernetes connection")
+    if not kube.is_current:
+        raise RefusalError(kube.why_not_current)
+    if (pod := kube.pods.get(f"{namespace}/{name}")) is None:
+        raise UnknownError(f"there is no running or pending pod {name!r} in namespace {namespace}")
+    if not pod.stuck:
+        return [f"Nothing to do: {_why_not_stuck(pod)}."]
+    if (promise := fleet.promises.get(pod.uid)) and (slot := fleet.slots.get(promise.machine)):
+        tense = "is growing" if slot.record.resize else "has grown"
+        return [f"{slot.name} {tense} to {slot.record.wanted} for it."]
+    if pod.uid in fleet.given_up:
+        return ["A growth did not help it, so it is left to the autoscaler. Its Events say more."]
+    if not any(group.settings.grows for group in fleet.groups.values()):
+        return ["No node can grow for it: no group has resize.auto."]
+    if (volumes := kube.volumes()) is None:
+        raise RefusalError("PersistentVolumes cannot be read; see hotnode check")
+    return _forecast(Outlook(context, kube, fleet), pod, volumes)
+
+
+def _why_not_stuck(pod: Pod) -> str:
+    if pod.node:
+        return f"it is on node {pod.node}"
+    why = "the scheduler has not turned it down"
+    if rules := " and ".join(pod.needs.unmodelled):
+        return f"{why}, and no node grows for a pod that has {rules}"
+    return why
+
+
+def _forecast(outlook: Outlook, pod: Pod, volumes: Volumes) -> list[str]:
+    if pod.uid not in {wanting.uid for wanting in outlook.wanting_growth}:
+        return ["A new node is on its way, and has room for it."]
+    if reasons := outlook.why_not(pod, volumes):
+        if not outlook.has_growing_nodes:
+            return ["No node can grow for it: the groups with resize.auto have no node yet."]
+        return ["No node can grow for it:", *(f"  {reason}" for reason in reasons)]
+    plan = outlook.plan(volumes)
+    for growth in plan.growths:
+        if pod.uid in {served.uid for served in growth.pods}:
+            return [f"{growth.machine} will grow to {growth.size} for it."]
+    for fit in plan.fitting:
+        if fit.pod.uid == pod.uid:
+            return [f"It fits on {fit.machine} with no more growth."]
+    return ["No node can grow for it: other stuck pods take the room first."]

@@ -1,0 +1,106 @@
+"""Sees each pod that a growth is for through: to its room, or back to the autoscaler."""
+
+from dataclasses import replace
+
+import structlog
+
+from cloudprovider.fleet.k8s.pods import Pod
+from cloudprovider.fleet.slots import Promise
+from cloudprovider.fleet.state import Fleet
+from cloudprovider.growth import reservations
+from cloudprovider.growth.snapshot import Outlook
+from cloudprovider.kube import Cluster
+from cloudprovider.runtime.context import Context
+
+log = structlog.get_logger()
+
+# The scheduler backs off for up to 10 s. Kubelet retries a pending resize about once a minute.
+_TIME_TO_BIND, _TIME_TO_APPLY = 45.0, 120.0
+
+
+class PromiseKeeper:
+    def __init__(self, context: Context, kube: Cluster) -> None:
+        self._context, self._kube = context, kube
+        self._kept_at: dict[str, int] = {}
+        """For a pod that has its room, the Refresh count when it got it."""
+        self._room_since: dict[str, float] = {}
+
+    def reconcile(self) -> bool:
+        context, fleet = self._context, self._context.fleet
+        if not ((fleet.promises or fleet.given_up) and self._kube.is_current):
+            return False
+        broken, kept = self._review(fleet)
+        if broken:
+            templates, pods = Outlook(context, self._kube, fleet).templates, [p for p, _ in broken]
+            context.state.commit(
+                lambda f: reservations.break_promises(f, pods, templates, context.now())
+            )
+        for pod, why in broken:
+            log.warning(
+                "growth did not help", pod=str(pod), machine=fleet.promises[pod.uid].machine
+            )
+            self._kube.tell(pod, "GrowthFailed", f"left to the autoscaler: {why}", warning=True)
+        if kept:
+            context.state.commit(lambda fleet: reservations.close_promises(fleet, kept))
+        if broken or kept:
+            _log_released(fleet, context.fleet)
+        # The same pod may be promised again, and must then start afresh.
+        for uid in kept | {pod.uid for pod, _ in broken}:
+            self._kept_at.pop(uid, None)
+            self._room_since.pop(uid, None)
+        if gone := fleet.given_up - {pod.uid for pod in self._kube.stuck_pods()}:
+            context.state.update(lambda fleet: replace(fleet, given_up=fleet.given_up - gone))
+        return bool(fleet.promises)
+
+    def _review(self, fleet: Fleet) -> tuple[list[tuple[Pod, str]], set[str]]:
+        refreshes, broken = self._context.refreshes, []
+        kept_at, self._kept_at = self._kept_at, {}
+        self._room_since = {u: at for u, at in self._room_since.items() if u in fleet.promises}
+        waiting = self._waiting(fleet)
+        for uid, promise in fleet.promises.items():
+            # A pod that had its room and is stuck anew is for the planner to look at afresh.
+            if uid in kept_at or uid not in waiting:
+                self._kept_at[uid] = kept_at.get(uid, refreshes.count)
+            elif why := self._why_broken(fleet, waiting[uid], promise):
+                broken.append((waiting[uid], why))
+        return broken, {uid for uid, count in self._kept_at.items() if refreshes.two_since(count)}
+
+    def _waiting(self, fleet: Fleet) -> dict[str, Pod]:
+        """The promised pods that are still stuck, and have nothing else to look forward to.
+
+        The scheduler may give the new room to a pod that a new node was launched for. The promised
+        pod then gets that node, and the promise is as good as kept.
+        """
+        outlook = Outlook(self._context, self._kube, fleet)
+        stuck = {pod.uid: pod for pod in outlook.stuck if pod.uid in fleet.promises}
+        passed_over = [pod for uid, pod in stuck.items() if uid in self._room_since]
+        if not passed_over:
+            return stuck
+        unserved = {pod.uid for pod in outlook.unserved(also=passed_over)}
+        return {
+            uid: pod for uid, pod in stuck.items() if uid in unserved or uid not in self._room_since
+        }
+
+    def _why_broken(self, fleet: Fleet, pod: Pod, promise: Promise) -> str | None:
+        slot, now = fleet.slots.get(promise.machine), self._context.now()
+        if slot is None or slot.leaving:
+            return f"{promise.machine} is being deleted"
+        if slot.outcome and slot.outcome.id == promise.resize and slot.outcome.error:
+            return f"{slot.name} did not grow: {slot.outcome.error}"
+        if slot.record.resize and slot.record.resize.id == promise.resize:
+            return None
+        group = fleet.groups.get(slot.record.group)
+        limit = group.settings.resize.time_limit if group and group.settings.resize else 0
+        patience = min(_TIME_TO_APPLY if pod.node else _TIME_TO_BIND, limit)
+        if now > self._room_since.setdefault(pod.uid, now) + patience:
+            return f"{slot.name} grew, but the pod is still waiting"
+        return None
+
+
+def _log_released(before: Fleet, after: Fleet) -> None:
+    for held in reservations.held_slots(before):
+        slot = after.slots.get(held.name)
+        if slot is None or slot.deleting:
+            log.info("withdrawn, because growth has made it needless", machine=held.name)
+        elif slot.wants_launch:
+            log.info("no longer held, because growth did not help", machine=held.name)

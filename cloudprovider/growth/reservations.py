@@ -1,0 +1,91 @@
+"""What growth has promised to stuck pods, and the launches that are held back for it."""
+
+import bisect
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from cloudprovider.fleet.k8s.pods import Pod
+from cloudprovider.fleet.slots import Promise, Slot
+from cloudprovider.fleet.state import Fleet
+from cloudprovider.growth import planner
+from cloudprovider.growth.planner import NewNode
+
+
+def groups_asked_for(pod: Pod, grown: Slot, templates: Mapping[str, NewNode]) -> tuple[str, ...]:
+    """Where the autoscaler may ask for a node for a pod that a machine is growing for.
+
+    It plans the machine's own group from a copy of a live node, with labels that no new node gets.
+    """
+    return tuple(
+        name
+        for name, template in templates.items()
+        if planner.fits(pod, template)
+        or (name == grown.record.group and not pod.node and planner.is_large_enough(template, pod))
+    )
+
+
+def hold(
+    fleet: Fleet, added: Sequence[Slot], others: Sequence[Pod], template: NewNode, upcoming: int
+) -> list[Slot]:
+    """Of the autoscaler's new slots, hold those that the pods with no promise do not need."""
+    group = fleet.groups[added[0].record.group]
+    if not any(group.name in promise.groups for promise in fleet.promises.values()):
+        return list(added)
+    for_others = planner.nodes_needed(others, template) - upcoming
+    for_minimum = group.settings.min_size - len(fleet.members(group.name))
+    launched = max(for_others, for_minimum, 0)
+    return [*added[:launched], *(slot.with_launch(held=True) for slot in added[launched:])]
+
+
+def not_awaiting_nodes(pods: Sequence[Pod], upcoming: Sequence[tuple[NewNode, int]]) -> list[Pod]:
+    """Leave out the first pods that nodes on their way will take: growing too would serve twice."""
+    left = list(pods)
+    for template, count in upcoming:
+        fitting = [pod for pod in left if planner.fits(pod, template)]
+        taken = {pod.uid for pod in fitting[: _how_many_fit(fitting, template, count)]}
+        left = [pod for pod in left if pod.uid not in taken]
+    return left
+
+
+def _how_many_fit(pods: Sequence[Pod], template: NewNode, nodes: int) -> int:
+    lengths = range(1, len(pods) + 1)
+    return bisect.bisect(lengths, nodes, key=lambda n: planner.nodes_needed(pods[:n], template))
+
+
+def break_promises(
+    fleet: Fleet, broken: Sequence[Pod], templates: Mapping[str, NewNode], now: float
+) -> Fleet:
+    """Leave these pods to the autoscaler for good, and launch what was held back for them."""
+    uids = {pod.uid for pod in broken}
+    fleet = fleet.with_slots(release(fleet, broken, templates, now))
+    return close_promises(replace(fleet, given_up=fleet.given_up | uids), uids)
+
+
+def release(
+    fleet: Fleet, pods: Sequence[Pod], templates: Mapping[str, NewNode], now: float
+) -> list[Slot]:
+    """The held slots that these pods need, now free to launch."""
+    held, needed = held_slots(fleet), list[Slot]()
+    for name, template in templates.items():
+        if in_group := [slot for slot in held if slot.record.group == name]:
+            taken = in_group[: planner.nodes_needed(pods, template)]
+            pods = not_awaiting_nodes(pods, [(template, len(taken))])
+            needed += taken
+    fresh = (replace(slot, record=replace(slot.record, created=int(now))) for slot in needed)
+    return [slot.with_launch(held=False) for slot in fresh]
+
+
+def close_promises(fleet: Fleet, uids: set[str]) -> Fleet:
+    """Forget these promises, and withdraw the held slots that waited only for them."""
+    left = {uid: promise for uid, promise in fleet.promises.items() if uid not in uids}
+    needless = [s for s in held_slots(fleet) if not any(_waits_for(s, p) for p in left.values())]
+    return replace(fleet, promises=left).with_slots(replace(s, deleting=True) for s in needless)
+
+
+def held_slots(fleet: Fleet) -> list[Slot]:
+    return [s for s in fleet.slots.values() if s.launch and s.launch.held and not s.deleting]
+
+
+def _waits_for(slot: Slot, promise: Promise) -> bool:
+    """Not for later promises, or a steady trickle of pods would hold a slot for ever."""
+    return slot.record.group in promise.groups and promise.made <= slot.record.created

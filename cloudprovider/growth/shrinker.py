@@ -1,0 +1,108 @@
+"""Gives back room that has gone unused for `resize.shrinkAfter`."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from cloudprovider.fleet.errors import RefusalError
+from cloudprovider.fleet.k8s.nodes import Node
+from cloudprovider.fleet.settings.groups import ResizePolicy
+from cloudprovider.fleet.slots import Slot
+from cloudprovider.fleet.state import Fleet
+from cloudprovider.kube import Cluster
+from cloudprovider.resize import admission, shrinking
+from cloudprovider.resize.gauge import memory_in_use
+from cloudprovider.runtime.context import Context
+from cloudprovider.sdk import ResizeLimits, Size
+
+# A shrinking node takes no new pods, so not too many at once.
+_MOST_AT_ONCE = 5
+_LONGEST_BACKOFF = 2**6
+
+
+@dataclass
+class _Window:
+    """A stretch of time in which a machine never needed more than `peak`."""
+
+    revision: int
+    since: float
+    peak: Size
+
+
+class Shrinker:
+    def __init__(self, context: Context, kube: Cluster) -> None:
+        self._context, self._kube = context, kube
+        self._windows: dict[str, _Window] = {}
+        self._tries: dict[str, int] = {}
+        """How often in a row a machine's shrink has failed."""
+
+    def reconcile(self) -> bool:
+        fleet = self._context.fleet
+        grown = [s for s in fleet.slots.values() if s.record.resized and self._kube.is_current]
+        self._tries = {name: count for name, count in self._tries.items() if name in fleet.slots}
+        windows, self._windows = self._windows, {}
+        awaited = {promise.machine for promise in fleet.promises.values()}
+        places = _MOST_AT_ONCE - sum(bool(slot.record.resize) for slot in grown)
+        for slot in grown:
+            node = self._context.node_of(slot)
+            if (
+                node
+                and slot.name not in awaited
+                and self._is_due(slot, node, windows)
+                and places > 0
+            ):
+                peak = self._windows[slot.name].peak
+                self._context.jobs.submit(slot, "shrink", partial(self._shrink, peak))
+                places -= 1
+        return False
+
+    def _is_due(self, slot: Slot, node: Node, windows: dict[str, _Window]) -> bool:
+        if not (rules := self._rules(slot, node)):
+            return False
+        (policy, limits), now, record = rules, self._context.now(), slot.record
+        needed = shrinking.needed_for_requests(slot, node, self._kube.pods_on(node), limits)
+        window = windows.get(slot.name)
+        if (
+            not window
+            or window.revision != record.revision
+            or window.peak.at_least(needed) == record.wanted
+        ):
+            window = _Window(record.revision, now, needed)
+        window.peak = window.peak.at_least(needed)
+        self._windows[slot.name] = window
+        if not (slot.outcome and slot.outcome.error):
+            self._tries.pop(slot.name, None)
+        wait = (policy.shrink_after or 0) * min(
+            2 ** self._tries.get(slot.name, 0), _LONGEST_BACKOFF
+        )
+        return window.peak != record.wanted and now >= window.since + wait
+
+    def _rules(self, slot: Slot, node: Node) -> tuple[ResizePolicy, ResizeLimits] | None:
+        try:
+            policy = admission.policy_for(self._context.fleet, slot, node)
+            limits = admission.limits_of(self._context.fleet, slot, policy)
+        except RefusalError:
+            return None
+        return (policy, limits) if policy.auto and policy.shrink_after and node.ready else None
+
+    def _shrink(self, peak: Size, slot: Slot) -> None:
+        context, node = self._context, self._context.node_of(slot)
+        self._windows.pop(slot.name, None)
+        if not (node and (rules := self._rules(slot, node))):
+            return
+        in_use = memory_in_use(context, slot, if_unknown=slot.record.wanted.memory)
+        size = admission.aligned(slot, peak.at_least(Size(0, in_use)), rules[1]).at_most(
+            slot.record.wanted
+        )
+
+        def decide(fleet: Fleet) -> list[Slot]:
+            if size == slot.record.wanted or fleet.slots[slot.name].record != slot.record:
+                return []
+            return [
+                admission.begin_live(
+                    fleet, fleet.slots[slot.name], size, node, context.now(), by_hand=False
+                )
+            ]
+
+        for begun in context.state.commit_slots(decide):
+            self._tries[slot.name] = self._tries.get(slot.name, 0) + 1
+            context.report(begun, "Shrinking", f"shrinking to {size}: the rest has gone unused")

@@ -1,0 +1,202 @@
+"""The cluster as the growth planner needs it: nodes that may grow, and nodes on their way."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache, cached_property, partial
+
+from cloudprovider.fleet import balloons, templates
+from cloudprovider.fleet.errors import RefusalError
+from cloudprovider.fleet.k8s.nodes import NOT_READY_TAINT, Node, NodeTaint
+from cloudprovider.fleet.k8s.pods import Pod
+from cloudprovider.fleet.k8s.resources import Amounts, total
+from cloudprovider.fleet.k8s.volumes import Volumes
+from cloudprovider.fleet.placement import free_room, new_record
+from cloudprovider.fleet.settings.groups import Group
+from cloudprovider.fleet.slots import Slot
+from cloudprovider.fleet.state import Fleet
+from cloudprovider.growth import planner, reservations
+from cloudprovider.kube import Cluster, PodSnapshot
+from cloudprovider.resize import admission, confirmation
+from cloudprovider.resize.marks import RESIZING_TAINT
+from cloudprovider.resize.steps import takes_room_away
+from cloudprovider.runtime.context import Context
+
+# Otherwise a Deployment's replacement pods would try a broken node again and again.
+_REST_AFTER_FAILURE = 5 * 60
+
+
+class Outlook:
+    """Worked out lazily from one Fleet and one instant's pods. Make a new one for each decision."""
+
+    def __init__(self, context: Context, kube: Cluster, fleet: Fleet) -> None:
+        self._context, self._kube, self._fleet = context, kube, fleet
+
+    @cached_property
+    def _pods(self) -> PodSnapshot:
+        return PodSnapshot(self._kube.pods)
+
+    @property
+    def stuck(self) -> list[Pod]:
+        return self._pods.stuck
+
+    @cached_property
+    def _unpromised(self) -> list[Pod]:
+        return [pod for pod in self.stuck if pod.uid not in self._fleet.promises]
+
+    @cached_property
+    def wanting_growth(self) -> list[Pod]:
+        """Stuck pods that have no promise, have had none broken, and await no new node."""
+        return [pod for pod in self.unserved() if pod.uid not in self._fleet.given_up]
+
+    def unserved(self, also: Sequence[Pod] = ()) -> list[Pod]:
+        """Of the stuck pods with no promise, and then of `also`, those that no new node takes."""
+        free = sorted(self._unpromised, key=lambda pod: pod.uid not in self._fleet.given_up)
+        return reservations.not_awaiting_nodes([*free, *also], self._coming())
+
+    def plan(self, volumes: Volumes) -> planner.Plan:
+        room, repelling = free_room(self._fleet), self._pods.repelling
+        return planner.plan(self.wanting_growth, self.candidates, room, volumes, repelling)
+
+    def left_out_of(self, plan: planner.Plan) -> list[Pod]:
+        """The pods that want growth and get none."""
+        placed = {fit.pod.uid for fit in plan.fitting}
+        placed |= {pod.uid for growth in plan.growths for pod in growth.pods}
+        return [pod for pod in self.wanting_growth if pod.uid not in placed]
+
+    def why_not(self, pod: Pod, volumes: Volumes) -> Sequence[str]:
+        room, repelling = free_room(self._fleet), self._pods.repelling
+        return planner.explain(pod, self.candidates, room, volumes, repelling)
+
+    def holding(self, added: Sequence[Slot]) -> list[Slot]:
+        name = added[0].record.group
+        if not (self._fleet.promises and (template := self.templates.get(name))):
+            return list(added)
+        # Another group's node counts only for a pod that can surely use it.
+        plain = [pod for pod in self._unpromised if pod.needs.is_plain]
+        others = [pod for pod in self._unpromised if not pod.needs.is_plain]
+        others += reservations.not_awaiting_nodes(plain, self._coming(outside=name))
+        return reservations.hold(self._fleet, added, others, template, self.upcoming[name])
+
+    def _coming(self, outside: str = "") -> list[tuple[planner.NewNode, int]]:
+        known = (name for name in self.upcoming if name != outside and name in self.templates)
+        return [(self.templates[name], self.upcoming[name]) for name in known]
+
+    @cached_property
+    def upcoming(self) -> Counter[str]:
+        return Counter(s.record.group for s in self._fleet.slots.values() if self._is_upcoming(s))
+
+    def _is_upcoming(self, slot: Slot) -> bool:
+        group = self._fleet.groups.get(slot.record.group)
+        if not group or slot.failure or slot.leaving or (slot.launch and slot.launch.held):
+            return False
+        if not slot.record.joined:
+            return True
+        node = self._context.node_of(slot) if self._is_new(slot) else None
+        return node is not None and not node.is_open
+
+    def _is_new(self, slot: Slot) -> bool:
+        group = self._fleet.groups.get(slot.record.group)
+        if not group or slot.record.resized:
+            return False
+        return self._context.now() < slot.launched_at + group.settings.join_timeout
+
+    @cached_property
+    def templates(self) -> dict[str, planner.NewNode]:
+        """Each group's next node, less what DaemonSets will take of it."""
+        found, volumes = {}, self._kube.volumes()
+        for name, group in self._fleet.groups.items():
+            if template := templates.template(self._fleet, group):
+                taken = {resource: -amount for resource, amount in self._daemons(group).items()}
+                node = Node(
+                    name=template.name,
+                    labels=template.labels,
+                    taints=tuple(NodeTaint(t.key, t.value, t.effect) for t in template.taints),
+                    resources=template.resources.plus(taken),
+                )
+                found[name] = planner.NewNode(node, volumes, cache(partial(self._values_in, name)))
+        return found
+
+    def _values_in(self, group: str, label: str) -> set[str | None]:
+        """What a group's nodes have for a label, but for their own names, which no new one gets."""
+        slots = (slot for slot in self._fleet.slots.values() if slot.record.group == group)
+        nodes = filter(None, map(self._context.node_of, slots))
+        return {value for n in nodes if (value := n.labels.get(label)) != n.name} or {None}
+
+    def _daemons(self, group: Group) -> Amounts:
+        nodes = (self._context.node_of(slot) for slot in self._fleet.members(group.name))
+        node = next(filter(None, nodes), None)
+        pods = self._pods.on(node) if node else []
+        requests = [pod.requests for pod in pods if pod.stays_with_node]
+        if group.settings.balloons:
+            requests.append(balloons.wanted_requests(new_record(self._fleet, group, 0)))
+        return total(requests)
+
+    @cached_property
+    def candidates(self) -> list[planner.Candidate]:
+        """Nodes that grow, and new ones, whose pods the scheduler may be about to bind."""
+        fleet, promised = self._fleet, dict[str, list[Pod]]()
+        for pod in self.stuck:
+            if promise := fleet.promises.get(pod.uid):
+                promised.setdefault(promise.machine, []).append(pod)
+        return [
+            self._candidate(slot, node, promised.get(slot.name, []))
+            for slot in fleet.slots.values()
+            if slot.record.initial_resources and not slot.leaving
+            if slot.record.group in self._growing_groups or self._is_new(slot)
+            if (node := self._context.node_of(slot))
+        ]
+
+    @property
+    def has_growing_nodes(self) -> bool:
+        slots = (self._fleet.slots[each.machine] for each in self.candidates)
+        return any(slot.record.group in self._growing_groups for slot in slots)
+
+    @cached_property
+    def _growing_groups(self) -> set[str]:
+        return {name for name, group in self._fleet.groups.items() if group.settings.grows}
+
+    def _candidate(self, slot: Slot, node: Node, promised: list[Pod]) -> planner.Candidate:
+        record, obstacle = slot.record, ""
+        largest, step = record.wanted, 1
+        try:
+            limits = admission.limits_of(
+                self._fleet, slot, admission.policy_for(self._fleet, slot, node)
+            )
+            largest, step, obstacle = limits.largest, limits.memory_step, self._doubt(slot, node)
+        except RefusalError as refusal:
+            obstacle = str(refusal).replace(slot.name, "it")
+        if record.group not in self._growing_groups:
+            obstacle = "its group has no resize.auto"
+        allocatable = node.resources.allocatable
+        if record.resize or record.balloon:
+            allocatable = admission.allocatable_at(record, node, record.wanted)
+        if (record.resize or promised) and not takes_room_away(slot):
+            # It is closed, and perhaps NotReady, for a moment, but the room is still coming.
+            passing = (RESIZING_TAINT, NOT_READY_TAINT)
+            taints = tuple(taint for taint in node.taints if taint.key not in passing)
+            node = replace(node, ready=True, taints=taints)
+        return planner.Candidate(
+            machine=slot.name,
+            host=(slot.backend, slot.host or ""),
+            node=node,
+            pods=self._pods.on(node),
+            size=record.wanted,
+            largest=largest,
+            memory_step=step,
+            allocatable=allocatable,
+            promised=promised,
+            obstacle=obstacle,
+        )
+
+    def _doubt(self, slot: Slot, node: Node) -> str:
+        outcome = slot.outcome
+        if outcome and outcome.error and self._context.now() < outcome.at + _REST_AFTER_FAILURE:
+            return "its last resize failed"
+        if (slot.backend, slot.host) in self._fleet.cordons and not slot.record.resize:
+            return "its host is cordoned"
+        if slot.record.resized and not confirmation.shows_wanted(
+            slot.record, node, self._context.balloon_of(slot)
+        ):
+            return "its Node does not show the size that it has"
+        return ""

@@ -1,0 +1,72 @@
+"""Evicts a cordoned node's pods, within their disruption budgets."""
+
+from dataclasses import replace
+
+from cloudprovider.fleet.slots import Slot
+from cloudprovider.kube import KubeError
+from cloudprovider.runtime.context import Context
+
+EVICT_EVERY = 1.0
+# A dead kubelet never confirms that a pod has stopped.
+_BEYOND_GRACE = 30
+
+
+def evict_pods(context: Context, slot: Slot) -> str | None:
+    """Make one round of evictions. Return what the drain waits for, or None once it is done."""
+    kube, node = context.kube, context.node_of(slot)
+    if kube and not kube.is_current:
+        return kube.why_not_current
+    if kube and node is None and kube.nodes.get(slot.name):
+        return f"Node {slot.name} has another provider ID; drain it yourself, and use --force"
+    if kube is None or node is None:
+        return None
+    if not node.unschedulable:
+        return "the Node is not cordoned yet"
+    waits: list[str] = []
+    for pod in kube.fetch_pods_on(node):
+        if pod.stays_with_node:
+            continue
+        if pod.deleted_by is None and (refusal := kube.evict(pod)):
+            waits.insert(0, f"pod {pod}: {refusal}")
+        elif pod.deleted_by is None or context.now() < pod.deleted_by + _BEYOND_GRACE:
+            waits.append(f"pod {pod} is stopping")
+    more = f" (and {len(waits) - 1} more)" if len(waits) > 1 else ""
+    return waits[0] + more if waits else None
+
+
+class Drainer:
+    """Empties the nodes that `hotnode delete` named, then hands them to the Deleter."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._next_round = 0.0
+
+    def reconcile(self) -> bool:
+        slots = self._context.fleet.slots.values()
+        draining = [slot for slot in slots if slot.drain_deadline and not slot.deleting]
+        if draining and self._context.now() >= self._next_round:
+            for slot in draining:
+                self._drain(slot)
+            self._next_round = self._context.now() + EVICT_EVERY
+        return bool(draining)
+
+    def _drain(self, slot: Slot) -> None:
+        assert slot.drain_deadline
+        context, name = self._context, slot.name
+        try:
+            allowed = context.fleet.may_delete(slot.record.group)
+            waits_for = evict_pods(context, slot) if allowed else "deletions are paused"
+        except KubeError as error:
+            waits_for = str(error)
+        if waits_for is None:
+            context.state.commit_slots(
+                lambda f: (
+                    [replace(f.slots[name], deleting=True, error="")] if name in f.slots else []
+                )
+            )
+        elif context.now() > slot.drain_deadline:
+            why = f"the drain timed out, and the machine was kept: {waits_for}"
+            context.state.update_slot(name, lambda s: replace(s, drain_deadline=None, error=why))
+            context.report(slot, "DrainFailed", why, warning=True)
+        elif waits_for != slot.error:
+            context.state.update_slot(name, lambda s: replace(s, error=waits_for))

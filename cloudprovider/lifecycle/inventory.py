@@ -1,0 +1,216 @@
+"""Asks each host for its machines, each in a thread of its own so that none waits for another."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+import structlog
+
+from cloudprovider.fleet.records import Step
+from cloudprovider.fleet.settings.groups import Group
+from cloudprovider.fleet.slots import Slot
+from cloudprovider.fleet.state import Description, Fleet, Host, HostKey
+from cloudprovider.lifecycle import listings
+from cloudprovider.runtime.context import Context
+from cloudprovider.sdk import BackendError, MachineState, Ping, Pricing
+
+log = structlog.get_logger()
+
+_SILENT_AFTER = 10
+_PING_AFTER = 2
+# A daemon that is stuck for good, as on dead storage, may still answer pings.
+_LONGEST_BUSY = 5 * 60
+_SHORTEST_GAP = 0.2
+_LONGEST_GAP_IN_TRANSIT = 5
+_DESCRIBE_EVERY = 300
+
+
+@dataclass
+class _Poll:
+    began: float = float("-inf")
+    ended: float = float("-inf")
+    running: bool = False
+    failed: bool = False
+
+
+class Inventory:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._surveys = {backend: _Poll() for backend in context.backends}
+        self._surveyed: dict[str, Mapping[str, Group]] = {}
+        self._listings: dict[HostKey, _Poll] = {}
+        self._pings: dict[HostKey, _Poll] = {}
+        self._pinged_at: dict[HostKey, float] = {}
+        """When each host last answered a ping."""
+
+    @property
+    def has_heard_from_all(self) -> bool:
+        polls = [self._listings.get(key, _Poll()) for key in self._context.fleet.hosts]
+        return all(poll.ended > 0 for poll in (*self._surveys.values(), *polls))
+
+    def reconcile(self) -> bool:
+        now, intervals = self._context.now(), self._context.limits.inventory_interval
+        for backend, poll in self._surveys.items():
+            gap = intervals[backend] if poll.failed else _DESCRIBE_EVERY
+            new_config = self._surveyed.get(backend) is not self._context.fleet.groups
+            if not poll.running and (new_config or now >= poll.ended + gap):
+                self._start(poll, f"survey {backend}", partial(self._survey, backend))
+        fleet = self._context.fleet
+        awaited = _awaited_hosts(fleet)
+        slow = any(interval > _LONGEST_GAP_IN_TRANSIT for interval in intervals.values())
+        busy = {(s.backend, s.host) for s in fleet.slots.values() if _in_transit(s)} if slow else ()
+        for key in fleet.hosts:
+            poll = self._listings.setdefault(key, _Poll())
+            gap = intervals[key[0]]
+            if key in busy:
+                gap = min(gap, _LONGEST_GAP_IN_TRANSIT)
+            if key in awaited and not poll.failed:
+                gap = min(gap, max(_SHORTEST_GAP, 3 * (poll.ended - poll.began)))
+            if not poll.running and now >= poll.ended + gap:
+                self._start(poll, f"list {key[1]}", partial(self._list, key))
+            elif poll.running:
+                self._wait_for_listing(key, poll.began, now)
+        return bool(awaited)
+
+    def _wait_for_listing(self, key: HostKey, began: float, now: float) -> None:
+        """A host that answers pings meanwhile is busy, not silent."""
+        backend, ping = self._context.backends[key[0]], self._pings.setdefault(key, _Poll())
+        if now > max(began, self._pinged_at.get(key, began)) + _SILENT_AFTER:
+            self._silence(key, f"no answer for over {_SILENT_AFTER} s")
+        elif now > began + _LONGEST_BUSY:
+            self._silence(key, f"it answers, but has listed nothing for over {_LONGEST_BUSY} s")
+        due = not ping.running and now > max(began, ping.ended) + _PING_AFTER
+        if due and isinstance(backend, Ping):
+            self._start(ping, f"ping {key[1]}", partial(self._ping, backend, key))
+
+    def _ping(self, backend: Ping, key: HostKey) -> bool:
+        try:
+            self._context.ask(key[0], "ping", partial(backend.ping, key[1]))
+        except BackendError as error:
+            log.debug("a ping failed", backend=key[0], host=key[1], error=str(error))
+            return False
+        self._pinged_at[key] = self._context.now()
+        return True
+
+    def _start(self, poll: _Poll, name: str, work: Callable[[], bool]) -> None:
+        def run() -> None:
+            try:
+                poll.failed = not work()
+            finally:
+                poll.ended, poll.running = self._context.now(), False
+
+        poll.began, poll.running = self._context.now(), True
+        self._context.runtime.spawn(name, run)
+
+    def _survey(self, name: str) -> bool:
+        """Learn a backend's hosts, and what its groups' new machines would be."""
+        context, backend = self._context, self._context.backends[name]
+        groups = self._surveyed[name] = context.fleet.groups
+        worked = True
+        try:
+            hosts = context.ask(name, "hosts", backend.hosts)
+            context.state.update(partial(_with_hosts, [(name, host) for host in hosts]))
+        except BackendError as error:
+            log.warning("a backend does not name its hosts", backend=name, error=str(error))
+            worked = False
+        ours = [group for group in groups.values() if group.settings.backend == name]
+        return all([worked, *map(self._describe, ours)])
+
+    def _describe(self, group: Group) -> bool:
+        context, name = self._context, group.settings.backend
+        backend = context.backends[name]
+
+        def describe() -> Description:
+            price = backend.hourly_price(group.spec) if isinstance(backend, Pricing) else None
+            return Description(backend.describe(group.spec), price)
+
+        try:
+            answer: Description | str = context.ask(name, "describe", describe)
+        except BackendError as error:
+            answer = str(error)
+            if context.fleet.group_errors.get(group.name) != answer:
+                log.warning("a group cannot be described", group=group.name, error=answer)
+        context.state.update(partial(_with_description, group, answer))
+        return isinstance(answer, Description)
+
+    def _list(self, key: HostKey) -> bool:
+        context, (backend, host) = self._context, key
+        began_tick, began_at = context.state.tick(), context.now()
+        try:
+            call = partial(context.backends[backend].list_machines, host)
+            listing = context.ask(backend, "list", call)
+        except BackendError as error:
+            self._silence(key, str(error) or type(error).__name__)
+            return False
+        answer = listings.Answer(
+            host=key,
+            listing=listing,
+            began_tick=began_tick,
+            ended_tick=context.state.tick(),
+            began_at=began_at,
+        )
+        self._update(key, lambda fleet: listings.apply(fleet, answer, context.now()))
+        return True
+
+    def _silence(self, key: HostKey, why: str) -> None:
+        now = self._context.now()
+        self._update(key, lambda fleet: listings.sweep(listings.mark_silent(fleet, key, why), now))
+
+    def _update(self, key: HostKey, change: Callable[[Fleet], Fleet]) -> None:
+        before, after = self._context.state.update(change)
+        if (error := after.hosts[key].error) != before.hosts[key].error:
+            report = partial(log.warning, "a host is silent", error=error)
+            (report if error else partial(log.info, "a host answers"))(backend=key[0], host=key[1])
+        if after.slots is before.slots:
+            return
+        for name, old in before.slots.items():
+            new = after.slots.get(name)
+            if new is None:
+                log.info("deleted" if old.deleting else "gone from its host", machine=name)
+            elif new.failure and not old.failure:
+                self._context.report(new, "LaunchFailed", new.failure.message, warning=True)
+            elif new.record.resized and not old.record.resized:
+                self._context.report(new, "ResizedElsewhere", f"found at {new.record.wanted}")
+
+
+def _awaited_hosts(fleet: Fleet) -> set[HostKey]:
+    """The hosts whose next listing something is waiting for."""
+    after = dict.fromkeys(fleet.hosts, fleet.listings_wanted)
+    awaited = set()
+    for slot in fleet.slots.values():
+        resize = slot.record.resize
+        if slot.missing_since:
+            for key in after:
+                if key[0] == slot.backend and key[1] != slot.host:
+                    after[key] = max(after[key], slot.missing_since)
+        elif slot.touched or resize:
+            key = (slot.backend, slot.host or "")
+            after[key] = max(after.get(key, 0), slot.touched)
+            if resize and resize.step is Step.CONFIRM and not resize.types:
+                awaited.add(key)
+    hosts = fleet.hosts.items()
+    return {
+        k for k, host in hosts if host.answering and (k in awaited or host.listed_tick < after[k])
+    }
+
+
+def _in_transit(slot: Slot) -> bool:
+    """One listing after our call may not show its end: EC2 takes a while over each."""
+    starting = slot.machine is not None and slot.machine.state is MachineState.STARTING
+    return bool(starting or slot.launch or slot.deleting or slot.record.resize)
+
+
+def _with_hosts(keys: list[HostKey], fleet: Fleet) -> Fleet:
+    new = {key: Host() for key in keys if key not in fleet.hosts}
+    return replace(fleet, hosts={**fleet.hosts, **new}) if new else fleet
+
+
+def _with_description(group: Group, answer: Description | str, fleet: Fleet) -> Fleet:
+    """A group that was described once keeps that description through a later error."""
+    if fleet.groups.get(group.name) != group:
+        return fleet
+    errors = {name: error for name, error in fleet.group_errors.items() if name != group.name}
+    if isinstance(answer, str):
+        return replace(fleet, group_errors={**errors, group.name: answer})
+    descriptions = {**fleet.descriptions, group.name: answer}
+    return replace(fleet, descriptions=descriptions, group_errors=errors)

@@ -1,0 +1,197 @@
+"""Turns slots into machines: pick a placement, journal it, then create."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import structlog
+
+from cloudprovider.bootstrap import render_user_data
+from cloudprovider.fleet import placement, records
+from cloudprovider.fleet.settings.groups import Group
+from cloudprovider.fleet.slots import Failure, FailureCode, Slot
+from cloudprovider.fleet.state import Fleet
+from cloudprovider.kube import KubeError
+from cloudprovider.lifecycle.join_tokens import JoinTokens
+from cloudprovider.runtime.context import Context
+from cloudprovider.sdk import (
+    BackendError,
+    Launch,
+    Machine,
+    MisconfiguredError,
+    NoCapacityError,
+    Shape,
+    TryAgainError,
+)
+
+log = structlog.get_logger()
+
+_WAIT_FOR_LISTINGS = 3
+_WAIT_FOR_SILENT_HOST = 60
+_WAIT_FOR_CREATE = 15 * 60
+
+
+class Launcher:
+    def __init__(self, context: Context, tokens: JoinTokens | None) -> None:
+        self._context, self._tokens = context, tokens
+        self._asked_at: float | None = None
+
+    def reconcile(self) -> bool:
+        fleet = self._context.fleet
+        launching = [
+            slot
+            for slot in fleet.slots.values()
+            if slot.launch and slot.wants_launch and not fleet.is_paused(slot.record.group)
+        ]
+        if waiting := [slot for slot in launching if placement.needs_placing(fleet, slot)]:
+            self._place({slot.backend for slot in waiting})
+        else:
+            self._asked_at = None
+        for slot in launching:
+            if why := self._overdue(slot):
+                self._fail(slot, FailureCode.UNREACHABLE, why)
+            elif _is_ready_to_create(fleet, slot):
+                self._context.jobs.submit(slot, "create", self._create)
+        return bool(launching)
+
+    def _place(self, backends: set[str]) -> None:
+        context = self._context
+        if self._asked_at is None:
+            self._asked_at = context.now()
+            context.state.update(lambda f: replace(f, listings_wanted=context.state.tick()))
+        fleet = context.fleet
+        hosts = [host for (backend, _), host in fleet.hosts.items() if backend in backends]
+        behind = any(placement.is_behind(fleet, host) for host in hosts)
+        if behind and context.now() < self._asked_at + _WAIT_FOR_LISTINGS:
+            return
+        decided: list[Slot] = []
+
+        def decide(fleet: Fleet) -> Fleet:
+            decided.extend(placement.place(fleet, context.now()))
+            placed = (slot for slot in decided if slot.host)
+            joining = {s.name for s in placed if fleet.groups[s.record.group].joins_by_token}
+            fleet = replace(fleet, tokens=fleet.tokens | joining) if joining else fleet
+            return fleet.with_slots(decided)
+
+        context.state.commit(decide)
+        for slot in decided:
+            if slot.failure:
+                context.report(slot, "LaunchFailed", slot.failure.message, warning=True)
+
+    def _overdue(self, slot: Slot) -> str | None:
+        if not (slot.launch and slot.launch.placement) or slot.launch.unsent:
+            return None
+        host, waited = self._context.fleet.host_of(slot), self._context.now() - slot.launched_at
+        if not host.answering and waited > _WAIT_FOR_SILENT_HOST:
+            return f"host {slot.host} went silent during the launch: {host.error}"
+        return (
+            f"host {slot.host} has not finished the launch" if waited > _WAIT_FOR_CREATE else None
+        )
+
+    def _create(self, slot: Slot) -> None:
+        context, fleet = self._context, self._context.fleet
+        assert slot.launch
+        group, shape = fleet.groups.get(slot.record.group), fleet.shape(slot.record.group)
+        if group is None or group.launch_digest != slot.record.digests[1]:
+            return self._abandon(slot)
+        if shape is None:
+            raise TryAgainError(f"group {group.name} has not been described yet")
+        try:
+            launch = self._request(slot, group, shape)
+        except MisconfiguredError as error:
+            return self._fail(slot, FailureCode.MISCONFIGURED, str(error))
+        if not context.state.update_slot(slot.name, partial(self._sending, slot)):
+            return None
+        log.info("creating", host=slot.host)
+        began = context.now()
+        context.launch_took(slot, "queue", since=slot.record.created)
+        try:
+            create = partial(context.backends[slot.backend].create, launch)
+            machine = context.change(slot, "create", create, lambda current: current.wants_launch)
+        except BackendError as error:
+            return self._refused(slot, error)
+        finally:
+            # Whatever came of it, a listing that lags may miss the machine from now on.
+            context.state.update_slot(slot.name, lambda s: replace(s, launched_at=context.now()))
+        context.launch_took(slot, "create", since=began)
+        context.state.update_slot(slot.name, partial(self._created, machine))
+        return None
+
+    def _request(self, slot: Slot, group: Group, shape: Shape) -> Launch[Any]:
+        assert slot.launch
+        assert slot.launch.placement
+        try:
+            join = self._tokens.issue(slot) if self._tokens and group.joins_by_token else None
+        except KubeError as error:
+            if error.status in (403, 404):
+                raise MisconfiguredError(f"cannot make a join token: {error}") from error
+            raise
+        return Launch(
+            name=slot.name,
+            provider_id=slot.id,
+            group=group.spec,
+            placement=slot.launch.placement,
+            record=records.encode(slot.record),
+            user_data=render_user_data(
+                group,
+                shape,
+                cluster=slot.record.cluster,
+                name=slot.name,
+                provider_id=slot.id,
+                join=join,
+            ),
+        )
+
+    def _sending(self, planned: Slot, slot: Slot) -> Slot:
+        """Claims the launch, unless it was withdrawn or placed again in the meantime."""
+        if not slot.wants_launch or slot.launch != planned.launch:
+            return slot
+        return replace(slot.with_launch(unsent=False), launched_at=self._context.now())
+
+    def _created(self, machine: Machine, slot: Slot) -> Slot:
+        slot = replace(slot, error="")
+        if slot.launch is None:
+            return slot
+        return replace(slot.with_launch(returned=True), machine=machine, failure=None)
+
+    def _refused(self, slot: Slot, error: BackendError) -> None:
+        state = self._context.state
+        if isinstance(error, TryAgainError):
+            # The placement stays, because the machine may exist there.
+            return self._fail(slot, FailureCode.UNREACHABLE, str(error))
+        if isinstance(error, NoCapacityError):
+            log.info("no capacity", host=slot.host, error=str(error))
+            state.update_slot(slot.name, partial(_unplaced, str(error), None))
+            return None
+        failure = Failure(FailureCode.MISCONFIGURED, str(error))
+        if state.update_slot(slot.name, partial(_unplaced, str(error), failure)):
+            self._context.report(slot, "LaunchFailed", failure.message, warning=True)
+        return None
+
+    def _abandon(self, slot: Slot) -> None:
+        """A retry must not differ from the first attempt, so a changed group ends the launch."""
+        if slot.launch and slot.launch.unsent:
+            self._context.state.update_slot(slot.name, lambda s: s.with_launch(placement=None))
+        else:
+            self._fail(slot, FailureCode.MISCONFIGURED, "its group changed during the launch")
+
+    def _fail(self, slot: Slot, code: FailureCode, why: str) -> None:
+        def fail(current: Slot) -> Slot:
+            return replace(current, failure=Failure(code, why)) if current.wants_launch else current
+
+        if self._context.state.update_slot(slot.name, fail):
+            self._context.report(slot, "LaunchFailed", why, warning=True)
+
+
+def _unplaced(why: str, failure: Failure | None, slot: Slot) -> Slot:
+    """The backend has said that nothing was made, so the launch is free to go elsewhere."""
+    if slot.launch is None:
+        return slot
+    refused = (*slot.launch.refused, slot.launch.placement)
+    slot = slot.with_launch(placement=None, refused=refused, refusal=why)
+    return replace(slot, machine=None, failure=failure)
+
+
+def _is_ready_to_create(fleet: Fleet, slot: Slot) -> bool:
+    undescribed = slot.record.group in fleet.groups and not fleet.shape(slot.record.group)
+    return not (undescribed or placement.needs_placing(fleet, slot))

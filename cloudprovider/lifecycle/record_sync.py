@@ -1,0 +1,32 @@
+"""Keeps the record on each machine as new as the one in its slot."""
+
+from dataclasses import replace
+from functools import partial
+
+from cloudprovider.fleet import records
+from cloudprovider.fleet.slots import Slot
+from cloudprovider.runtime.context import Context
+
+
+class RecordKeeper:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def reconcile(self) -> bool:
+        behind = [
+            slot
+            for slot in self._context.fleet.slots.values()
+            if slot.saved_revision < slot.record.revision and slot.is_made and not slot.deleting
+        ]
+        for slot in behind:
+            self._context.jobs.submit(slot, "save the record", partial(save_record, self._context))
+        return any(self._context.fleet.host_of(slot).answering for slot in behind)
+
+
+def save_record(context: Context, slot: Slot) -> None:
+    assert slot.machine
+    revision = slot.record.revision
+    if slot.saved_revision < revision:
+        backend, stored = context.backends[slot.backend], records.encode(slot.record)
+        context.change(slot, "save_record", partial(backend.save_record, slot.machine, stored))
+        context.state.update_slot(slot.name, lambda s: replace(s, saved_revision=revision))

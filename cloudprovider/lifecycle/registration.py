@@ -1,0 +1,136 @@
+"""Follows new machines until they are Nodes, and records what those Nodes start with."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from cloudprovider.bootstrap import redact
+from cloudprovider.fleet import templates
+from cloudprovider.fleet.k8s.names import INITIAL_RESOURCES_ANNOTATION
+from cloudprovider.fleet.k8s.nodes import Node
+from cloudprovider.fleet.slots import Failure, FailureCode, Slot
+from cloudprovider.fleet.state import Fleet
+from cloudprovider.kube import Cluster
+from cloudprovider.runtime.context import Context
+from cloudprovider.sdk import BackendError, Console, MachineState
+
+_WAIT_FOR_CONSOLE = 15
+_CONSOLE_LIMIT = 4000
+
+
+class Joins:
+    def __init__(self, context: Context, kube: Cluster) -> None:
+        self._context, self._kube = context, kube
+        self._counted: set[str] = set()
+        """Machines whose initial resources their group's template has allowed for."""
+        self._called_out: set[str] = set()
+
+    def reconcile(self) -> bool:
+        if (since := self._kube.nodes.current_since) is None:
+            return False
+        fleet = self._context.fleet
+        self._counted &= fleet.slots.keys()
+        self._called_out &= fleet.slots.keys()
+        for slot in fleet.slots.values():
+            created = slot.is_made or (slot.launch and slot.launch.returned)
+            if not created or slot.deleting:
+                continue
+            if node := self._context.node_of(slot):
+                self._follow(slot, node)
+            elif not (slot.record.joined or slot.failure or slot.leaving):
+                self._await(slot, since)
+        return False
+
+    def _follow(self, slot: Slot, node: Node) -> None:
+        context, state, resources = (
+            self._context,
+            self._context.state,
+            slot.record.initial_resources,
+        )
+        if INITIAL_RESOURCES_ANNOTATION not in node.annotations:
+            with context.despite_refusal(slot):
+                self._introduce(slot, node)
+        if resources is None:
+            if resources := templates.initial_resources(slot.record, node):
+                state.update_slot(slot.name, lambda s: s.revised(initial_resources=resources))
+        elif slot.name not in self._counted:
+            state.update(partial(_with_recording, slot))
+            self._counted.add(slot.name)
+        # Last, so that whoever sees the machine running can also resize it.
+        if not slot.record.joined:
+            state.update_slot(
+                slot.name, lambda s: replace(s.revised(joined=True), failure=None, error="")
+            )
+            context.launch_took(slot, "join", since=slot.launched_at)
+            context.report(slot, "Joined", f"joined as Node {node.name}")
+
+    def _introduce(self, slot: Slot, node: Node) -> None:
+        """Give a new Node its annotation, and the group's labels that its kubelet has not set."""
+        fleet = self._context.fleet
+        metadata: dict[str, dict[str, str]] = {}
+        group, shape = fleet.groups.get(slot.record.group), fleet.shape(slot.record.group)
+        if group and shape and group.launch_digest == slot.record.digests[1]:
+            missing = {k: v for k, v in group.node_labels(shape).items() if k not in node.labels}
+            metadata |= {"labels": missing} if missing else {}
+        if resources := slot.record.initial_resources:
+            metadata["annotations"] = {
+                INITIAL_RESOURCES_ANNOTATION: templates.annotation(resources)
+            }
+        if metadata:
+            self._kube.patch_node(node, {"metadata": metadata})
+
+    def _await(self, slot: Slot, api_up_since: float) -> None:
+        context = self._context
+        self._warn_of_wrong_id(slot)
+        if (group := context.fleet.groups.get(slot.record.group)) is None:
+            return
+        # A machine cannot join while the API server is away, so that time does not count.
+        overdue = context.now() - max(slot.launched_at, api_up_since) - group.settings.join_timeout
+        if overdue > _WAIT_FOR_CONSOLE:
+            self._time_out(slot, "")
+        elif overdue > 0:
+            context.jobs.submit(slot, "read the console", self._time_out_with_console)
+
+    def _warn_of_wrong_id(self, slot: Slot) -> None:
+        if node := self._kube.nodes.get(slot.name):
+            problem = (
+                f"Node {node.name} has provider ID {node.provider_id!r}, not {slot.provider_id!r}, "
+                "so the autoscaler takes the machine for unregistered; fix kubelet's --provider-id"
+            )
+            if problem != slot.error:
+                self._context.state.update_slot(slot.name, lambda s: replace(s, error=problem))
+            # The end of a launch clears the error, and may come after the Node.
+            if slot.name not in self._called_out:
+                self._called_out.add(slot.name)
+                self._context.report(slot, "WrongProviderID", problem, warning=True)
+
+    def _time_out_with_console(self, slot: Slot) -> None:
+        backend, console = self._context.backends[slot.backend], ""
+        if isinstance(backend, Console) and slot.machine:
+            with suppress(BackendError):
+                read = partial(backend.console_tail, slot.machine)
+                console = redact(self._context.ask(slot.backend, "console", read))
+        self._time_out(slot, console[-_CONSOLE_LIMIT:])
+
+    def _time_out(self, slot: Slot, console: str) -> None:
+        stopped = slot.machine and slot.machine.state is MachineState.STOPPED
+        detail = slot.error or ("the machine is stopped" if stopped else "")
+        why = f"no Node registered within joinTimeout{': ' if detail else ''}{detail}"
+        failure = Failure(FailureCode.JOIN_TIMEOUT, why, console)
+
+        def fail(now: Slot) -> Slot:
+            return now if now.record.joined or now.failure else replace(now, failure=failure)
+
+        if self._context.state.update_slot(slot.name, fail):
+            self._context.report(slot, "LaunchFailed", why, warning=True)
+
+
+def _with_recording(slot: Slot, fleet: Fleet) -> Fleet:
+    seen = slot.record.initial_resources
+    assert seen
+    key = templates.recording_key(slot.record.group, slot.record.digests[0])
+    known = fleet.recorded.get(key)
+    smallest = known.smallest(seen) if known else seen
+    return (
+        fleet if smallest == known else replace(fleet, recorded={**fleet.recorded, key: smallest})
+    )

@@ -1,0 +1,105 @@
+"""What the autoscaler reads and asks for. Nothing here waits for a backend."""
+
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+import structlog
+
+from cloudprovider.fleet.slots import Slot
+from cloudprovider.fleet.state import Fleet
+from cloudprovider.growth.snapshot import Outlook
+from cloudprovider.requests import scaling
+from cloudprovider.requests.views import View
+from cloudprovider.runtime.context import Context
+
+log = structlog.get_logger()
+
+_LOOPS_TO_HIDE = 2
+
+
+class Autoscaler:
+    """Each Refresh fixes the view, so that one loop of the autoscaler sees one world."""
+
+    def __init__(self, context: Context, new_suffix: Callable[[], str]) -> None:
+        self._context, self._new_suffix = context, new_suffix
+        self._lock = threading.Lock()
+        self._view = View(context.fleet)
+        self._hidden_for: dict[str, int] = {}
+
+    def view(self) -> View:
+        if self._context.refreshes.autoscaler_present:
+            return self._view
+        with self._lock:
+            stale = self._view.fleet is not self._context.fleet or self._view.hidden
+            if stale and not self._context.refreshes.autoscaler_present:
+                self._view = View(self._context.fleet)
+            return self._view
+
+    def refresh(self) -> None:
+        with self._lock:
+            view = View(self._context.fleet)
+            hidden = self._hide(view)
+            self._view = View(view.fleet, hidden) if hidden else view
+            self._context.refreshes.note()
+        self._context.state.notify()
+
+    def increase(self, group_id: str, delta: int) -> None:
+        context = self._context
+
+        def decide(fleet: Fleet) -> list[Slot]:
+            slots = scaling.increase(fleet, group_id, delta, context.now(), self._new_suffix)
+            return Outlook(context, context.kube, fleet).holding(slots) if context.kube else slots
+
+        added = context.state.commit_slots(decide)
+        held = sum(not slot.wants_launch for slot in added)
+        log.info("the autoscaler adds machines", group=group_id, count=delta, held=held)
+        self._show(lambda view: (slot for slot in added if slot.name not in view.fleet.slots))
+
+    def decrease(self, group_id: str, delta: int) -> None:
+        registered = set(self._ids_by_node_name().values())
+        withdrawn = self._context.state.commit_slots(
+            lambda fleet: scaling.decrease(fleet, group_id, delta, registered)
+        )
+        log.info("the autoscaler withdraws launches", group=group_id, count=len(withdrawn))
+        self._show_deleting(lambda view: (view.fleet.slots.get(slot.name) for slot in withdrawn))
+
+    def delete_nodes(self, group_id: str, nodes: Sequence[scaling.NodeRef]) -> None:
+        ids = self._ids_by_node_name()
+        nodes = [replace(n, provider_id=n.provider_id or ids.get(n.name, "")) for n in nodes]
+        registered = set(ids.values())
+        for slot in self._context.state.commit_slots(
+            lambda fleet: scaling.delete_nodes(fleet, group_id, nodes, registered)
+        ):
+            log.info("the autoscaler deletes it", machine=slot.name)
+        self._show_deleting(lambda view: (view.slot_of(n.provider_id, n.name) for n in nodes))
+
+    def _ids_by_node_name(self) -> dict[str, str]:
+        kube = self._context.kube
+        return {node.name: node.provider_id for node in kube.nodes.all()} if kube else {}
+
+    def _show_deleting(self, find: Callable[[View], Iterable[Slot | None]]) -> None:
+        self._show(lambda view: (replace(slot, deleting=True) for slot in find(view) if slot))
+
+    def _show(self, changes: Callable[[View], Iterable[Slot]]) -> None:
+        """Apply the autoscaler's own write to its view, and nothing else that has happened."""
+        with self._lock:
+            view = self._view
+            self._view = View(view.fleet.with_slots(changes(view)), view.hidden)
+
+    def _hide(self, view: View) -> frozenset[str]:
+        """Leave out groups whose cached template may be wrong, when that can mislead no pod."""
+        kube = self._context.kube
+        quiet = kube is None or (kube.is_current and not kube.unbound_pods())
+        self._hidden_for = {
+            name: self._hidden_for.get(name, 0) + 1
+            for name in view.fleet.miscopied
+            if quiet and not (name in view.node_groups and view.node_groups[name].slots)
+        }
+        if done := {name for name, loops in self._hidden_for.items() if loops > _LOOPS_TO_HIDE}:
+            self._context.runtime.spawn("forget", lambda: self._forget(done))
+        return frozenset(self._hidden_for.keys() - done)
+
+    def _forget(self, groups: set[str]) -> None:
+        """Not inside Refresh, which must never wait for a journal write to release the state."""
+        self._context.state.update(lambda fleet: replace(fleet, miscopied=fleet.miscopied - groups))

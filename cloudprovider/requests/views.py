@@ -1,0 +1,77 @@
+"""The fleet as the autoscaler sees it: each group, and its sibling for resized machines."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from cloudprovider.fleet.errors import UnknownError
+from cloudprovider.fleet.settings.groups import SIBLING_SUFFIX, Group
+from cloudprovider.fleet.slots import Slot
+from cloudprovider.fleet.state import Fleet
+
+
+@dataclass(frozen=True, slots=True)
+class NodeGroup:
+    id: str
+    group: Group
+    min_size: int
+    max_size: int
+    target_size: int
+    slots: tuple[Slot, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    fleet: Fleet
+    hidden: frozenset[str] = frozenset()
+    """Groups left out of the list, which makes the autoscaler drop its cached template."""
+
+    @cached_property
+    def node_groups(self) -> Mapping[str, NodeGroup]:
+        slots: dict[str, list[Slot]] = defaultdict(list)
+        for slot in self.fleet.slots.values():
+            slots[slot.group_id].append(slot)
+        return {
+            node_group.id: self._braked(node_group)
+            for name, group in self.fleet.groups.items()
+            for node_group in _split(group, slots[name], slots[name + SIBLING_SUFFIX])
+        }
+
+    def _braked(self, group: NodeGroup) -> NodeGroup:
+        """Bounds tell the autoscaler of a pause before it drains a node that it cannot delete."""
+        if self.fleet.may_delete(group.group.name):
+            return group
+        size = group.target_size
+        if self.fleet.is_paused(group.group.name):
+            return replace(group, min_size=size, max_size=min(group.max_size, size))
+        return replace(group, min_size=max(group.min_size, size))
+
+    @property
+    def listed(self) -> list[NodeGroup]:
+        return [group for group in self.node_groups.values() if group.id not in self.hidden]
+
+    def node_group(self, group_id: str) -> NodeGroup:
+        if group_id not in self.node_groups:
+            raise UnknownError(f"there is no node group {group_id!r}")
+        return self.node_groups[group_id]
+
+    def slot_of(self, provider_id: str, name: str) -> Slot | None:
+        if provider_id:
+            return self.fleet.by_provider_id.get(provider_id)
+        return self.fleet.slots.get(name)
+
+
+def _split(group: Group, base: list[Slot], resized: list[Slot]) -> list[NodeGroup]:
+    low, high, moved = group.settings.min_size, group.settings.max_size, _target(resized)
+    bounds = max(low - moved, 0), max(high - moved, 0)
+    node_groups = [NodeGroup(group.name, group, *bounds, _target(base), tuple(base))]
+    if group.settings.resize or resized:
+        # A maximum of 0 lets the autoscaler scale the sibling down, and never up.
+        sibling = group.name + SIBLING_SUFFIX
+        node_groups.append(NodeGroup(sibling, group, min(moved, low), 0, moved, tuple(resized)))
+    return node_groups
+
+
+def _target(slots: list[Slot]) -> int:
+    return sum(not slot.deleting for slot in slots)

@@ -1,0 +1,62 @@
+"""The taint, cordon and annotation that a Node should have for what is being done to it.
+
+They follow from the slot's state alone, so a crash cannot leave one behind. An annotation lists
+the marks that we set, so that we never lift someone else's cordon.
+"""
+
+from typing import Any
+
+from cloudprovider.fleet.balloons import Balloon, is_sound
+from cloudprovider.fleet.k8s.names import BALLOON_TAINT, NO_SCALE_DOWN_ANNOTATION
+from cloudprovider.fleet.k8s.nodes import Node
+from cloudprovider.fleet.slots import Slot
+from cloudprovider.resize.steps import keeps_pods_off
+
+RESIZING_TAINT = "hotnode/resizing"
+MARKS_ANNOTATION = "hotnode/marks"
+
+
+def patch_for(slot: Slot, node: Node, balloon: Balloon | None) -> dict[str, Any] | None:
+    """Return the merge patch that the Node needs, or None when it is right."""
+    closed, resize = keeps_pods_off(slot), slot.record.resize
+    restarting = bool(closed and resize and resize.types)
+    ours = set(filter(None, node.annotations.get(MARKS_ANNOTATION, "").split(",")))
+    spec: dict[str, Any] = {}
+    annotations: dict[str, str | None] = {}
+
+    cordon = restarting or slot.leaving
+    if _toggle(ours, "cordon", wanted=cordon, present=node.unschedulable):
+        spec["unschedulable"] = cordon
+    shielded = node.annotations.get(NO_SCALE_DOWN_ANNOTATION) == "true"
+    if _toggle(ours, "shield", wanted=restarting, present=shielded):
+        annotations[NO_SCALE_DOWN_ANNOTATION] = "true" if restarting else None
+    unsound = bool(slot.record.balloon) and not is_sound(slot.record, balloon)
+    taints = {
+        RESIZING_TAINT: (closed and not restarting) or _is_oversold(slot, node),
+        BALLOON_TAINT: unsound,
+    }
+    if any(wanted != node.has_taint(key) for key, wanted in taints.items()):
+        spec["taints"] = [taint.manifest for taint in node.taints if taint.key not in taints]
+        spec["taints"] += [{"key": key, "effect": "NoSchedule"} for key in taints if taints[key]]
+    if not (spec or annotations):
+        return None
+    annotations[MARKS_ANNOTATION] = ",".join(sorted(ours)) or None
+    return {"metadata": {"resourceVersion": node.version, "annotations": annotations}, "spec": spec}
+
+
+def _is_oversold(slot: Slot, node: Node) -> bool:
+    """Whether the Node offers hardware that has gone, as after a shrink that it has missed."""
+    record, (cpu, memory) = slot.record, node.shown
+    settled = record.resized and not (record.resize or record.balloon)
+    return settled and (cpu > record.wanted.cpu * 1000 or memory > record.wanted.memory)
+
+
+def _toggle(ours: set[str], mark: str, *, wanted: bool, present: bool) -> bool:
+    """Say whether `mark` has to be written, and keep `ours` up to date."""
+    if wanted and not present:
+        ours.add(mark)
+        return True
+    if not wanted and mark in ours:
+        ours.remove(mark)
+        return True
+    return False

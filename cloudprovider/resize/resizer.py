@@ -1,0 +1,250 @@
+"""Takes each resize through its steps. Every step is on the machine's record before it starts."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import cast
+
+from cloudprovider.fleet import balloons
+from cloudprovider.fleet.errors import RefusalError
+from cloudprovider.fleet.records import BalloonKind, Resize, Step
+from cloudprovider.fleet.slots import Slot
+from cloudprovider.lifecycle.drain import EVICT_EVERY, evict_pods
+from cloudprovider.lifecycle.record_sync import save_record
+from cloudprovider.resize import admission, confirmation, marks, steps
+from cloudprovider.resize.gauge import memory_in_use
+from cloudprovider.runtime.context import Context
+from cloudprovider.sdk import (
+    BackendError,
+    Ballooning,
+    LiveResize,
+    MiB,
+    RestartResize,
+    TryAgainError,
+)
+
+# The scheduler may still bind a pod that it placed just before it saw our taint.
+_BINDINGS_SETTLE = 2.0
+# For kubelet's own cache of its Node to show what ours does.
+_KUBELET_CATCHES_UP = 1.0
+# Past the deadline, as after our own restart, a last look can save undoing a resize that worked.
+_WAIT_FOR_SIGHT = 30.0
+_RESTARTED = "the guest restarted during the resize, and so did its pods"
+
+
+class Resizer:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._first_asked: dict[tuple[str, int, Step], float] = {}
+        self._step_began: dict[str, float] = {}
+
+    def reconcile(self) -> bool:
+        slots = self._context.fleet.slots.values()
+        under_way = [(slot, slot.record.resize) for slot in slots if slot.record.resize]
+        for slot, resize in under_way:
+            self._look_at(slot, resize)
+        if not under_way:
+            self._first_asked.clear()
+            self._step_began.clear()
+        return bool(under_way)
+
+    def _look_at(self, slot: Slot, resize: Resize) -> None:
+        context = self._context
+        self._step_began.setdefault(slot.name, context.now())
+        if slot.deleting:
+            self._move(
+                slot,
+                partial(steps.cancel, why="the machine is being deleted", now=context.now()),
+            )
+        elif resize.step is Step.RELEASE and self._is_released(slot):
+            self._advance(slot)
+        elif resize.step is Step.INFLATE and self._has_balloon_answered(slot):
+            self._after_inflating(slot)
+        elif resize.step is Step.CONFIRM and self._is_shown(slot):
+            self._after_showing(slot, resize)
+        elif (
+            resize.failed
+            and resize.step is not Step.RELEASE
+            and not context.fleet.host_of(slot).answering
+        ):
+            self._move(slot, partial(steps.wait_for_host, now=context.now()))
+        elif context.now() > resize.deadline:
+            self._time_out(slot, resize)
+        elif work := self._work_for(slot, resize):
+            context.jobs.submit(slot, "resize", partial(self._run, work))
+
+    def _after_showing(self, slot: Slot, resize: Resize) -> None:
+        context = self._context
+        if confirmation.has_restarted(slot, context.node_of(slot)):
+            self._move(slot, partial(steps.advance_as_failed, why=_RESTARTED, now=context.now()))
+        elif context.kube is None or slot.record.balloon or context.now() > resize.deadline:
+            self._advance(slot)
+        elif resize.types:
+            context.jobs.submit(slot, "resize", partial(self._run, self._relabel))
+        elif self._has_held(slot, resize, _KUBELET_CATCHES_UP):
+            self._advance(slot)
+
+    def _has_held(self, slot: Slot, resize: Resize, seconds: float) -> bool:
+        """Whether this has been asked of the present step for so long."""
+        now = self._context.now()
+        return (
+            now >= self._first_asked.setdefault((slot.name, resize.id, resize.step), now) + seconds
+        )
+
+    def _work_for(self, slot: Slot, resize: Resize) -> Callable[[Slot], bool] | None:
+        if resize.step is Step.GUARD:
+            return self._check_requests if self._has_settled(slot, resize) else None
+        if resize.step is Step.DRAIN:
+            return self._drain
+        waits = resize.step in (Step.INFLATE, Step.CONFIRM, Step.RELEASE)
+        return None if waits else self._change_hardware
+
+    def _run(self, work: Callable[[Slot], bool], slot: Slot) -> None:
+        try:
+            save_record(self._context, slot)
+            if work(slot):
+                self._advance(slot)
+        except TryAgainError:
+            raise
+        except (BackendError, RefusalError) as error:
+            self._fail(slot, str(error))
+
+    def _has_settled(self, slot: Slot, resize: Resize) -> bool:
+        tainted = self._context.node_of(slot) is not None and self._is_marked_rightly(slot)
+        return tainted and self._has_held(slot, resize, _BINDINGS_SETTLE)
+
+    def _check_requests(self, slot: Slot) -> bool:
+        kube, node = self._context.kube, self._context.node_of(slot)
+        if kube and node:
+            admission.check_requests(slot.record, node, kube.fetch_pods_on(node))
+        resize, memory = slot.record.resize, slot.record.wanted.memory
+        less = resize is not None and memory < resize.previous.memory
+        if less and (needed := memory_in_use(self._context, slot, if_unknown=0)) > memory:
+            raise RefusalError(f"the guest needs about {needed // MiB}Mi for what it is using")
+        return node is not None
+
+    def _has_balloon_answered(self, slot: Slot) -> bool:
+        balloon, wanted = self._context.balloon_of(slot), balloons.wanted_requests(slot.record)
+        return bool(
+            balloon and balloon.asked == wanted and (balloon.refusal or balloon.applied == wanted)
+        )
+
+    def _after_inflating(self, slot: Slot) -> None:
+        balloon = self._context.balloon_of(slot)
+        if balloons.is_settled(slot.record, balloon):
+            self._advance(slot)
+        elif balloon and balloon.refusal:
+            self._fail(slot, f"the balloon does not fit: {balloon.refusal}")
+
+    def _drain(self, slot: Slot) -> bool:
+        if (waits_for := evict_pods(self._context, slot)) is None:
+            return True
+        self._context.jobs.rest(slot, "resize", EVICT_EVERY)
+        self._context.state.update_slot(slot.name, lambda s: replace(s, error=waits_for))
+        return False
+
+    def _change_hardware(self, slot: Slot) -> bool:
+        resize, machine, backend = (
+            slot.record.resize,
+            slot.machine,
+            self._context.backends[slot.backend],
+        )
+        assert resize
+        assert machine
+        if resize.types:
+            restartable, type_name = cast(RestartResize, backend), resize.types[not resize.failed]
+            call = {
+                Step.STOP: partial(restartable.stop, machine),
+                Step.RETYPE: partial(restartable.retype, machine, type_name),
+                Step.START: partial(restartable.start, machine),
+            }[resize.step]
+        elif slot.record.balloon is BalloonKind.POD:
+            return True
+        elif slot.record.balloon:
+            call = partial(cast(Ballooning, backend).balloon, machine, slot.record.wanted)
+        else:
+            call = partial(cast(LiveResize, backend).resize, machine, slot.record.wanted)
+        self._context.change(
+            slot, resize.step, call, lambda s: s.record.resize == resize and not s.deleting
+        )
+        return True
+
+    def _relabel(self, slot: Slot) -> bool:
+        """Nothing else corrects the instance-type labels of a Node that has registered."""
+        context, machine, node = self._context, slot.machine, self._context.node_of(slot)
+        assert machine
+        backend = cast(RestartResize, context.backends[slot.backend])
+        types = context.ask(
+            slot.backend, "types", partial(backend.types_for, machine, [machine.type])
+        )
+        if context.kube and node and types:
+            context.kube.patch_node(node, {"metadata": {"labels": dict(types[0].labels)}})
+        return True
+
+    def _is_shown(self, slot: Slot) -> bool:
+        machine, wanted = slot.machine, slot.record.hardware
+        if not (machine and machine.size == wanted and self._context.fleet.is_current(slot)):
+            return False
+        if machine.accepted not in (None, wanted) and (
+            slot.record.balloon or not self._context.kube
+        ):
+            return False
+        node = self._context.node_of(slot)
+        if node is None:
+            return self._context.kube is None
+        return confirmation.shows_wanted(slot.record, node, self._context.balloon_of(slot))
+
+    def _is_released(self, slot: Slot) -> bool:
+        balloon = self._context.balloon_of(slot)
+        return self._is_marked_rightly(slot) and (
+            not balloon or balloons.is_settled(slot.record, balloon)
+        )
+
+    def _is_marked_rightly(self, slot: Slot) -> bool:
+        node = self._context.node_of(slot)
+        return node is None or marks.patch_for(slot, node, self._context.balloon_of(slot)) is None
+
+    def _time_out(self, slot: Slot, resize: Resize) -> None:
+        context, host = self._context, self._context.fleet.host_of(slot)
+        blind = context.kube.why_not_current if context.kube and not context.kube.is_current else ""
+        may_have_worked = resize.step is Step.CONFIRM and (blind or not host.answering)
+        if may_have_worked and context.now() < resize.deadline + _WAIT_FOR_SIGHT:
+            return
+        if not host.answering:
+            why = f"host {slot.host} does not answer"
+        elif blind:
+            why = blind
+        elif resize.step is Step.CONFIRM:
+            why = confirmation.why_not_shown(slot, context.node_of(slot))
+        else:
+            why = slot.error or "the step did not finish"
+        if confirmation.has_restarted(slot, context.node_of(slot)):
+            why = f"{_RESTARTED}; {why}"
+        self._fail(slot, f"timed out at {resize.step}: {why}")
+
+    def _advance(self, slot: Slot) -> None:
+        self._move(slot, partial(steps.advance, now=self._context.now()))
+
+    def _fail(self, slot: Slot, why: str) -> None:
+        self._move(slot, partial(steps.fail, why=why, now=self._context.now()))
+
+    def _move(self, slot: Slot, step: Callable[[Slot], Slot]) -> None:
+        """Does nothing if the resize has moved on meanwhile, as when it timed out under a job."""
+        moved = self._context.state.update_slot(
+            slot.name, lambda now: step(now) if now.record.resize == slot.record.resize else now
+        )
+        if moved and slot.record.resize and (began := self._step_began.pop(slot.name, None)):
+            phase = self._context.metrics.resize_seconds.labels(
+                slot.record.group, slot.record.resize.step
+            )
+            phase.observe(self._context.now() - began)
+        if moved and moved.outcome and not moved.record.resize:
+            if moved.outcome.error:
+                self._context.report(
+                    moved,
+                    "ResizeFailed",
+                    f"{moved.outcome.error}; it has {moved.record.wanted}",
+                    warning=True,
+                )
+            else:
+                self._context.report(moved, "Resized", f"now has {moved.record.wanted}")

@@ -1,0 +1,119 @@
+"""What every controller works with."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import structlog
+import tenacity
+
+from cloudprovider.bootstrap import redact
+from cloudprovider.fleet.balloons import Balloon
+from cloudprovider.fleet.k8s.nodes import Node
+from cloudprovider.fleet.slots import Slot
+from cloudprovider.fleet.state import Fleet
+from cloudprovider.kube import Cluster, KubeError
+from cloudprovider.runtime.jobs import Jobs, OvertakenError
+from cloudprovider.runtime.limits import Limits
+from cloudprovider.runtime.loops import Runtime
+from cloudprovider.runtime.metrics import Metrics
+from cloudprovider.runtime.refreshes import Refreshes
+from cloudprovider.runtime.store import LiveState
+from cloudprovider.sdk import Backend, BackendError, TryAgainError
+
+T = TypeVar("T")
+log = structlog.get_logger()
+
+_ATTEMPTS = 10
+_BACKOFF = tenacity.wait_random_exponential(multiplier=0.5, min=0.2, max=8)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    state: LiveState
+    backends: Mapping[str, Backend[Any, Any]]
+    jobs: Jobs
+    refreshes: Refreshes
+    runtime: Runtime
+    limits: Limits
+    metrics: Metrics
+    kube: Cluster | None = None
+
+    @property
+    def fleet(self) -> Fleet:
+        return self.state.fleet
+
+    def now(self) -> float:
+        return self.runtime.now()
+
+    def node_of(self, slot: Slot) -> Node | None:
+        return self.kube.node_with_id(slot.provider_id) if self.kube else None
+
+    def balloon_of(self, slot: Slot) -> Balloon | None:
+        node = self.node_of(slot) if slot.record.balloon else None
+        return self.kube.balloons.on(node.name) if self.kube and node else None
+
+    def ask(self, backend: str, operation: str, call: Callable[[], T]) -> T:
+        """Call a backend once. Whatever goes wrong comes out as a BackendError with no secret."""
+        self.runtime.check_lease()
+        try:
+            return call()
+        except Exception as error:
+            self.metrics.backend_errors.labels(backend, operation, type(error).__name__).inc()
+            if isinstance(error, BackendError):
+                error.args = (redact(str(error)),)
+                raise
+            log.exception("a backend broke its contract", backend=backend, operation=operation)
+            raise TryAgainError(redact(f"{type(error).__name__}: {error}")) from error
+
+    def change(
+        self,
+        slot: Slot,
+        operation: str,
+        call: Callable[[], T],
+        still_wanted: Callable[[Slot], bool] = lambda _: True,
+    ) -> T:
+        """Change a machine, through the one retry layer. Any wait may outlast the reason for it."""
+
+        def attempt() -> T:
+            current = self.fleet.slots.get(slot.name)
+            if not (current and still_wanted(current)):
+                raise OvertakenError
+            return self.ask(slot.backend, operation, call)
+
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(TryAgainError),
+            stop=tenacity.stop_after_attempt(_ATTEMPTS),
+            wait=_BACKOFF,
+            sleep=self.runtime.sleep,
+            reraise=True,
+        )
+        try:
+            return retrying(attempt)
+        finally:
+            self.state.update_slot(slot.name, lambda s: replace(s, touched=self.state.tick()))
+
+    @contextmanager
+    def despite_refusal(self, slot: Slot) -> Iterator[None]:
+        """Keep the API's refusal of one object, as by a webhook, from stopping a whole loop."""
+        try:
+            yield
+        except KubeError as error:
+            if not error.status:
+                raise
+            if (message := str(error)) != slot.error:
+                log.warning("Kubernetes refused a change", machine=slot.name, error=message)
+                self.state.update_slot(slot.name, lambda current: replace(current, error=message))
+
+    def launch_took(self, slot: Slot, phase: str, since: float) -> None:
+        self.metrics.launch_seconds.labels(slot.record.group, phase).observe(self.now() - since)
+
+    def report(self, slot: Slot, reason: str, message: str, *, warning: bool = False) -> None:
+        """Tell people, in the log and in an Event on the machine's Node."""
+        (log.warning if warning else log.info)(message, machine=slot.name, reason=reason)
+        self.metrics.events.labels(slot.record.group, reason).inc()
+        if self.kube:
+            node = self.node_of(slot)
+            about = {"name": node.name, "uid": node.uid} if node else {"name": slot.name}
+            self.kube.events.emit({"kind": "Node", **about}, reason, message, warning=warning)

@@ -1,0 +1,101 @@
+"""Prometheus metrics. Gauges are worked out from the state at each scrape."""
+
+from collections import Counter as Tally
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from cloudprovider.fleet import status
+from cloudprovider.fleet.placement import free_room
+from cloudprovider.fleet.state import Fleet
+from cloudprovider.kube import Cluster
+from cloudprovider.runtime.stalls import Stalls
+from cloudprovider.runtime.store import LiveState
+
+_SECONDS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320, 640)
+
+
+class Metrics(Collector):
+    def __init__(self, state: LiveState, kube: Cluster | None, stalls: Stalls) -> None:
+        self._state, self._kube, self._stalls = state, kube, stalls
+        self.calls: dict[tuple[str, str], int] = defaultdict(int)
+        """By method and status. A plain dict, because a Counter's lock would tax every read."""
+        self.registry = registry = CollectorRegistry()
+        self.launch_seconds = Histogram(
+            "hotnode_launch_phase_seconds",
+            "Time that a launch spent in each phase: queue, create and join.",
+            ["group", "phase"],
+            buckets=_SECONDS,
+            registry=registry,
+        )
+        self.resize_seconds = Histogram(
+            "hotnode_resize_phase_seconds",
+            "Time that a resize spent in each step.",
+            ["group", "phase"],
+            buckets=_SECONDS,
+            registry=registry,
+        )
+        self.backend_errors = Counter(
+            "hotnode_backend_errors",
+            "Backend calls that failed.",
+            ["backend", "operation", "kind"],
+            registry=registry,
+        )
+        self.events = Counter(
+            "hotnode_events",
+            "Things that happened to machines, by the reason of their Event.",
+            ["group", "reason"],
+            registry=registry,
+        )
+        ProcessCollector(registry=registry)
+        registry.register(self)
+
+    def collect(self) -> Iterator[Metric]:
+        calls = CounterMetricFamily("hotnode_calls", "gRPC calls.", labels=["method", "code"])
+        for labels, count in list(self.calls.items()):
+            calls.add_metric(labels, count)
+        yield calls
+        fleet = self._state.fleet
+        yield from _groups(fleet)
+        yield from _hosts(fleet)
+        yield _gauge("paused", "1 for each pause.", ["scope"], (([s], 1) for s in fleet.pauses))
+        rejected = [((), bool(fleet.config_error))]
+        yield _gauge("config_rejected", "1 while the config file is not in force.", [], rejected)
+        stalled = [((), len(self._stalls.all()))]
+        yield _gauge("stalled", "Kinds of background work that cannot go on.", [], stalled)
+        if self._kube:
+            current = [((), self._kube.is_current)]
+            yield _gauge("kubernetes_up", "1 while Nodes and Pods are being watched.", [], current)
+
+
+def _groups(fleet: Fleet) -> Iterator[Metric]:
+    slots = Tally({(group, state): 0 for group in fleet.groups for state in status.STATES})
+    slots.update((slot.record.group, status.state_of(fleet, slot)) for slot in fleet.slots.values())
+    yield _gauge("slots", "Slots by state.", ["group", "state"], slots.items())
+    groups = [([name], group.settings) for name, group in fleet.groups.items()]
+    yield _gauge("group_max_size", "maxSize.", ["group"], ((g, s.max_size) for g, s in groups))
+    cells = ((g, s.numa.cells) for g, s in groups)
+    yield _gauge("group_numa_cells", "NUMA cells of a new machine.", ["group"], cells)
+    limits = ((g, s.kubelet.max_allowable_numa_nodes) for g, s in groups)
+    yield _gauge("group_numa_limit", "Kubelet's max-allowable-numa-nodes.", ["group"], limits)
+
+
+def _hosts(fleet: Fleet) -> Iterator[Metric]:
+    labels, room = ["backend", "host"], free_room(fleet).items()
+    answering = ((key, host.answering) for key, host in fleet.hosts.items())
+    yield _gauge("host_up", "1 while the host answers.", labels, answering)
+    yield _gauge("host_free_cpus", "vCPUs left to give.", labels, ((k, r.cpu) for k, r in room))
+    memory = ((key, free.memory) for key, free in room)
+    yield _gauge("host_free_memory_bytes", "Memory left to give.", labels, memory)
+
+
+def _gauge(
+    name: str, text: str, labels: list[str], samples: Iterable[tuple[Iterable[str], float]]
+) -> Metric:
+    gauge = GaugeMetricFamily(f"hotnode_{name}", text, labels=labels)
+    for values, value in samples:
+        gauge.add_metric(list(values), value)
+    return gauge

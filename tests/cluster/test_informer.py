@@ -1,0 +1,79 @@
+"""The list-and-watch loop, on a real API server with faults put between it and the mirror."""
+
+from cloudprovider.journal import ConfigMapStore
+from cloudprovider.kube import Api, Cluster, KubeError, parse
+from cloudprovider.kube.informer import Mirror
+from tests.support.waiting import until
+
+
+class Interrupted(Api):
+    """Ends the watch with `fault`, in place of the first event after that is set."""
+
+    fault = None
+
+    def watch(self, *arguments, **query):
+        for event in super().watch(*arguments, **query):
+            if self.fault:
+                fault, self.fault = self.fault, None
+                raise fault
+            yield event
+
+
+def test_no_change_is_missed_after_an_expired_version_or_a_dropped_connection(cluster):
+    api = Interrupted(cluster.kubeconfig)
+    mirror = Mirror(api, "/api/v1/nodes", parse.node)
+    for name in "abc":
+        cluster.create_node(name)
+    mirror.start(lambda: None)
+    try:
+        until(lambda: len(mirror.all()) == 3)
+        for name, fault in (("a", KubeError("too old", 410)), ("b", KubeError("reset"))):
+            api.fault = fault
+            cluster.api.delete(f"/api/v1/nodes/{name}")
+            until(lambda name=name: mirror.get(name) is None and mirror.current_since)
+            assert api.fault is None
+
+        # Some libraries take this character for the end of a line.
+        annotations = {"hotnode/note": "a\u2028b", "other": "dropped"}
+        cluster.api.patch("/api/v1/nodes/c", {"metadata": {"annotations": annotations}})
+        assert until(lambda: mirror.get("c").annotations) == {"hotnode/note": "a\u2028b"}
+    finally:
+        mirror.stop()
+
+
+def test_an_object_that_cannot_be_read_hides_no_other(cluster):
+    cluster.create_pod("odd", memory="1e300")
+    cluster.create_pod("plain")
+    mirror = Mirror(Api(cluster.kubeconfig), "/api/v1/pods", parse.pod)
+    mirror.start(lambda: None)
+    until(lambda: mirror.current_since)
+    mirror.stop()
+    assert [pod.name for pod in mirror.all()] == ["plain"]
+
+
+def test_a_first_listing_is_not_taken_for_an_outage(cluster):
+    kube = Cluster(Api(cluster.kubeconfig), "test")
+    assert (kube.is_current, "still being read" in kube.why_not_current) == (False, True)
+    cluster.plane.stop_api_server()
+    kube.pods.start(lambda: None)
+    until(lambda: "does not answer" in kube.why_not_current)
+    cluster.plane.start_api_server()
+    until(lambda: kube.pods.is_current)
+    kube.pods.stop()
+    assert "still being read" in kube.why_not_current, "as the Nodes are"
+
+
+def test_nor_is_a_missing_right(cluster):
+    kube = Cluster(Api(cluster.plane.service_account_kubeconfig("nobody")), "test")
+    kube.pods.start(lambda: None)
+    until(lambda: "pods is forbidden" in kube.why_not_current)
+    kube.pods.stop()
+
+
+def test_a_document_beyond_a_config_maps_size_is_stored_compressed(cluster):
+    store = ConfigMapStore(Api(cluster.kubeconfig), "test")
+    large = b'{"slots": [' + b",".join(b'"workers-%d"' % n for n in range(100_000)) + b"]}"
+    for document in (large, b"{}"):
+        store.write("head", document)
+        assert store.read_all() == {"head": document}
+    assert len(large) > 2**20

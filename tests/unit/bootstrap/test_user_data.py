@@ -1,0 +1,289 @@
+import base64
+import email
+import json
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import yaml
+
+from cloudprovider.bootstrap import Join, render_user_data, validate_template
+from cloudprovider.fleet.k8s.names import BALLOON_TAINT
+from cloudprovider.fleet.settings.groups import Group, GroupSettings
+from cloudprovider.sdk import GiB, GroupSpec, MiB, Settings, Shape, Size
+from tests.support.cluster import find_tools
+
+TOKEN = "abcdef.0123456789abcdef"
+CA = "-----BEGIN CERTIFICATE-----\n" + "A" * 1500 + "\n-----END CERTIFICATE-----\n"
+KUBEADM = {"type": "kubeadm", "apiServer": "api.lab:6443"}
+GROWS = {"maxCpu": 8}
+SHAPE = Shape(size=Size(2, 4 * GiB), placements=())
+PICKS_NAMES = replace(SHAPE, identity_script="NODE_NAME=i-1\nPROVIDER_ID=aws:///zone/i-1")
+JOIN = "/etc/hotnode/join/"
+
+
+def render(own=None, shape=SHAPE, name="workers-1", **keys):
+    if own is not None:
+        validate_template(own)
+        keys["bootstrap"] = {"userData": "file", **keys.get("bootstrap", {})}
+    settings = GroupSettings.model_validate({"backend": "kvm", "maxSize": 1, **keys})
+    group = Group("workers", settings, GroupSpec(name="workers", machine=Settings()), own)
+    identity = {"cluster": "no", "name": name, "provider_id": f"hotnode://no/{name}"}
+    return render_user_data(group, shape, **identity, join=Join(TOKEN, CA))
+
+
+def files(user_data):
+    return {file["path"]: file["content"] for file in yaml.safe_load(user_data)["write_files"]}
+
+
+def flags(**keys):
+    config = json.loads(files(render(bootstrap=KUBEADM, **keys))[JOIN + "v1beta3.json"])
+    return config["nodeRegistration"]["kubeletExtraArgs"]
+
+
+def parts(user_data):
+    leaves = (p for p in email.message_from_string(user_data).walk() if not p.is_multipart())
+    return {part.get_filename(): part.get_payload(decode=True).decode() for part in leaves}
+
+
+def shell(script, **options):
+    return subprocess.check_output(["sh", "-c", script], text=True, **options)
+
+
+def test_kubelet_is_given_everything_that_the_template_counts_on():
+    assert flags(
+        labels={"pool": "a"},
+        taints=[
+            {"key": "dedicated", "value": "batch", "effect": "NoSchedule"},
+            {"key": "new", "effect": "NoExecute"},
+        ],
+        kubelet={
+            "maxPods": 30,
+            "systemReserved": {"memory": "1Gi", "cpu": "1"},
+            "evictionHard": {"memory.available": "200Mi"},
+            "cpuManagerPolicy": "static",
+            "memoryManagerPolicy": "Static",
+            "topologyManagerPolicy": "restricted",
+            "maxAllowableNumaNodes": 16,
+        },
+    ) == {
+        "provider-id": "@PROVIDER_ID@",
+        "node-labels": "hotnode/group=workers,pool=a",
+        "register-with-taints": "dedicated=batch:NoSchedule,new:NoExecute",
+        "max-pods": "30",
+        "pods-per-core": "0",
+        "system-reserved": "cpu=1,memory=1Gi",
+        "kube-reserved": "",
+        "reserved-cpus": "",
+        "reserved-memory": f"0:memory={GiB + 200 * MiB}",
+        "eviction-hard": "imagefs.available<15%,imagefs.inodesFree<5%,memory.available<200Mi,"
+        "nodefs.available<10%,nodefs.inodesFree<5%",
+        "cpu-manager-policy": "static",
+        "memory-manager-policy": "Static",
+        "topology-manager-policy": "restricted",
+        "topology-manager-scope": "container",
+        "topology-manager-policy-options": "max-allowable-numa-nodes=16",
+    }
+
+
+def test_a_balloon_node_registers_tainted_and_gets_no_hook():
+    keys = {"cpu": 1, "memory": "2Gi", "kubelet": {"systemReserved": {"memory": "512Mi"}}}
+    keys["resize"] = GROWS | {"mode": "balloon"}
+    assert flags(**keys)["register-with-taints"] == f"{BALLOON_TAINT}:NoSchedule"
+    assert "hotnode-resize" not in render(bootstrap=KUBEADM, **keys)
+
+
+@pytest.mark.parametrize(
+    ("key", "allowed"),
+    [
+        ("example.com/pool", True),
+        ("kubernetes.io", True),
+        ("notkubernetes.io/pool", True),
+        ("node.kubernetes.io/instance-type", True),
+        ("a.kubelet.kubernetes.io/pool", True),
+        ("topology.kubernetes.io/zone", True),
+        ("node-role.kubernetes.io/worker", False),
+        ("node-restriction.kubernetes.io/pool", False),
+        ("kubernetes.io/role", False),
+        ("topology.k8s.io/rack", False),
+    ],
+)
+def test_kubelet_gets_only_the_labels_that_it_may_set(key, allowed):
+    assert (f"{key}=x" in flags(labels={key: "x"})["node-labels"].split(",")) == allowed
+
+
+def test_the_token_is_only_in_the_discovery_file():
+    user_data = render(bootstrap=KUBEADM)
+    discovery = json.loads(files(user_data)[JOIN + "discovery.conf"])
+    cluster = discovery["clusters"][0]["cluster"]
+    assert discovery["users"][0]["user"] == {"token": TOKEN}
+    assert cluster["server"] == "https://api.lab:6443"
+    assert base64.b64decode(cluster["certificate-authority-data"]).decode() == CA
+    assert user_data.count(TOKEN) == 1
+    assert TOKEN not in repr(Join(TOKEN, CA))
+
+
+def test_user_data_repeats_exactly_and_fits_in_ec2():
+    keys = {
+        "bootstrap": KUBEADM | {"sshKeys": ["ssh-rsa " + "A" * 720] * 2},
+        "resize": GROWS,
+        "labels": {f"example.com/label-{n}": "value" for n in range(20)},
+    }
+    assert render(**keys) == render(**keys)
+    assert len(render(**keys).encode()) < 16_000
+    assert render("#!/bin/sh\n", resize=GROWS) == render("#!/bin/sh\n", resize=GROWS)
+
+
+def test_a_group_with_no_bootstrap_only_names_its_machines():
+    assert render(name="123") == "#cloud-config\nhostname: '123'\n"
+
+
+def test_only_a_hot_plug_group_gets_the_hook():
+    restarts = {"mode": "restart", "types": ["m5.large"]}
+    for own, keys in [(None, {}), (None, {"bootstrap": KUBEADM}), ("#!/bin/sh\n", {})]:
+        assert "hotnode-resize.service" in render(own, resize=GROWS, **keys)
+        assert "hotnode-resize.service" not in render(own, resize=restarts, **keys)
+        assert "hotnode-resize.service" not in render(own, **keys)
+
+
+def join(directory, version, shape=SHAPE, failures=0):
+    """Run the join script beside a kubeadm that prints its token, and fails at first."""
+    for path, content in files(render(bootstrap=KUBEADM, shape=shape)).items():
+        (directory / Path(path).name).write_text(content.replace(JOIN, f"{directory}/"))
+    stand_ins = {
+        "kubeadm": f"[ $1 = version ] && echo {version} && exit\n"
+        f"echo $1 >> calls; echo bad token {TOKEN} >&2; [ $(grep -c join calls) -gt {failures} ]",
+        "systemctl": "",
+        "sleep": "",
+    }
+    for name, script in stand_ins.items():
+        (directory / name).write_text(f"#!/bin/sh\n{script}\n")
+        (directory / name).chmod(0o755)
+    return shell("PATH=$PWD:$PATH sh join.sh 2>&1", cwd=directory)
+
+
+@pytest.mark.parametrize(
+    ("version", "api"),
+    [
+        ("v1.28.1", "v1beta3"),
+        ("v1.30.9", "v1beta3"),
+        ("v1.31.0", "v1beta4"),
+        ("v1.36.2", "v1beta4"),
+    ],
+)
+def test_the_join_uses_the_config_version_of_the_images_kubeadm(tmp_path, version, api):
+    join(tmp_path, version)
+    config = tmp_path / "config.json"
+    assert json.loads(config.read_text())["apiVersion"] == f"kubeadm.k8s.io/{api}"
+    assert "hotnode://no/workers-1" in config.read_text()
+
+
+@pytest.mark.parametrize("version", ["v1.30.0", "v1.34.0"])
+def test_real_kubeadm_accepts_both_config_versions(tmp_path, version):
+    join(tmp_path, version)
+    (tmp_path / "discovery.conf").touch()
+    command = [find_tools()["kubeadm"], "config", "migrate", "--old-config=config.json"]
+    migrated = yaml.safe_load(subprocess.check_output(command, cwd=tmp_path))["nodeRegistration"]
+    assert migrated["name"] == "workers-1"
+    assert {"name": "max-pods", "value": "110"} in migrated["kubeletExtraArgs"]
+
+
+def test_a_kubeadm_that_asks_for_crictl_joins_without_it(tmp_path):
+    join(tmp_path, "v1.30.3")
+    node = json.loads((tmp_path / "config.json").read_text())["nodeRegistration"]
+    assert node["ignorePreflightErrors"] == ["FileExisting-crictl"]
+
+
+def test_a_failed_join_is_reset_and_retried_without_showing_the_token(tmp_path):
+    output = join(tmp_path, "v1.34.3", failures=2)
+    assert (tmp_path / "calls").read_text().split() == ["join", "reset", "join", "reset", "join"]
+    assert output.count("bad token [token]") == 3
+    assert TOKEN not in output
+    assert not (tmp_path / "discovery.conf").exists()
+
+
+def test_a_backend_that_picks_names_has_them_filled_in_at_boot(tmp_path):
+    join(tmp_path, "v1.30.0", PICKS_NAMES)
+    node = json.loads((tmp_path / "config.json").read_text())["nodeRegistration"]
+    assert (node["name"], node["kubeletExtraArgs"]["provider-id"]) == ("i-1", "aws:///zone/i-1")
+    assert "workers-1" not in render(bootstrap=KUBEADM, shape=PICKS_NAMES)
+
+
+def test_own_user_data_reads_picked_names_from_the_guest(tmp_path):
+    own = "#!/bin/sh\necho ${hotnode.name} ${hotnode.providerID}\n"
+    scripts = sorted(parts(render(own, PICKS_NAMES)).items())
+    output = [shell(text.replace("/etc/hotnode", str(tmp_path))) for _, text in scripts]
+    assert output == ["", "i-1 aws:///zone/i-1\n"]
+
+
+def test_placeholders_are_text_in_yaml():
+    own = "#cloud-config\na: ${hotnode.name}\nb: [${hotnode.cluster}, ${hotnode.taints}]\n"
+    assert yaml.safe_load(render(own, name="1e3")) == {"a": "1e3", "b": ["no", ""]}
+
+
+def test_placeholders_are_words_in_a_shell():
+    words = shell(render("#!/bin/sh\nprintf '%s\\n' ${hotnode.kubeletArgs}\n")).splitlines()
+    expected = flags() | {"provider-id": "hotnode://no/workers-1"}
+    assert words == [f"--{flag}={value}" for flag, value in expected.items()]
+
+
+def test_shell_variables_and_jinja_are_left_alone():
+    own = "## template: jinja\n#!/bin/sh\necho $HOME ${name:-x} $$ {{ v1.region }} {% raw %}\n"
+    assert render(own) == own
+
+
+@pytest.mark.parametrize("own", ["#cloud-config\nruncmd: [ls]\n", "#!/bin/sh\necho né → ok"])
+def test_own_user_data_arrives_whole_after_the_hook(own):
+    user_data = render(own, resize=GROWS)
+    assert user_data.isascii()
+    assert list(parts(user_data)) == ["00-hotnode-resize", "user-data"]
+    assert parts(user_data)["user-data"] == own
+
+
+def test_own_multipart_is_nested_and_ssh_keys_are_appended():
+    own = (
+        'Content-Type: multipart/mixed; boundary="b"\nMIME-Version: 1.0\n\n--b\n'
+        "Content-Type: text/x-shellscript\nContent-Disposition: attachment; filename=a\n\n"
+        "echo ${hotnode.group}\n--b--\n"
+    )
+    found = parts(render(own, bootstrap={"sshKeys": ["ssh-ed25519 A"]}))
+    keys = yaml.safe_load(found["hotnode-ssh-keys"])
+    assert found["a"] == 'echo "workers"'
+    assert keys["ssh_authorized_keys"] == ["ssh-ed25519 A"]
+    assert "list(append)" in keys["merge_how"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "line 1: cloud-init would ignore this file: start it with #cloud-config"),
+        ("runcmd: [ls]\n", "line 1: cloud-init would ignore"),
+        ("# cloud-config\nruncmd: [ls]\n", "line 1: cloud-init would ignore"),
+        ("\ufeff#cloud-config\na: b\n", "line 1: .* byte order mark"),
+        ("## template: jinja\na: b\n", "line 2: cloud-init would ignore"),
+        ("#cloud-config\na: b\n  c: hunter2\n", "line 3: .* fix its YAML"),
+        ("#cloud-config\n- ls\n", "line 2: .* give it keys"),
+        ("#cloud-config\na: ${hotnode.kubeletArgs}\n", "line 2: .* fix its YAML"),
+        ("#!/bin/sh\n\necho ${hotnode.providerId}", r"line 3: .* write \$\{hotnode.providerID\}"),
+        ("#!/bin/sh\necho ${hotnode.zzz}", "line 2: .* use one of cluster, group"),
+        ("#!/bin/sh\necho ${hotnode.name hunter2", "line 2: "),
+        ('#!/bin/sh\necho "${hotnode.name}"', "line 2: .* no quotes"),
+        ("#cloud-config\nfqdn: a-${hotnode.name}", "line 2: .* a word of its own"),
+    ],
+)
+def test_user_data_that_cannot_work_is_refused_with_its_line(text, message):
+    with pytest.raises(ValueError, match=message) as refusal:
+        validate_template(text)
+    assert "hunter2" not in str(refusal.value)
+    assert "\n" not in str(refusal.value)
+
+
+def test_the_k3s_example_writes_the_groups_settings_into_its_config(tmp_path):
+    example = (Path(__file__).parents[3] / "examples/k3s/user-data.sh").read_text()
+    configure, _installer = render(example, labels={"pool": "a"}).split("curl")
+    shell(configure.replace("/etc/rancher/k3s", str(tmp_path)))
+    config = yaml.safe_load((tmp_path / "config.yaml").read_text())
+    assert config["node-name"] == "workers-1"
+    assert "provider-id=hotnode://no/workers-1" in config["kubelet-arg"]
+    assert "node-labels=hotnode/group=workers,pool=a" in config["kubelet-arg"]
