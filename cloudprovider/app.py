@@ -13,7 +13,7 @@ from cloudprovider.config import Config, ConfigError
 from cloudprovider.fleet.k8s.names import random_suffix
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.growth.grower import Grower
-from cloudprovider.growth.reservation_keeper import PromiseKeeper
+from cloudprovider.growth.reservation_keeper import ReservationKeeper
 from cloudprovider.growth.shrinker import Shrinker
 from cloudprovider.journal import (
     Journal,
@@ -26,11 +26,11 @@ from cloudprovider.lifecycle.drain import Drainer
 from cloudprovider.lifecycle.inventory import Inventory
 from cloudprovider.lifecycle.join_tokens import JoinTokens
 from cloudprovider.lifecycle.launch import Launcher
-from cloudprovider.lifecycle.record_sync import RecordKeeper
-from cloudprovider.lifecycle.registration import Joins
+from cloudprovider.lifecycle.record_sync import RecordSync
+from cloudprovider.lifecycle.registration import Registration
 from cloudprovider.numa.publisher import TopologyPublisher
-from cloudprovider.requests.admin import Operator
-from cloudprovider.requests.autoscaler import Autoscaler
+from cloudprovider.requests.admin import AdminRequests
+from cloudprovider.requests.autoscaler import AutoscalerRequests
 from cloudprovider.resize.balloon_keeper import BalloonKeeper
 from cloudprovider.resize.node_marker import NodeMarker
 from cloudprovider.resize.resizer import Resizer
@@ -43,7 +43,7 @@ from cloudprovider.runtime.limits import Limits
 from cloudprovider.runtime.loops import Controller, Loop, Runtime
 from cloudprovider.runtime.metrics import Metrics
 from cloudprovider.runtime.refreshes import Refreshes
-from cloudprovider.runtime.store import LiveState
+from cloudprovider.runtime.store import StateStore
 from cloudprovider.sdk import Backend, BackendError
 
 log = structlog.get_logger()
@@ -70,7 +70,7 @@ class Provider:
         cluster, journal, limits = config.root.cluster, Journal(store), Limits()
         kube = Cluster(api, cluster) if api else None
         fleet = Fleet(cluster=cluster, groups=config.groups, tracks_nodes=kube is not None)
-        state = LiveState(journal.load(fleet, runtime.now()), journal)
+        state = StateStore(journal.load(fleet, runtime.now()), journal)
         self.context = context = Context(
             state=state,
             backends=backends,
@@ -81,10 +81,10 @@ class Provider:
             metrics=Metrics(state, kube, runtime.stalls),
             kube=kube,
         )
-        self.operator = Operator(context, new_suffix)
-        self.admin = AdminService(context, self.operator)
+        self.admin_requests = AdminRequests(context, new_suffix)
+        self.admin = AdminService(context, self.admin_requests)
         self.configure(config)
-        self.autoscaler = Autoscaler(context, new_suffix)
+        self.autoscaler = AutoscalerRequests(context, new_suffix)
         self.service = CloudProviderService(self.autoscaler)
         self.inventory = Inventory(context)
         joins = JoinTokens(context, tokens or Tokens(api, cluster)) if api else None
@@ -92,7 +92,7 @@ class Provider:
             self.inventory,
             Launcher(context, joins),
             Deleter(context),
-            RecordKeeper(context),
+            RecordSync(context),
             Resizer(context),
             Siblings(context),
             Cleaner(context),
@@ -101,12 +101,12 @@ class Provider:
         if kube and joins:
             self.controllers += [
                 joins,
-                Joins(context, kube),
+                Registration(context, kube),
                 NodeMarker(context, kube),
                 Drainer(context),
                 BalloonKeeper(context, kube),
                 Grower(context, kube),
-                PromiseKeeper(context, kube),
+                ReservationKeeper(context, kube),
                 Shrinker(context, kube),
                 TopologyPublisher(context, kube),
             ]

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 
-from cloudprovider.fleet.records import BalloonKind, MachineRecord
+from cloudprovider.fleet.records import BalloonKind, Digests, MachineRecord
 from cloudprovider.fleet.settings.groups import Group
 from cloudprovider.fleet.slots import Failure, FailureCode, Slot
 from cloudprovider.fleet.state import Fleet, Host, HostKey
@@ -133,7 +133,7 @@ def new_record(fleet: Fleet, group: Group, now: float) -> MachineRecord:
         cluster=fleet.cluster,
         group=group.name,
         created=int(now),
-        digests=(group.hardware_digest, group.launch_digest),
+        digests=Digests(group.hardware_digest, group.launch_digest),
         initial=size,
         ceiling=ceiling.at_least(size),
         wanted=size,

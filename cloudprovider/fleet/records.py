@@ -7,7 +7,7 @@ other change needs a new FORMAT and a migration in `decode`.
 import json
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 
@@ -61,6 +61,13 @@ class Resize:
     """It has failed, and the remaining steps undo it."""
 
 
+class Digests(NamedTuple):
+    """Those of the group when the machine was made."""
+
+    hardware: str
+    launch: str
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class MachineRecord:
     cluster: str
@@ -68,8 +75,7 @@ class MachineRecord:
     revision: int = 1
     """Rises with each change, which settles whether the journal or the machine is ahead."""
     created: int
-    digests: tuple[str, str]
-    """The group's hardware and launch digests when the machine was made."""
+    digests: Digests
     initial: Size
     ceiling: Size
     wanted: Size

@@ -140,7 +140,7 @@ class Departed:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Promise:
+class Reservation:
     """A growth that is meant to give one pod its room."""
 
     pod: str

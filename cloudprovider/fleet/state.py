@@ -9,7 +9,7 @@ from cloudprovider.fleet.k8s.names import GPU_LABEL
 from cloudprovider.fleet.k8s.resources import NodeResources
 from cloudprovider.fleet.settings.groups import Group
 from cloudprovider.fleet.settings.rates import Rates
-from cloudprovider.fleet.slots import Departed, Promise, Slot
+from cloudprovider.fleet.slots import Departed, Reservation, Slot
 from cloudprovider.sdk import Shape, Size
 
 HostKey = tuple[str, str]
@@ -79,7 +79,7 @@ class Fleet:
     """Groups whose template the autoscaler may have copied from a resized node."""
     tokens: frozenset[str] = frozenset()
     """Machines that may have a bootstrap token."""
-    promises: Mapping[str, Promise] = field(default_factory=dict)
+    reservations: Mapping[str, Reservation] = field(default_factory=dict)
     """By the pod's UID."""
     given_up: frozenset[str] = frozenset()
     """The UIDs of stuck pods that a growth did not help."""

@@ -53,7 +53,7 @@ def last_error(fleet: Fleet, slot: Slot) -> str:
 
 def is_outdated(fleet: Fleet, slot: Slot) -> bool:
     group = fleet.groups.get(slot.record.group)
-    return bool(group and slot.machine and group.launch_digest != slot.record.digests[1])
+    return bool(group and slot.machine and group.launch_digest != slot.record.digests.launch)
 
 
 def warnings(fleet: Fleet) -> list[str]:

@@ -3,7 +3,7 @@
 from cloudprovider.fleet.errors import RefusalError, UnknownError
 from cloudprovider.fleet.k8s.pods import Pod
 from cloudprovider.fleet.k8s.volumes import Volumes
-from cloudprovider.growth.snapshot import Outlook
+from cloudprovider.growth.snapshot import GrowthSnapshot
 from cloudprovider.runtime.context import Context
 
 
@@ -17,7 +17,9 @@ def explain(context: Context, namespace: str, name: str) -> list[str]:
         raise UnknownError(f"there is no running or pending pod {name!r} in namespace {namespace}")
     if not pod.stuck:
         return [f"Nothing to do: {_why_not_stuck(pod)}."]
-    if (promise := fleet.promises.get(pod.uid)) and (slot := fleet.slots.get(promise.machine)):
+    if (reservation := fleet.reservations.get(pod.uid)) and (
+        slot := fleet.slots.get(reservation.machine)
+    ):
         tense = "is growing" if slot.record.resize else "has grown"
         return [f"{slot.name} {tense} to {slot.record.wanted} for it."]
     if pod.uid in fleet.given_up:
@@ -26,7 +28,7 @@ def explain(context: Context, namespace: str, name: str) -> list[str]:
         return ["No node can grow for it: no group has resize.auto."]
     if (volumes := kube.volumes()) is None:
         raise RefusalError("PersistentVolumes cannot be read; see hotnode check")
-    return _forecast(Outlook(context, kube, fleet), pod, volumes)
+    return _forecast(GrowthSnapshot(context, kube, fleet), pod, volumes)
 
 
 def _why_not_stuck(pod: Pod) -> str:
@@ -38,14 +40,14 @@ def _why_not_stuck(pod: Pod) -> str:
     return why
 
 
-def _forecast(outlook: Outlook, pod: Pod, volumes: Volumes) -> list[str]:
-    if pod.uid not in {wanting.uid for wanting in outlook.wanting_growth}:
+def _forecast(snapshot: GrowthSnapshot, pod: Pod, volumes: Volumes) -> list[str]:
+    if pod.uid not in {wanting.uid for wanting in snapshot.wanting_growth}:
         return ["A new node is on its way, and has room for it."]
-    if reasons := outlook.why_not(pod, volumes):
-        if not outlook.has_growing_nodes:
+    if reasons := snapshot.why_not(pod, volumes):
+        if not snapshot.has_growing_nodes:
             return ["No node can grow for it: the groups with resize.auto have no node yet."]
         return ["No node can grow for it:", *(f"  {reason}" for reason in reasons)]
-    plan = outlook.plan(volumes)
+    plan = snapshot.plan(volumes)
     for growth in plan.growths:
         if pod.uid in {served.uid for served in growth.pods}:
             return [f"{growth.machine} will grow to {growth.size} for it."]

@@ -7,10 +7,10 @@ import structlog
 
 from cloudprovider.fleet.errors import RefusalError
 from cloudprovider.fleet.k8s.pods import Pod
-from cloudprovider.fleet.slots import Promise, Slot
+from cloudprovider.fleet.slots import Reservation, Slot
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.growth import planner, reservations
-from cloudprovider.growth.snapshot import Outlook
+from cloudprovider.growth.snapshot import GrowthSnapshot
 from cloudprovider.kube import Cluster
 from cloudprovider.resize import admission
 from cloudprovider.runtime.context import Context
@@ -41,11 +41,11 @@ class Grower:
             return True
         if not self._is_time(fleet):
             return self._burst is not None
-        outlook = Outlook(context, self._kube, fleet)
-        plan = outlook.plan(volumes) if outlook.wanting_growth else planner.Plan()
-        self._carry_out(plan, outlook, fleet)
+        snapshot = GrowthSnapshot(context, self._kube, fleet)
+        plan = snapshot.plan(volumes) if snapshot.wanting_growth else planner.Plan()
+        self._carry_out(plan, snapshot, fleet)
         if reservations.held_slots(fleet):
-            self._release_for(outlook.left_out_of(plan), outlook, fleet)
+            self._release_for(snapshot.left_out_of(plan), snapshot, fleet)
         return False
 
     def _is_time(self, fleet: Fleet) -> bool:
@@ -63,7 +63,7 @@ class Grower:
             self._burst, self._planned = None, (fleet.slots, now)
         return due
 
-    def _carry_out(self, plan: planner.Plan, outlook: Outlook, planned: Fleet) -> None:
+    def _carry_out(self, plan: planner.Plan, snapshot: GrowthSnapshot, planned: Fleet) -> None:
         context, served = self._context, list[tuple[Slot, Pod]]()
         begun: list[Slot] = []
 
@@ -77,10 +77,12 @@ class Grower:
                     begun.append(slot)
                     served.extend((slot, pod) for pod in growth.pods)
             for pod, machine in plan.fitting:
-                if (slot := fleet.slots[machine]).record.resize and pod.uid not in fleet.promises:
+                if (
+                    slot := fleet.slots[machine]
+                ).record.resize and pod.uid not in fleet.reservations:
                     served.append((slot, pod))
-            made = {pod.uid: self._promise(slot, pod, outlook) for slot, pod in served}
-            return replace(fleet, promises={**fleet.promises, **made}) if made else fleet
+            made = {pod.uid: self._reserve(slot, pod, snapshot) for slot, pod in served}
+            return replace(fleet, reservations={**fleet.reservations, **made}) if made else fleet
 
         if plan.growths or any(planned.slots[fit.machine].record.resize for fit in plan.fitting):
             context.state.commit(decide)
@@ -93,14 +95,14 @@ class Grower:
         for slot, pod in served:
             self._kube.tell(pod, "GrowingNode", f"{slot.name} is growing to {slot.record.wanted}")
 
-    def _release_for(self, pods: Sequence[Pod], outlook: Outlook, planned: Fleet) -> None:
+    def _release_for(self, pods: Sequence[Pod], snapshot: GrowthSnapshot, planned: Fleet) -> None:
         """The autoscaler counts on held slots for pods that it saw before we did, or after."""
         context = self._context
 
         def decide(fleet: Fleet) -> list[Slot]:
             if fleet.slots.keys() != planned.slots.keys():
                 return []
-            return reservations.release(fleet, pods, outlook.templates, context.now())
+            return reservations.release(fleet, pods, snapshot.templates, context.now())
 
         for slot in context.state.commit_slots(decide) if pods else ():
             log.info("no longer held, because other pods need it", machine=slot.name)
@@ -114,12 +116,12 @@ class Grower:
             log.info("a growth was overtaken", machine=slot.name, reason=str(refusal))
             return None
 
-    def _promise(self, slot: Slot, pod: Pod, outlook: Outlook) -> Promise:
+    def _reserve(self, slot: Slot, pod: Pod, snapshot: GrowthSnapshot) -> Reservation:
         assert slot.record.resize
-        return Promise(
+        return Reservation(
             pod=str(pod),
             machine=slot.name,
             resize=slot.record.resize.id,
-            groups=reservations.groups_asked_for(pod, slot, outlook.templates),
+            groups=reservations.groups_asked_for(pod, slot, snapshot.templates),
             made=int(self._context.now()),
         )

@@ -5,10 +5,10 @@ from dataclasses import replace
 import structlog
 
 from cloudprovider.fleet.k8s.pods import Pod
-from cloudprovider.fleet.slots import Promise
+from cloudprovider.fleet.slots import Reservation
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.growth import reservations
-from cloudprovider.growth.snapshot import Outlook
+from cloudprovider.growth.snapshot import GrowthSnapshot
 from cloudprovider.kube import Cluster
 from cloudprovider.runtime.context import Context
 
@@ -18,7 +18,7 @@ log = structlog.get_logger()
 _TIME_TO_BIND, _TIME_TO_APPLY = 45.0, 120.0
 
 
-class PromiseKeeper:
+class ReservationKeeper:
     def __init__(self, context: Context, kube: Cluster) -> None:
         self._context, self._kube = context, kube
         self._kept_at: dict[str, int] = {}
@@ -27,67 +27,68 @@ class PromiseKeeper:
 
     def reconcile(self) -> bool:
         context, fleet = self._context, self._context.fleet
-        if not ((fleet.promises or fleet.given_up) and self._kube.is_current):
+        if not ((fleet.reservations or fleet.given_up) and self._kube.is_current):
             return False
         broken, kept = self._review(fleet)
         if broken:
-            templates, pods = Outlook(context, self._kube, fleet).templates, [p for p, _ in broken]
-            context.state.commit(
-                lambda f: reservations.break_promises(f, pods, templates, context.now())
+            templates, pods = (
+                GrowthSnapshot(context, self._kube, fleet).templates,
+                [p for p, _ in broken],
             )
+            context.state.commit(lambda f: reservations.give_up(f, pods, templates, context.now()))
         for pod, why in broken:
             log.warning(
-                "growth did not help", pod=str(pod), machine=fleet.promises[pod.uid].machine
+                "growth did not help", pod=str(pod), machine=fleet.reservations[pod.uid].machine
             )
             self._kube.tell(pod, "GrowthFailed", f"left to the autoscaler: {why}", warning=True)
         if kept:
-            context.state.commit(lambda fleet: reservations.close_promises(fleet, kept))
+            context.state.commit(lambda fleet: reservations.close(fleet, kept))
         if broken or kept:
             _log_released(fleet, context.fleet)
-        # The same pod may be promised again, and must then start afresh.
+        # The same pod may get another reservation, and must then start afresh.
         for uid in kept | {pod.uid for pod, _ in broken}:
             self._kept_at.pop(uid, None)
             self._room_since.pop(uid, None)
         if gone := fleet.given_up - {pod.uid for pod in self._kube.stuck_pods()}:
             context.state.update(lambda fleet: replace(fleet, given_up=fleet.given_up - gone))
-        return bool(fleet.promises)
+        return bool(fleet.reservations)
 
     def _review(self, fleet: Fleet) -> tuple[list[tuple[Pod, str]], set[str]]:
         refreshes, broken = self._context.refreshes, []
         kept_at, self._kept_at = self._kept_at, {}
-        self._room_since = {u: at for u, at in self._room_since.items() if u in fleet.promises}
+        self._room_since = {u: at for u, at in self._room_since.items() if u in fleet.reservations}
         waiting = self._waiting(fleet)
-        for uid, promise in fleet.promises.items():
+        for uid, reservation in fleet.reservations.items():
             # A pod that had its room and is stuck anew is for the planner to look at afresh.
             if uid in kept_at or uid not in waiting:
                 self._kept_at[uid] = kept_at.get(uid, refreshes.count)
-            elif why := self._why_broken(fleet, waiting[uid], promise):
+            elif why := self._why_broken(fleet, waiting[uid], reservation):
                 broken.append((waiting[uid], why))
         return broken, {uid for uid, count in self._kept_at.items() if refreshes.two_since(count)}
 
     def _waiting(self, fleet: Fleet) -> dict[str, Pod]:
-        """The promised pods that are still stuck, and have nothing else to look forward to.
+        """The pods with a reservation that are still stuck, and have no other prospect.
 
-        The scheduler may give the new room to a pod that a new node was launched for. The promised
-        pod then gets that node, and the promise is as good as kept.
+        The scheduler may give the new room to a pod that a new node was launched for. The other
+        pod then gets that node, which is as good as its reservation.
         """
-        outlook = Outlook(self._context, self._kube, fleet)
-        stuck = {pod.uid: pod for pod in outlook.stuck if pod.uid in fleet.promises}
+        snapshot = GrowthSnapshot(self._context, self._kube, fleet)
+        stuck = {pod.uid: pod for pod in snapshot.stuck if pod.uid in fleet.reservations}
         passed_over = [pod for uid, pod in stuck.items() if uid in self._room_since]
         if not passed_over:
             return stuck
-        unserved = {pod.uid for pod in outlook.unserved(also=passed_over)}
+        unserved = {pod.uid for pod in snapshot.unserved(also=passed_over)}
         return {
             uid: pod for uid, pod in stuck.items() if uid in unserved or uid not in self._room_since
         }
 
-    def _why_broken(self, fleet: Fleet, pod: Pod, promise: Promise) -> str | None:
-        slot, now = fleet.slots.get(promise.machine), self._context.now()
+    def _why_broken(self, fleet: Fleet, pod: Pod, reservation: Reservation) -> str | None:
+        slot, now = fleet.slots.get(reservation.machine), self._context.now()
         if slot is None or slot.leaving:
-            return f"{promise.machine} is being deleted"
-        if slot.outcome and slot.outcome.id == promise.resize and slot.outcome.error:
+            return f"{reservation.machine} is being deleted"
+        if slot.outcome and slot.outcome.id == reservation.resize and slot.outcome.error:
             return f"{slot.name} did not grow: {slot.outcome.error}"
-        if slot.record.resize and slot.record.resize.id == promise.resize:
+        if slot.record.resize and slot.record.resize.id == reservation.resize:
             return None
         group = fleet.groups.get(slot.record.group)
         limit = group.settings.resize.time_limit if group and group.settings.resize else 0

@@ -1,11 +1,11 @@
-"""What growth has promised to stuck pods, and the launches that are held back for it."""
+"""The room that growth has reserved for stuck pods, and the launches that are held back for it."""
 
 import bisect
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from cloudprovider.fleet.k8s.pods import Pod
-from cloudprovider.fleet.slots import Promise, Slot
+from cloudprovider.fleet.slots import Reservation, Slot
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.growth import planner
 from cloudprovider.growth.planner import NewNode
@@ -27,9 +27,9 @@ def groups_asked_for(pod: Pod, grown: Slot, templates: Mapping[str, NewNode]) ->
 def hold(
     fleet: Fleet, added: Sequence[Slot], others: Sequence[Pod], template: NewNode, upcoming: int
 ) -> list[Slot]:
-    """Of the autoscaler's new slots, hold those that the pods with no promise do not need."""
+    """Of the autoscaler's new slots, hold those that the pods with no reservation do not need."""
     group = fleet.groups[added[0].record.group]
-    if not any(group.name in promise.groups for promise in fleet.promises.values()):
+    if not any(group.name in reservation.groups for reservation in fleet.reservations.values()):
         return list(added)
     for_others = planner.nodes_needed(others, template) - upcoming
     for_minimum = group.settings.min_size - len(fleet.members(group.name))
@@ -52,13 +52,13 @@ def _how_many_fit(pods: Sequence[Pod], template: NewNode, nodes: int) -> int:
     return bisect.bisect(lengths, nodes, key=lambda n: planner.nodes_needed(pods[:n], template))
 
 
-def break_promises(
+def give_up(
     fleet: Fleet, broken: Sequence[Pod], templates: Mapping[str, NewNode], now: float
 ) -> Fleet:
     """Leave these pods to the autoscaler for good, and launch what was held back for them."""
     uids = {pod.uid for pod in broken}
     fleet = fleet.with_slots(release(fleet, broken, templates, now))
-    return close_promises(replace(fleet, given_up=fleet.given_up | uids), uids)
+    return close(replace(fleet, given_up=fleet.given_up | uids), uids)
 
 
 def release(
@@ -75,17 +75,17 @@ def release(
     return [slot.with_launch(held=False) for slot in fresh]
 
 
-def close_promises(fleet: Fleet, uids: set[str]) -> Fleet:
-    """Forget these promises, and withdraw the held slots that waited only for them."""
-    left = {uid: promise for uid, promise in fleet.promises.items() if uid not in uids}
+def close(fleet: Fleet, uids: set[str]) -> Fleet:
+    """Forget these reservations, and withdraw the held slots that waited only for them."""
+    left = {uid: reservation for uid, reservation in fleet.reservations.items() if uid not in uids}
     needless = [s for s in held_slots(fleet) if not any(_waits_for(s, p) for p in left.values())]
-    return replace(fleet, promises=left).with_slots(replace(s, deleting=True) for s in needless)
+    return replace(fleet, reservations=left).with_slots(replace(s, deleting=True) for s in needless)
 
 
 def held_slots(fleet: Fleet) -> list[Slot]:
     return [s for s in fleet.slots.values() if s.launch and s.launch.held and not s.deleting]
 
 
-def _waits_for(slot: Slot, promise: Promise) -> bool:
-    """Not for later promises, or a steady trickle of pods would hold a slot for ever."""
-    return slot.record.group in promise.groups and promise.made <= slot.record.created
+def _waits_for(slot: Slot, reservation: Reservation) -> bool:
+    """Not for later reservations, or a steady trickle of pods would hold a slot for ever."""
+    return slot.record.group in reservation.groups and reservation.made <= slot.record.created

@@ -40,7 +40,7 @@ class Shrinker:
         grown = [s for s in fleet.slots.values() if s.record.resized and self._kube.is_current]
         self._tries = {name: count for name, count in self._tries.items() if name in fleet.slots}
         windows, self._windows = self._windows, {}
-        awaited = {promise.machine for promise in fleet.promises.values()}
+        awaited = {reservation.machine for reservation in fleet.reservations.values()}
         places = _MOST_AT_ONCE - sum(bool(slot.record.resize) for slot in grown)
         for slot in grown:
             node = self._context.node_of(slot)

@@ -26,7 +26,7 @@ from cloudprovider.runtime.context import Context
 _REST_AFTER_FAILURE = 5 * 60
 
 
-class Outlook:
+class GrowthSnapshot:
     """Worked out lazily from one Fleet and one instant's pods. Make a new one for each decision."""
 
     def __init__(self, context: Context, kube: Cluster, fleet: Fleet) -> None:
@@ -41,17 +41,17 @@ class Outlook:
         return self._pods.stuck
 
     @cached_property
-    def _unpromised(self) -> list[Pod]:
-        return [pod for pod in self.stuck if pod.uid not in self._fleet.promises]
+    def _unreserved(self) -> list[Pod]:
+        return [pod for pod in self.stuck if pod.uid not in self._fleet.reservations]
 
     @cached_property
     def wanting_growth(self) -> list[Pod]:
-        """Stuck pods that have no promise, have had none broken, and await no new node."""
+        """Stuck pods that have no reservation, were not given up on, and await no new node."""
         return [pod for pod in self.unserved() if pod.uid not in self._fleet.given_up]
 
     def unserved(self, also: Sequence[Pod] = ()) -> list[Pod]:
-        """Of the stuck pods with no promise, and then of `also`, those that no new node takes."""
-        free = sorted(self._unpromised, key=lambda pod: pod.uid not in self._fleet.given_up)
+        """Of the pods with no reservation, and then of `also`, those that no new node takes."""
+        free = sorted(self._unreserved, key=lambda pod: pod.uid not in self._fleet.given_up)
         return reservations.not_awaiting_nodes([*free, *also], self._coming())
 
     def plan(self, volumes: Volumes) -> planner.Plan:
@@ -70,11 +70,11 @@ class Outlook:
 
     def holding(self, added: Sequence[Slot]) -> list[Slot]:
         name = added[0].record.group
-        if not (self._fleet.promises and (template := self.templates.get(name))):
+        if not (self._fleet.reservations and (template := self.templates.get(name))):
             return list(added)
         # Another group's node counts only for a pod that can surely use it.
-        plain = [pod for pod in self._unpromised if pod.needs.is_plain]
-        others = [pod for pod in self._unpromised if not pod.needs.is_plain]
+        plain = [pod for pod in self._unreserved if pod.needs.is_plain]
+        others = [pod for pod in self._unreserved if not pod.needs.is_plain]
         others += reservations.not_awaiting_nodes(plain, self._coming(outside=name))
         return reservations.hold(self._fleet, added, others, template, self.upcoming[name])
 
@@ -135,12 +135,12 @@ class Outlook:
     @cached_property
     def candidates(self) -> list[planner.Candidate]:
         """Nodes that grow, and new ones, whose pods the scheduler may be about to bind."""
-        fleet, promised = self._fleet, dict[str, list[Pod]]()
+        fleet, reserved_for = self._fleet, dict[str, list[Pod]]()
         for pod in self.stuck:
-            if promise := fleet.promises.get(pod.uid):
-                promised.setdefault(promise.machine, []).append(pod)
+            if reservation := fleet.reservations.get(pod.uid):
+                reserved_for.setdefault(reservation.machine, []).append(pod)
         return [
-            self._candidate(slot, node, promised.get(slot.name, []))
+            self._candidate(slot, node, reserved_for.get(slot.name, []))
             for slot in fleet.slots.values()
             if slot.record.initial_resources and not slot.leaving
             if slot.record.group in self._growing_groups or self._is_new(slot)
@@ -156,7 +156,7 @@ class Outlook:
     def _growing_groups(self) -> set[str]:
         return {name for name, group in self._fleet.groups.items() if group.settings.grows}
 
-    def _candidate(self, slot: Slot, node: Node, promised: list[Pod]) -> planner.Candidate:
+    def _candidate(self, slot: Slot, node: Node, reserved_for: list[Pod]) -> planner.Candidate:
         record, obstacle = slot.record, ""
         largest, step = record.wanted, 1
         try:
@@ -171,7 +171,7 @@ class Outlook:
         allocatable = node.resources.allocatable
         if record.resize or record.balloon:
             allocatable = admission.allocatable_at(record, node, record.wanted)
-        if (record.resize or promised) and not takes_room_away(slot):
+        if (record.resize or reserved_for) and not takes_room_away(slot):
             # It is closed, and perhaps NotReady, for a moment, but the room is still coming.
             passing = (RESIZING_TAINT, NOT_READY_TAINT)
             taints = tuple(taint for taint in node.taints if taint.key not in passing)
@@ -185,7 +185,7 @@ class Outlook:
             largest=largest,
             memory_step=step,
             allocatable=allocatable,
-            promised=promised,
+            reserved_for=reserved_for,
             obstacle=obstacle,
         )
 

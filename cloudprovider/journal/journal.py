@@ -15,7 +15,7 @@ from pydantic import TypeAdapter
 
 from cloudprovider.fleet import records
 from cloudprovider.fleet.k8s.resources import NodeResources
-from cloudprovider.fleet.slots import Departed, Promise, Slot
+from cloudprovider.fleet.slots import Departed, Reservation, Slot
 from cloudprovider.fleet.state import Fleet, HostKey
 from cloudprovider.journal.stores import HEAD, JournalError, Store
 
@@ -39,7 +39,8 @@ class _Head(_Shard):
     recorded: dict[str, NodeResources] = field(default_factory=dict)
     miscopied: list[str] = field(default_factory=list)
     tokens: list[str] = field(default_factory=list)
-    promises: dict[str, Promise] = field(default_factory=dict)
+    promises: dict[str, Reservation] = field(default_factory=dict)
+    """The fleet's `reservations`."""
     given_up: list[str] = field(default_factory=list)
     pauses: list[str] = field(default_factory=list)
     cordons: list[HostKey] = field(default_factory=list)
@@ -83,7 +84,7 @@ class Journal:
             slots=slots,
             departed={gone.name: gone for gone in head.departed},
             recorded=head.recorded,
-            promises=head.promises,
+            reservations=head.promises,
             deletions=head.deletions,
             **sets,
         )
@@ -97,7 +98,7 @@ class Journal:
             removed=removed,
             departed=list(fleet.departed.values()),
             recorded=dict(fleet.recorded),
-            promises=dict(fleet.promises),
+            promises=dict(fleet.reservations),
             deletions=fleet.deletions,
             **{name: sorted(getattr(fleet, name)) for name in _SETS},
         )

@@ -6,7 +6,7 @@ from cloudprovider.fleet.balloons import Balloon
 from cloudprovider.fleet.k8s.names import BALLOON_NODE_LABEL, BALLOON_POD_LABEL
 from cloudprovider.fleet.k8s.resources import Amounts, format_amounts, parse_amounts
 from cloudprovider.kube.api import Api, Json, KubeError
-from cloudprovider.kube.informer import Mirror
+from cloudprovider.kube.informer import Informer
 
 PRIORITY_CLASS = "hotnode-balloon"
 _PRIORITY_CLASSES = "/apis/scheduling.k8s.io/v1/priorityclasses"
@@ -24,12 +24,12 @@ class Balloons:
         self._pods = f"/api/v1/namespaces/{api.namespace}/pods"
         self._daemon_sets = f"/apis/apps/v1/namespaces/{api.namespace}/daemonsets"
         self._selector = f"{BALLOON_POD_LABEL}=true,{_CLUSTER_LABEL}={cluster}"
-        self.mirror = Mirror(
+        self.informer = Informer(
             api, self._pods, _parse, lambda b: (b.node,), labelSelector=self._selector
         )
 
     def on(self, node: str) -> Balloon | None:
-        return max(self.mirror.grouped(node), key=lambda b: b.applied is not None, default=None)
+        return max(self.informer.grouped(node), key=lambda b: b.applied is not None, default=None)
 
     def resize(self, balloon: Balloon, requests: Amounts) -> None:
         container = {"name": _CONTAINER, "resources": {"requests": format_amounts(requests)}}

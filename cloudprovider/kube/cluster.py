@@ -10,7 +10,7 @@ from cloudprovider.kube import parse
 from cloudprovider.kube.api import Api, Json, KubeError
 from cloudprovider.kube.balloons import Balloons
 from cloudprovider.kube.events import Events
-from cloudprovider.kube.informer import Mirror
+from cloudprovider.kube.informer import Informer
 
 _NODES = "/api/v1/nodes"
 _PODS = "/api/v1/pods"
@@ -28,7 +28,7 @@ def _pod_groups(pod: Pod) -> list[str]:
 class PodSnapshot:
     """Read one by one, a pod that is being bound could both fill a node and wait for one."""
 
-    def __init__(self, pods: Mirror[Pod]) -> None:
+    def __init__(self, pods: Informer[Pod]) -> None:
         self._groups = pods.groups()
         self.stuck = self._groups.get(_STUCK, [])
         self.repelling = self._groups.get(_REPELLING, [])
@@ -42,12 +42,12 @@ class Cluster:
         self.api = api
         self.balloons = Balloons(api, name)
         self.events = Events(api)
-        self.nodes = Mirror(api, _NODES, parse.node, lambda node: (node.provider_id,))
-        self.pods = Mirror(
+        self.nodes = Informer(api, _NODES, parse.node, lambda node: (node.provider_id,))
+        self.pods = Informer(
             api, _PODS, parse.pod, _pod_groups, fieldSelector=_UNFINISHED, labelSelector=_REAL
         )
-        self._claims = Mirror(api, "/api/v1/persistentvolumeclaims", parse.claim)
-        self._volumes = Mirror(api, "/api/v1/persistentvolumes", parse.volume)
+        self._claims = Informer(api, "/api/v1/persistentvolumeclaims", parse.claim)
+        self._volumes = Informer(api, "/api/v1/persistentvolumes", parse.volume)
 
     def start(self, on_node: Callable[[], None], on_pod: Callable[[], None]) -> None:
         self.nodes.start(on_node)
@@ -83,8 +83,8 @@ class Cluster:
 
     def volumes(self) -> Volumes | None:
         """Watched only once something asks, and None while the copy is not current."""
-        for mirror in (self._claims, self._volumes):
-            mirror.start(lambda: None)
+        for informer in (self._claims, self._volumes):
+            informer.start(lambda: None)
         current = self._claims.is_current and self._volumes.is_current
         return Volumes(self._claims.get, self._volumes.get) if current else None
 

@@ -15,7 +15,7 @@ T = TypeVar("T")
 log = structlog.get_logger()
 
 
-class Mirror(Generic[T]):
+class Informer(Generic[T]):
     """Holds only what `parse` keeps of each object, in the groups that `index` names."""
 
     def __init__(

@@ -54,7 +54,9 @@ class Deleter:
         reference = MachineRef(slot.name, slot.host, slot.provider_id if slot.machine else None)
         log.info("deleting", host=slot.host)
         delete = partial(context.backends[slot.backend].delete, reference)
-        context.change(slot, "delete", delete, lambda s: context.fleet.may_delete(s.record.group))
+        context.call_with_retries(
+            slot, "delete", delete, lambda s: context.fleet.may_delete(s.record.group)
+        )
         context.jobs.rest(slot, "delete")
         context.state.update_slot(
             slot.name,

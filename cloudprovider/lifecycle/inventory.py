@@ -85,7 +85,7 @@ class Inventory:
 
     def _ping(self, backend: Ping, key: HostKey) -> bool:
         try:
-            self._context.ask(key[0], "ping", partial(backend.ping, key[1]))
+            self._context.call_once(key[0], "ping", partial(backend.ping, key[1]))
         except BackendError as error:
             log.debug("a ping failed", backend=key[0], host=key[1], error=str(error))
             return False
@@ -108,7 +108,7 @@ class Inventory:
         groups = self._surveyed[name] = context.fleet.groups
         worked = True
         try:
-            hosts = context.ask(name, "hosts", backend.hosts)
+            hosts = context.call_once(name, "hosts", backend.hosts)
             context.state.update(partial(_with_hosts, [(name, host) for host in hosts]))
         except BackendError as error:
             log.warning("a backend does not name its hosts", backend=name, error=str(error))
@@ -125,7 +125,7 @@ class Inventory:
             return Description(backend.describe(group.spec), price)
 
         try:
-            answer: Description | str = context.ask(name, "describe", describe)
+            answer: Description | str = context.call_once(name, "describe", describe)
         except BackendError as error:
             answer = str(error)
             if context.fleet.group_errors.get(group.name) != answer:
@@ -138,7 +138,7 @@ class Inventory:
         began_tick, began_at = context.state.tick(), context.now()
         try:
             call = partial(context.backends[backend].list_machines, host)
-            listing = context.ask(backend, "list", call)
+            listing = context.call_once(backend, "list", call)
         except BackendError as error:
             self._silence(key, str(error) or type(error).__name__)
             return False

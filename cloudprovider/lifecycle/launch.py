@@ -92,7 +92,7 @@ class Launcher:
         context, fleet = self._context, self._context.fleet
         assert slot.launch
         group, shape = fleet.groups.get(slot.record.group), fleet.shape(slot.record.group)
-        if group is None or group.launch_digest != slot.record.digests[1]:
+        if group is None or group.launch_digest != slot.record.digests.launch:
             return self._abandon(slot)
         if shape is None:
             raise TryAgainError(f"group {group.name} has not been described yet")
@@ -107,7 +107,9 @@ class Launcher:
         context.launch_took(slot, "queue", since=slot.record.created)
         try:
             create = partial(context.backends[slot.backend].create, launch)
-            machine = context.change(slot, "create", create, lambda current: current.wants_launch)
+            machine = context.call_with_retries(
+                slot, "create", create, lambda current: current.wants_launch
+            )
         except BackendError as error:
             return self._refused(slot, error)
         finally:

@@ -8,7 +8,7 @@ from cloudprovider.fleet.slots import Slot
 from cloudprovider.runtime.context import Context
 
 
-class RecordKeeper:
+class RecordSync:
     def __init__(self, context: Context) -> None:
         self._context = context
 
@@ -28,5 +28,7 @@ def save_record(context: Context, slot: Slot) -> None:
     revision = slot.record.revision
     if slot.saved_revision < revision:
         backend, stored = context.backends[slot.backend], records.encode(slot.record)
-        context.change(slot, "save_record", partial(backend.save_record, slot.machine, stored))
+        context.call_with_retries(
+            slot, "save_record", partial(backend.save_record, slot.machine, stored)
+        )
         context.state.update_slot(slot.name, lambda s: replace(s, saved_revision=revision))

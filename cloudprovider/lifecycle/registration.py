@@ -18,7 +18,7 @@ _WAIT_FOR_CONSOLE = 15
 _CONSOLE_LIMIT = 4000
 
 
-class Joins:
+class Registration:
     def __init__(self, context: Context, kube: Cluster) -> None:
         self._context, self._kube = context, kube
         self._counted: set[str] = set()
@@ -69,7 +69,7 @@ class Joins:
         fleet = self._context.fleet
         metadata: dict[str, dict[str, str]] = {}
         group, shape = fleet.groups.get(slot.record.group), fleet.shape(slot.record.group)
-        if group and shape and group.launch_digest == slot.record.digests[1]:
+        if group and shape and group.launch_digest == slot.record.digests.launch:
             missing = {k: v for k, v in group.node_labels(shape).items() if k not in node.labels}
             metadata |= {"labels": missing} if missing else {}
         if resources := slot.record.initial_resources:
@@ -109,7 +109,7 @@ class Joins:
         if isinstance(backend, Console) and slot.machine:
             with suppress(BackendError):
                 read = partial(backend.console_tail, slot.machine)
-                console = redact(self._context.ask(slot.backend, "console", read))
+                console = redact(self._context.call_once(slot.backend, "console", read))
         self._time_out(slot, console[-_CONSOLE_LIMIT:])
 
     def _time_out(self, slot: Slot, console: str) -> None:
@@ -128,7 +128,7 @@ class Joins:
 def _with_recording(slot: Slot, fleet: Fleet) -> Fleet:
     seen = slot.record.initial_resources
     assert seen
-    key = templates.recording_key(slot.record.group, slot.record.digests[0])
+    key = templates.recording_key(slot.record.group, slot.record.digests.hardware)
     known = fleet.recorded.get(key)
     smallest = known.smallest(seen) if known else seen
     return (

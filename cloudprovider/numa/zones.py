@@ -100,7 +100,7 @@ def _withhold(amount: int, parts: Sequence[int]) -> list[int]:
 def presumed_attributes(slot: Slot, group: Group, node: Node, published: Attributes) -> Attributes:
     """For a kubelet that has not told us. A changed group says nothing of its older machines."""
     kubelet, known = group.settings.kubelet, published
-    if slot.record.digests[0] == group.hardware_digest:
+    if slot.record.digests.hardware == group.hardware_digest:
         known = {
             POLICY: kubelet.topology_manager_policy,
             SCOPE: kubelet.topology_manager_scope,

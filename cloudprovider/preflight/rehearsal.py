@@ -37,7 +37,7 @@ class Rehearsal:
         self._provider = app.Provider(
             trial, app.open_backends(trial), MemoryStore(), Runtime(turn.check), api, self._tokens
         )
-        self.context, self.operator = self._provider.context, self._provider.operator
+        self.context, self.admin_requests = self._provider.context, self._provider.admin_requests
         self._stopping = threading.Event()
 
     def start(self) -> None:

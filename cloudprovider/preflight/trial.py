@@ -150,7 +150,7 @@ class Trial:
         backend, now = cast(RestartResize, self._context.backends[slot.backend]), slot.record.wanted
         try:
             ask = partial(backend.types_for, slot.machine, names)
-            sizes = [each.size for each in self._context.ask(slot.backend, "types", ask)]
+            sizes = [each.size for each in self._context.call_once(slot.backend, "types", ask)]
         except BackendError as error:
             raise _FailedError(str(error), "correct resize.types") from error
         larger = [size for size in sizes if size != now and now.fits_in(size)]
@@ -171,7 +171,7 @@ class Trial:
         if size == self._slot().record.wanted:
             raise _SkippedError(f"its limits keep it at {size}")
         try:
-            self._rehearsal.operator.resize(self._name, size.cpu, size.memory, force=True)
+            self._rehearsal.admin_requests.resize(self._name, size.cpu, size.memory, force=True)
         except RefusalError as error:
             raise _FailedError(str(error), "correct that, on the host or in the group") from error
         limit = policy.time_limit + _MARGIN
@@ -222,7 +222,7 @@ class Trial:
             return ""
         try:
             read = partial(backend.console_tail, slot.machine)
-            return redact(self._context.ask(slot.backend, "console", read))
+            return redact(self._context.call_once(slot.backend, "console", read))
         except BackendError as error:
             return f"(it cannot be read: {error})"
 

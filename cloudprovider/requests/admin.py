@@ -18,7 +18,7 @@ from cloudprovider.sdk import BackendError, MachineType, ResizeMode, RestartResi
 log = structlog.get_logger()
 
 
-class Operator:
+class AdminRequests:
     def __init__(self, context: Context, new_suffix: Callable[[], str]) -> None:
         self._context, self._new_suffix = context, new_suffix
 
@@ -98,7 +98,7 @@ class Operator:
             raise RefusalError(f"{slot.name} is on backend {slot.backend}, which cannot retype it")
         try:
             ask = partial(backend.types_for, slot.machine, policy.types)
-            return context.ask(slot.backend, "types", ask)
+            return context.call_once(slot.backend, "types", ask)
         except BackendError as error:
             raise RefusalError(str(error)) from error
 

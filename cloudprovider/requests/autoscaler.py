@@ -8,7 +8,7 @@ import structlog
 
 from cloudprovider.fleet.slots import Slot
 from cloudprovider.fleet.state import Fleet
-from cloudprovider.growth.snapshot import Outlook
+from cloudprovider.growth.snapshot import GrowthSnapshot
 from cloudprovider.requests import scaling
 from cloudprovider.requests.views import View
 from cloudprovider.runtime.context import Context
@@ -18,7 +18,7 @@ log = structlog.get_logger()
 _LOOPS_TO_HIDE = 2
 
 
-class Autoscaler:
+class AutoscalerRequests:
     """Each Refresh fixes the view, so that one loop of the autoscaler sees one world."""
 
     def __init__(self, context: Context, new_suffix: Callable[[], str]) -> None:
@@ -49,7 +49,11 @@ class Autoscaler:
 
         def decide(fleet: Fleet) -> list[Slot]:
             slots = scaling.increase(fleet, group_id, delta, context.now(), self._new_suffix)
-            return Outlook(context, context.kube, fleet).holding(slots) if context.kube else slots
+            return (
+                GrowthSnapshot(context, context.kube, fleet).holding(slots)
+                if context.kube
+                else slots
+            )
 
         added = context.state.commit_slots(decide)
         held = sum(not slot.wants_launch for slot in added)

@@ -25,7 +25,7 @@ class BalloonKeeper:
         in_use = {slot.record.group for slot in slots}
         in_use |= {name for name, group in fleet.groups.items() if group.settings.balloons}
         if in_use:
-            self._kube.balloons.mirror.start(context.state.notify)
+            self._kube.balloons.informer.start(context.state.notify)
         for slot in slots:
             balloon, wanted = context.balloon_of(slot), balloons.wanted_requests(slot.record)
             if balloon and balloon.asked != wanted and not slot.deleting:

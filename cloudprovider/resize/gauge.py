@@ -17,7 +17,7 @@ def memory_in_use(context: Context, slot: Slot, if_unknown: int) -> int:
         return 0
     if slot.record.balloon is BalloonKind.POD:
         return 0
-    spare = context.ask(slot.backend, "spare_memory", partial(backend.spare_memory, machine))
+    spare = context.call_once(slot.backend, "spare_memory", partial(backend.spare_memory, machine))
     if spare is None:
         return if_unknown
     present = (machine.accepted or machine.size).memory

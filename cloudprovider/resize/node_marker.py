@@ -14,7 +14,7 @@ class NodeMarker:
             return False
         patched = False
         for slot in self._context.fleet.slots.values():
-            blind = slot.record.balloon and not self._kube.balloons.mirror.is_current
+            blind = slot.record.balloon and not self._kube.balloons.informer.is_current
             node = None if blind else self._context.node_of(slot)
             if node and (patch := marks.patch_for(slot, node, self._context.balloon_of(slot))):
                 with self._context.despite_refusal(slot):

@@ -164,7 +164,7 @@ class Resizer:
             call = partial(cast(Ballooning, backend).balloon, machine, slot.record.wanted)
         else:
             call = partial(cast(LiveResize, backend).resize, machine, slot.record.wanted)
-        self._context.change(
+        self._context.call_with_retries(
             slot, resize.step, call, lambda s: s.record.resize == resize and not s.deleting
         )
         return True
@@ -174,7 +174,7 @@ class Resizer:
         context, machine, node = self._context, slot.machine, self._context.node_of(slot)
         assert machine
         backend = cast(RestartResize, context.backends[slot.backend])
-        types = context.ask(
+        types = context.call_once(
             slot.backend, "types", partial(backend.types_for, machine, [machine.type])
         )
         if context.kube and node and types:

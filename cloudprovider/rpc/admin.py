@@ -10,7 +10,7 @@ from cloudprovider.fleet.errors import InvalidRequestError, RefusalError
 from cloudprovider.fleet.settings.groups import SIBLING_SUFFIX
 from cloudprovider.fleet.slots import Slot
 from cloudprovider.growth.explain import explain
-from cloudprovider.requests.admin import Operator
+from cloudprovider.requests.admin import AdminRequests
 from cloudprovider.resize import admission
 from cloudprovider.rpc import status
 from cloudprovider.rpc.generated import admin_pb2 as pb
@@ -24,8 +24,8 @@ _DRAIN_TIMEOUT = 10 * 60
 class AdminService:
     DESCRIPTOR = pb.DESCRIPTOR.services_by_name["Admin"]
 
-    def __init__(self, context: Context, operator: Operator) -> None:
-        self._context, self._operator = context, operator
+    def __init__(self, context: Context, requests: AdminRequests) -> None:
+        self._context, self._requests = context, requests
         self.clients: Collection[str] | None = None
         """The identities that may call. None admits every client of the port."""
 
@@ -35,7 +35,7 @@ class AdminService:
     def Add(self, request: pb.AddRequest) -> pb.AddResponse:
         return pb.AddResponse(
             machines=self._machines(
-                self._operator.add(request.group, request.count, request.replaces)
+                self._requests.add(request.group, request.count, request.replaces)
             )
         )
 
@@ -43,7 +43,7 @@ class AdminService:
         timeout = request.drain_timeout_seconds or _DRAIN_TIMEOUT
         if not 0 < timeout < float("inf"):
             raise InvalidRequestError("the drain timeout must be positive")
-        slots = self._operator.delete(request.machines, force=request.force, timeout=timeout)
+        slots = self._requests.delete(request.machines, force=request.force, timeout=timeout)
         return pb.DeleteResponse(machines=self._machines(slots))
 
     def Resize(self, request: pb.ResizeRequest) -> pb.ResizeResponse:
@@ -53,7 +53,7 @@ class AdminService:
             memory = parse_bytes(request.memory) if request.HasField("memory") else None
         except ValueError as error:
             raise InvalidRequestError(f"memory: {error}") from error
-        slot = self._operator.resize(request.machine, cpu, memory, force=request.force)
+        slot = self._requests.resize(request.machine, cpu, memory, force=request.force)
         warnings = admission.warnings(self._context.fleet, slot, self._context.node_of(slot))
         return pb.ResizeResponse(machine=self._machines([slot])[0], warnings=warnings)
 
@@ -72,19 +72,19 @@ class AdminService:
         )
 
     def Pause(self, request: pb.PauseRequest) -> pb.PauseResponse:
-        self._operator.pause(request.group, deletions=request.deletions, paused=True)
+        self._requests.pause(request.group, deletions=request.deletions, paused=True)
         return pb.PauseResponse(pauses=sorted(self._context.fleet.pauses))
 
     def Resume(self, request: pb.PauseRequest) -> pb.PauseResponse:
-        self._operator.pause(request.group, deletions=request.deletions, paused=False)
+        self._requests.pause(request.group, deletions=request.deletions, paused=False)
         return pb.PauseResponse(pauses=sorted(self._context.fleet.pauses))
 
     def CordonHost(self, request: pb.CordonHostRequest) -> pb.CordonHostResponse:
-        self._operator.cordon(request.host, cordoned=request.cordoned)
+        self._requests.cordon(request.host, cordoned=request.cordoned)
         return pb.CordonHostResponse()
 
     def ForgetHost(self, request: pb.ForgetHostRequest) -> pb.ForgetHostResponse:
-        slots = self._operator.forget(request.host, dry_run=request.dry_run)
+        slots = self._requests.forget(request.host, dry_run=request.dry_run)
         return pb.ForgetHostResponse(machines=sorted(slot.name for slot in slots))
 
     def _machines(self, slots: Iterable[Slot]) -> list[pb.Machine]:

@@ -8,7 +8,7 @@ from cloudprovider.fleet.errors import InvalidRequestError, UnknownError
 from cloudprovider.fleet.k8s.names import GPU_LABEL, GROUP_LABEL
 from cloudprovider.fleet.settings.groups import SIBLING_SUFFIX
 from cloudprovider.requests import pricing
-from cloudprovider.requests.autoscaler import Autoscaler
+from cloudprovider.requests.autoscaler import AutoscalerRequests
 from cloudprovider.requests.scaling import NodeRef
 from cloudprovider.rpc.errors import UnsupportedError
 from cloudprovider.rpc.generated import externalgrpc_pb2 as pb
@@ -23,7 +23,7 @@ _SIMULATED_NODE = re.compile(r"template-node-for-(.+?)-\d{6,}")
 class CloudProviderService:
     DESCRIPTOR = pb.DESCRIPTOR.services_by_name["CloudProvider"]
 
-    def __init__(self, autoscaler: Autoscaler) -> None:
+    def __init__(self, autoscaler: AutoscalerRequests) -> None:
         self._autoscaler = autoscaler
         self._cached = Replies(autoscaler.view())
 

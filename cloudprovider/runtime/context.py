@@ -1,4 +1,4 @@
-"""What every controller works with."""
+"""What every loop works with."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -19,7 +19,7 @@ from cloudprovider.runtime.limits import Limits
 from cloudprovider.runtime.loops import Runtime
 from cloudprovider.runtime.metrics import Metrics
 from cloudprovider.runtime.refreshes import Refreshes
-from cloudprovider.runtime.store import LiveState
+from cloudprovider.runtime.store import StateStore
 from cloudprovider.sdk import Backend, BackendError, TryAgainError
 
 T = TypeVar("T")
@@ -31,7 +31,7 @@ _BACKOFF = tenacity.wait_random_exponential(multiplier=0.5, min=0.2, max=8)
 
 @dataclass(frozen=True, kw_only=True)
 class Context:
-    state: LiveState
+    state: StateStore
     backends: Mapping[str, Backend[Any, Any]]
     jobs: Jobs
     refreshes: Refreshes
@@ -54,7 +54,7 @@ class Context:
         node = self.node_of(slot) if slot.record.balloon else None
         return self.kube.balloons.on(node.name) if self.kube and node else None
 
-    def ask(self, backend: str, operation: str, call: Callable[[], T]) -> T:
+    def call_once(self, backend: str, operation: str, call: Callable[[], T]) -> T:
         """Call a backend once. Whatever goes wrong comes out as a BackendError with no secret."""
         self.runtime.check_lease()
         try:
@@ -67,7 +67,7 @@ class Context:
             log.exception("a backend broke its contract", backend=backend, operation=operation)
             raise TryAgainError(redact(f"{type(error).__name__}: {error}")) from error
 
-    def change(
+    def call_with_retries(
         self,
         slot: Slot,
         operation: str,
@@ -80,7 +80,7 @@ class Context:
             current = self.fleet.slots.get(slot.name)
             if not (current and still_wanted(current)):
                 raise OvertakenError
-            return self.ask(slot.backend, operation, call)
+            return self.call_once(slot.backend, operation, call)
 
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(TryAgainError),

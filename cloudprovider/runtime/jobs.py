@@ -13,7 +13,7 @@ from cloudprovider.fleet.state import HostKey
 from cloudprovider.kube import KubeError
 from cloudprovider.runtime.limits import Limits
 from cloudprovider.runtime.loops import Runtime
-from cloudprovider.runtime.store import LiveState
+from cloudprovider.runtime.store import StateStore
 from cloudprovider.sdk import BackendError
 
 log = structlog.get_logger()
@@ -25,7 +25,7 @@ class OvertakenError(Exception):
 
 
 class Jobs:
-    def __init__(self, state: LiveState, runtime: Runtime, limits: Limits) -> None:
+    def __init__(self, state: StateStore, runtime: Runtime, limits: Limits) -> None:
         self._state, self._runtime, self._limits = state, runtime, limits
         self._lock = threading.Lock()
         self._busy: set[str] = set()

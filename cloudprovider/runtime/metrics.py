@@ -13,13 +13,13 @@ from cloudprovider.fleet.placement import free_room
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.kube import Cluster
 from cloudprovider.runtime.stalls import Stalls
-from cloudprovider.runtime.store import LiveState
+from cloudprovider.runtime.store import StateStore
 
 _SECONDS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320, 640)
 
 
 class Metrics(Collector):
-    def __init__(self, state: LiveState, kube: Cluster | None, stalls: Stalls) -> None:
+    def __init__(self, state: StateStore, kube: Cluster | None, stalls: Stalls) -> None:
         self._state, self._kube, self._stalls = state, kube, stalls
         self.calls: dict[tuple[str, str], int] = defaultdict(int)
         """By method and status. A plain dict, because a Counter's lock would tax every read."""

@@ -11,7 +11,7 @@ from cloudprovider.journal import Journal, JournalError
 _JOURNAL_WAIT = 3
 
 
-class LiveState:
+class StateStore:
     """Readers take `fleet` with no lock. Changes are pure functions, applied one at a time."""
 
     def __init__(self, fleet: Fleet, journal: Journal) -> None:

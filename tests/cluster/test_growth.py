@@ -3,7 +3,7 @@
 import pytest
 
 from cloudprovider import app, config
-from cloudprovider.growth.snapshot import Outlook
+from cloudprovider.growth.snapshot import GrowthSnapshot
 from cloudprovider.journal import ConfigMapStore
 from cloudprovider.kube import Api
 from cloudprovider.runtime.loops import Runtime
@@ -225,16 +225,16 @@ def test_a_pod_that_is_bound_during_a_decision_counts_once(site, cluster):
     site.wait_until_unschedulable("late")
     api, settings = Api(cluster.kubeconfig, "hotnode"), config.load(site.provider.config_file)
     context = app.Provider(settings, {}, ConfigMapStore(api, "test"), Runtime(), api).context
-    for mirror in (context.kube.nodes, context.kube.pods):
-        mirror.start(lambda: None)
-        site.stack.callback(mirror.stop)
+    for informer in (context.kube.nodes, context.kube.pods):
+        informer.start(lambda: None)
+        site.stack.callback(informer.stop)
     until(lambda: context.kube.is_current)
 
-    outlook = Outlook(context, context.kube, context.fleet)
-    assert [pod.name for pod in outlook.stuck] == ["late"]
+    snapshot = GrowthSnapshot(context, context.kube, context.fleet)
+    assert [pod.name for pod in snapshot.stuck] == ["late"]
     bind(cluster, "late", name)
     until(lambda: not context.kube.stuck_pods())
-    assert [[pod.name for pod in each.pods] for each in outlook.candidates] == [["resident"]]
+    assert [[pod.name for pod in each.pods] for each in snapshot.candidates] == [["resident"]]
 
 
 def test_a_daemon_set_pod_and_an_infeasible_resize_grow_their_own_node(site, cluster):

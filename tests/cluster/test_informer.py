@@ -1,8 +1,8 @@
-"""The list-and-watch loop, on a real API server with faults put between it and the mirror."""
+"""The list-and-watch loop, on a real API server with faults put between it and the informer."""
 
 from cloudprovider.journal import ConfigMapStore
 from cloudprovider.kube import Api, Cluster, KubeError, parse
-from cloudprovider.kube.informer import Mirror
+from cloudprovider.kube.informer import Informer
 from tests.support.waiting import until
 
 
@@ -21,34 +21,34 @@ class Interrupted(Api):
 
 def test_no_change_is_missed_after_an_expired_version_or_a_dropped_connection(cluster):
     api = Interrupted(cluster.kubeconfig)
-    mirror = Mirror(api, "/api/v1/nodes", parse.node)
+    informer = Informer(api, "/api/v1/nodes", parse.node)
     for name in "abc":
         cluster.create_node(name)
-    mirror.start(lambda: None)
+    informer.start(lambda: None)
     try:
-        until(lambda: len(mirror.all()) == 3)
+        until(lambda: len(informer.all()) == 3)
         for name, fault in (("a", KubeError("too old", 410)), ("b", KubeError("reset"))):
             api.fault = fault
             cluster.api.delete(f"/api/v1/nodes/{name}")
-            until(lambda name=name: mirror.get(name) is None and mirror.current_since)
+            until(lambda name=name: informer.get(name) is None and informer.current_since)
             assert api.fault is None
 
         # Some libraries take this character for the end of a line.
         annotations = {"hotnode/note": "a\u2028b", "other": "dropped"}
         cluster.api.patch("/api/v1/nodes/c", {"metadata": {"annotations": annotations}})
-        assert until(lambda: mirror.get("c").annotations) == {"hotnode/note": "a\u2028b"}
+        assert until(lambda: informer.get("c").annotations) == {"hotnode/note": "a\u2028b"}
     finally:
-        mirror.stop()
+        informer.stop()
 
 
 def test_an_object_that_cannot_be_read_hides_no_other(cluster):
     cluster.create_pod("odd", memory="1e300")
     cluster.create_pod("plain")
-    mirror = Mirror(Api(cluster.kubeconfig), "/api/v1/pods", parse.pod)
-    mirror.start(lambda: None)
-    until(lambda: mirror.current_since)
-    mirror.stop()
-    assert [pod.name for pod in mirror.all()] == ["plain"]
+    informer = Informer(Api(cluster.kubeconfig), "/api/v1/pods", parse.pod)
+    informer.start(lambda: None)
+    until(lambda: informer.current_since)
+    informer.stop()
+    assert [pod.name for pod in informer.all()] == ["plain"]
 
 
 def test_a_first_listing_is_not_taken_for_an_outage(cluster):

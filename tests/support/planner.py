@@ -28,7 +28,7 @@ def node(name="a", extra=(), size=SIZE, **fields):
 
 
 def machine(name="a", pods=(), size=SIZE, largest=LARGEST, host=HOST, **fields):
-    own = {key: fields.pop(key) for key in ("promised", "obstacle") if key in fields}
+    own = {key: fields.pop(key) for key in ("reserved_for", "obstacle") if key in fields}
     its_node = node(name, size=size, **fields)
     return Candidate(
         machine=name,

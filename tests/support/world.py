@@ -84,7 +84,7 @@ class World:
             self.runtime,
             new_suffix=lambda: f"{next(self._names):03}",
         )
-        self.operator = self.provider.operator
+        self.admin_requests = self.provider.admin_requests
         self.client = AutoscalerClient(_DirectChannel(self.provider.service))
         for _ in range(2):
             self.provider.inventory.reconcile()
@@ -122,12 +122,12 @@ class World:
 
     def add(self, count=1, group="workers"):
         """Returns the new slots once they have settled."""
-        names = [slot.name for slot in self.operator.add(group, count)]
+        names = [slot.name for slot in self.admin_requests.add(group, count)]
         self.run()
         return [self.fleet.slots[name] for name in names]
 
     def resize(self, slot, cpu=None, memory=None):
-        return self.operator.resize(slot.name, cpu, memory, force=True)
+        return self.admin_requests.resize(slot.name, cpu, memory, force=True)
 
     def machines(self):
         return {machine.name: machine for machine in self.sim.store.all()}

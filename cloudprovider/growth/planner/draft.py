@@ -44,7 +44,7 @@ class Draft:
         self.open = node_set(not why_closed(each.node) for each in self.candidates)
         self.matcher = Matcher([each.node for each in self.candidates])
         self.space = Space([free for _, free in ranked], pods)
-        self.promises: dict[tuple[str, str, str], int] = {}
+        self.reservations: dict[tuple[str, str, str], int] = {}
         self._room = {host: left.at_least(NOTHING) for host, left in room.items()}
         self._admitted: set[tuple[str, str, str]] = set()
         self._newcomers: NodeSet = 0
@@ -53,8 +53,8 @@ class Draft:
             for position, each in enumerate(self.candidates):
                 self.space.take_ports(position, [port for pod in each.pods for port in pod.ports])
         for position, each in enumerate(self.candidates):
-            if each.promised:
-                self._keep_promises(position, each)
+            if each.reserved_for:
+                self._keep_reservations(position, each)
         reach = [self._reach_of(position) for position in range(len(ranked))]
         for name in GROWABLE:
             self._reach[name] = Gauge([each[name] for each in reach], self.space.asked[name])
@@ -114,15 +114,15 @@ class Draft:
             self.space.take_ports(position, pod.ports)
         self.measure(position)
 
-    def _keep_promises(self, position: int, candidate: Candidate) -> None:
+    def _keep_reservations(self, position: int, candidate: Candidate) -> None:
         # Readiness does not count, as a resize restarts kubelet.
         if candidate.node.being_deleted or candidate.node.unschedulable:
             return
         bound = {identity(pod): pod for pod in candidate.pods}
-        for promised in candidate.promised:
-            key = identity(promised)
-            self.promises[key] = position
-            pod = bound.get(key, promised)
+        for reserved_for in candidate.reserved_for:
+            key = identity(reserved_for)
+            self.reservations[key] = position
+            pod = bound.get(key, reserved_for)
             if not pod.node or (pod.resize and key in bound):
                 self.put(pod, position)
 

@@ -24,7 +24,7 @@ def explain(
 ) -> list[str]:
     """Takes what `plan` takes. Empty if `plan` would serve this pod, were it the only one."""
     draft = Draft(candidates, room, [pod])
-    if pod.stuck and identity(pod) in draft.promises:
+    if pod.stuck and identity(pod) in draft.reservations:
         return []
     doubts, its_volumes = Screen(volumes, repellers).examine(pod)
     if not pod.stuck and (pod.node or pod.deleted_by or not doubts):

@@ -26,7 +26,7 @@ class Candidate:
     memory_step: int
     allocatable: Amounts
     """What the Node offers at `size`. Growth adds to it one for one."""
-    promised: Sequence[Pod] = ()
+    reserved_for: Sequence[Pod] = ()
     """Stuck pods that a growth under way will place here. They may be among `pods` too."""
     obstacle: str = ""
     """Why it cannot grow just now."""
@@ -47,4 +47,4 @@ class Plan(NamedTuple):
     growths: tuple[Growth, ...] = ()
     """At most one for each machine."""
     fitting: tuple[Fit, ...] = ()
-    """Pods that fit in room that a machine has or is about to have, promised pods included."""
+    """Pods that fit in room that a machine has or is about to have, also by a reservation."""

@@ -46,7 +46,9 @@ def plan(
     if not pods:
         return Plan()
     draft = Draft(candidates, room, pods)
-    placed = [(pod, draft.promises[identity(pod)]) for pod in pods if _is_promised(pod, draft)]
+    placed = [
+        (pod, draft.reservations[identity(pod)]) for pod in pods if _has_reservation(pod, draft)
+    ]
     lacking = []
     # The scheduler fills room as soon as it sees it, whatever waits for a growth.
     for case in sorted(_cases(pods, draft, Screen(volumes, repellers)), key=_urgency):
@@ -59,14 +61,14 @@ def plan(
     return Plan(_growths(lacking, draft), fitting)
 
 
-def _is_promised(pod: Pod, draft: Draft) -> bool:
-    return identity(pod) in draft.promises
+def _has_reservation(pod: Pod, draft: Draft) -> bool:
+    return identity(pod) in draft.reservations
 
 
 def _cases(pods: Iterable[Pod], draft: Draft, screen: Screen) -> Iterator[_Case]:
     for pod in pods:
         doubts, volumes = screen.examine(pod)
-        if doubts or _is_promised(pod, draft):
+        if doubts or _has_reservation(pod, draft):
             continue
         if not pod.resize:
             fixed = dict(demand(pod))

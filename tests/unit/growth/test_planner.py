@@ -103,21 +103,25 @@ class TestRoomThatExists:
         assert decide(burst(2, 1.5), busy) == ({}, {"p0": "a"})
         assert why(pod(3), busy) == ["1 node: a resize is under way"]
 
-    def test_promised_room_stays_with_its_pod_even_while_the_node_is_not_ready(self):
+    def test_reserved_room_stays_with_its_pod_even_while_the_node_is_not_ready(self):
         first = pod(3, name="first")
-        growing = machine(size=Size(4, 4 * GiB), promised=[first], obstacle="resizing", ready=False)
+        growing = machine(
+            size=Size(4, 4 * GiB), reserved_for=[first], obstacle="resizing", ready=False
+        )
         assert decide([first], growing, machine("b")) == ({}, {"first": "a"})
 
-    def test_promised_room_is_not_offered_to_others(self):
-        growing = machine(size=Size(4, 4 * GiB), promised=[pod(3, name="first")], obstacle="busy")
+    def test_reserved_room_is_not_offered_to_others(self):
+        growing = machine(
+            size=Size(4, 4 * GiB), reserved_for=[pod(3, name="first")], obstacle="busy"
+        )
         assert decide([pod(2), pod(1, name="small")], growing) == ({}, {"small": "a"})
 
-    def test_a_promised_pod_that_is_now_bound_counts_once(self):
+    def test_a_pod_with_a_reservation_that_is_now_bound_counts_once(self):
         first = pod(1, name="first")
-        assert decide([pod(1)], machine(pods=[first], promised=[first])) == ({}, {"p": "a"})
+        assert decide([pod(1)], machine(pods=[first], reserved_for=[first])) == ({}, {"p": "a"})
 
-    def test_a_promise_lapses_when_the_node_is_being_deleted(self):
-        doomed = machine(size=LARGEST, promised=[pod()], terminating=True)
+    def test_a_reservation_lapses_when_the_node_is_being_deleted(self):
+        doomed = machine(size=LARGEST, reserved_for=[pod()], terminating=True)
         assert decide([pod()], doomed, machine("b")) == ({"b": (3, 4, "p")}, {})
 
 
@@ -145,9 +149,11 @@ class TestResizesInPlace:
         grown, _ = decide([pods[1], pod(1, priority=1)], machine(pods=pods))
         assert grown == {"a": (8, 4, "p", "r")}
 
-    def test_room_promised_to_an_infeasible_resize_is_kept(self):
+    def test_room_reserved_for_an_infeasible_resize_is_kept(self):
         subject = resizing((1,), (4,), deferred=False)
-        growing = machine(pods=[subject], promised=[subject], size=Size(4, GiB), obstacle="busy")
+        growing = machine(
+            pods=[subject], reserved_for=[subject], size=Size(4, GiB), obstacle="busy"
+        )
         assert decide([subject, pod(1)], growing) == ({}, {"r": "a"})
 
     def test_a_refusal_that_is_not_about_room_causes_no_growth(self):

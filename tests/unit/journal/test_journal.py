@@ -59,11 +59,11 @@ def test_shard_writes_that_land_but_report_failure_lose_nothing(large):
             raise JournalError("timed out")
 
     store.write = land_and_fail
-    added = large.operator.add("workers", 300)
+    added = large.admin_requests.add("workers", 300)
     with pytest.raises(JournalError):
         large.provider.context.state.reconcile()
     store.write = write
-    large.operator.delete([slot.name for slot in added], force=True, timeout=1)
+    large.admin_requests.delete([slot.name for slot in added], force=True, timeout=1)
     assert lasting(reloaded(large.run())) == lasting(large.fleet)
     assert len(large.fleet.slots) == 500
 

@@ -51,11 +51,11 @@ def test_the_journal_opens_whole(world):
         {"workers-006"},
         {"workers-old"},
     )
-    assert (fleet.promises["uid-1"].pod, fleet.given_up) == ("default/web", {"uid-2"})
+    assert (fleet.reservations["uid-1"].pod, fleet.given_up) == ("default/web", {"uid-2"})
 
 
 def test_the_work_in_it_is_finished(world):
-    world.operator.pause("", deletions=False, paused=False)
+    world.admin_requests.pause("", deletions=False, paused=False)
     assert {name[-1]: machine.size for name, machine in world.run().machines().items()} == {
         "1": Size(3, 4 * GiB),
         "2": Size(2, 5 * GiB),

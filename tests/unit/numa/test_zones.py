@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from cloudprovider.fleet import balloons
 from cloudprovider.fleet.k8s.nodes import Node
 from cloudprovider.fleet.k8s.resources import NodeResources, total
-from cloudprovider.fleet.records import BalloonKind, Resize, Step
+from cloudprovider.fleet.records import BalloonKind, Digests, Resize, Step
 from cloudprovider.numa.kubelets import KubeletSettings
 from cloudprovider.numa.zones import (
     NUMA_LIMIT,
@@ -113,7 +113,7 @@ def test_an_annotation_beats_a_label_which_beats_the_group(world):
 
 @pytest.mark.parametrize("published", [{}, PLAIN])
 def test_a_changed_group_says_nothing_of_an_older_machine(world, published):
-    older, group = slot(world, digests=("old", "old")), world.fleet.groups["workers"]
+    older, group = slot(world, digests=Digests("old", "old")), world.fleet.groups["workers"]
     assert presumed_attributes(older, group, node(), published) == published
 
 

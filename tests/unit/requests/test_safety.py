@@ -10,7 +10,7 @@ TWO_HOSTS = [{"name": "a", "cpu": 16}, {"name": "b", "cpu": 16}]
 
 
 def pause(world, group="", deletions=False, paused=True):
-    world.operator.pause(group, deletions=deletions, paused=paused)
+    world.admin_requests.pause(group, deletions=deletions, paused=paused)
 
 
 def test_a_pause_stops_what_was_accepted_refuses_the_rest_and_survives_a_restart():
@@ -42,7 +42,7 @@ def test_a_pause_of_deletions_lets_launches_go_on():
     (slot,) = world.add()
     assert world.client.groups()["workers"] == (1, 10)
     with pytest.raises(RefusalError, match="paused"):
-        world.operator.delete([slot.name], force=True, timeout=1)
+        world.admin_requests.delete([slot.name], force=True, timeout=1)
 
 
 def test_a_pause_of_one_group_leaves_the_others():
@@ -58,12 +58,12 @@ def test_a_pause_of_one_group_leaves_the_others():
 def test_a_cordoned_host_gets_no_machine_and_no_growth():
     world = World(hosts=TWO_HOSTS)
     on_a = next(slot for slot in world.add(2) if slot.host == "a")
-    world.operator.cordon("a", cordoned=True)
+    world.admin_requests.cordon("a", cordoned=True)
     world.restart()
     assert {slot.host for slot in world.add(3)} == {"b"}
     with pytest.raises(RefusalError, match="cordoned"):
         world.resize(on_a, cpu=3)
-    world.operator.cordon("sim/a", cordoned=False)
+    world.admin_requests.cordon("sim/a", cordoned=False)
     assert world.add()[0].host == "a"
 
 
@@ -71,11 +71,11 @@ def test_a_forgotten_hosts_machines_are_gone_and_stay_out_if_they_return():
     world = World(hosts=TWO_HOSTS)
     on_a = next(slot for slot in world.add(2) if slot.host == "a")
     with pytest.raises(RefusalError, match="answers"):
-        world.operator.forget("a", dry_run=False)
+        world.admin_requests.forget("a", dry_run=False)
     world.faults({"effect": "tryAgain", "host": "a"})
-    world.run().operator.forget("a", dry_run=True)
+    world.run().admin_requests.forget("a", dry_run=True)
     assert world.client.target("workers") == 2
-    world.operator.forget("a", dry_run=False)
+    world.admin_requests.forget("a", dry_run=False)
     assert world.client.target("workers") == 1
 
     world.faults()
@@ -118,9 +118,9 @@ def test_a_pause_stops_a_delete_between_its_retries():
 def test_a_machine_gets_one_successor_and_none_while_it_cannot_be_deleted():
     world = World(maxSize=1)
     (old,) = world.add()
-    (first,) = world.operator.add("workers", 1, replaces=old.name)
+    (first,) = world.admin_requests.add("workers", 1, replaces=old.name)
     world.run().restart()
-    assert world.operator.add("workers", 1, replaces=old.name)[0].name == first.name
+    assert world.admin_requests.add("workers", 1, replaces=old.name)[0].name == first.name
     pause(world, deletions=True)
     with pytest.raises(RefusalError, match="paused"):
-        world.operator.add("workers", 1, replaces=first.name)
+        world.admin_requests.add("workers", 1, replaces=first.name)

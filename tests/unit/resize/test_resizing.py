@@ -134,11 +134,11 @@ def test_a_static_manager_is_refused_unless_its_state_may_be_reset():
 def test_with_no_kubernetes_a_shrink_or_delete_needs_force():
     world = World()
     (slot,) = world.add()
-    world.operator.resize(slot.name, 4, None, force=False)
+    world.admin_requests.resize(slot.name, 4, None, force=False)
     with pytest.raises(RefusalError, match="--force"):
-        world.run().operator.resize(slot.name, 3, None, force=False)
+        world.run().admin_requests.resize(slot.name, 3, None, force=False)
     with pytest.raises(RefusalError, match="--force"):
-        world.operator.delete([slot.name], force=False, timeout=60)
+        world.admin_requests.delete([slot.name], force=False, timeout=60)
 
 
 def test_a_resize_that_hangs_fails_at_its_deadline_and_a_late_effect_is_accounted_for():
