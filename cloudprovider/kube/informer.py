@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 import structlog
 import tenacity
 
+from cloudprovider import clock
 from cloudprovider.kube.api import Api, Json, KubeError
 
 T = TypeVar("T")
@@ -103,7 +104,7 @@ class Informer(Generic[T]):
                 self._store(key, None)
             for key, value in objects.items():
                 self._store(key, value)
-        self.current_since, self.failure = self.current_since or time.time(), None
+        self.current_since, self.failure = self.current_since or clock.now(), None
         self._on_change()
         return version
 

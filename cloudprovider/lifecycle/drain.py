@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from cloudprovider import clock
 from cloudprovider.fleet.slots import Slot
 from cloudprovider.kube import KubeError
 from cloudprovider.runtime.context import Context
@@ -28,7 +29,10 @@ def evict_pods(context: Context, slot: Slot) -> str | None:
             continue
         if pod.deleted_by is None and (refusal := kube.evict(pod)):
             waits.insert(0, f"pod {pod}: {refusal}")
-        elif pod.deleted_by is None or context.now() < pod.deleted_by + _BEYOND_GRACE:
+        elif (
+            pod.deleted_by is None
+            or context.now() < clock.from_wall(pod.deleted_by) + _BEYOND_GRACE
+        ):
             waits.append(f"pod {pod} is stopping")
     more = f" (and {len(waits) - 1} more)" if len(waits) > 1 else ""
     return waits[0] + more if waits else None

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from cloudprovider import clock
 from cloudprovider.fleet import status, templates
 from cloudprovider.fleet.placement import free_room
 from cloudprovider.fleet.settings.groups import Group
@@ -39,7 +40,7 @@ def report(context: Context, names: Sequence[str]) -> pb.StatusResponse:
             pb.PastFailure(
                 machine=gone.name,
                 group=gone.group,
-                deleted_at=timestamp(gone.at),
+                deleted_at=timestamp(clock.to_wall(gone.at)),
                 failure=_failure(gone.failure),
             )
             for gone in sorted(failed, key=lambda gone: -gone.at)[:_MOST_FAILURES]

@@ -7,6 +7,7 @@ from typing import Protocol
 
 import structlog
 
+from cloudprovider import clock
 from cloudprovider.journal import JournalError
 from cloudprovider.kube import KubeError
 from cloudprovider.runtime.stalls import Stalls
@@ -25,7 +26,7 @@ class Runtime:
         self.stalls = Stalls()
 
     def now(self) -> float:
-        return time.time()
+        return clock.now()
 
     def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
