@@ -3,6 +3,7 @@
 The journal stores these classes under their field names, less the fields marked `Transient`.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Annotated, Any, TypeVar
@@ -15,6 +16,7 @@ from cloudprovider.sdk import Machine, MachineState, Placement
 
 _T = TypeVar("_T")
 Transient = Annotated[_T, Field(exclude=True)]
+_LONGEST_PROBLEM = 1000
 
 
 class FailureCode(StrEnum):
@@ -25,6 +27,26 @@ class FailureCode(StrEnum):
     UNREACHABLE = "Unreachable"
     LOST = "Lost"
     JOIN_TIMEOUT = "JoinTimeout"
+
+
+class Owner(StrEnum):
+    """A kind of work on a slot. It alone sets and clears its problem."""
+
+    CREATE = "create"
+    LISTING = "listing"
+    REGISTRATION = "registration"
+    LABELS = "labels"
+    CONSOLE = "read the console"
+    RECORD = "save the record"
+    RESIZE = "resize"
+    SHRINK = "shrink"
+    BALLOON = "balloon"
+    MARKS = "marks"
+    DRAIN = "drain"
+    DELETION_LIMIT = "deletion limit"
+    DELETE = "delete"
+    UNKNOWN = "unknown"
+    """0.1.0 stored no owner. Any other's next word replaces this problem."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,8 +96,8 @@ class Slot:
     delete_admitted: bool = False
     """The limit on deletions has let this one start."""
     outcome: ResizeOutcome | None = None
-    error: str = ""
-    """The last thing that went wrong short of a failed launch."""
+    problems: Mapping[Owner, str] = field(default_factory=dict)
+    """What is going wrong, short of a failed launch."""
     saved_revision: Transient[int] = field(default=0, compare=False)
     delete_returned: Transient[bool] = field(default=False, compare=False)
     touched: Transient[int] = field(default=0, compare=False)
@@ -117,6 +139,18 @@ class Slot:
         return bool(
             launch and not (launch.held or launch.returned or self.failure or self.deleting)
         )
+
+    @property
+    def error(self) -> str:
+        return "; ".join(self.problems.values())
+
+    def with_problem(self, owner: Owner, problem: str) -> "Slot":
+        problems = {**self.problems, owner: problem, Owner.UNKNOWN: ""}
+        problems = {each: text[:_LONGEST_PROBLEM] for each, text in problems.items() if text}
+        return self if problems == self.problems else replace(self, problems=problems)
+
+    def without_problem(self, owner: Owner) -> "Slot":
+        return self.with_problem(owner, "")
 
     def revised(self, **record_changes: Any) -> "Slot":
         return replace(self, record=self.record.revised(**record_changes))

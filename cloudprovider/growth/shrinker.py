@@ -6,7 +6,7 @@ from functools import partial
 from cloudprovider.fleet.errors import RefusalError
 from cloudprovider.fleet.k8s.nodes import Node
 from cloudprovider.fleet.settings.groups import ResizePolicy
-from cloudprovider.fleet.slots import Slot
+from cloudprovider.fleet.slots import Owner, Slot
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.kube import Cluster
 from cloudprovider.resize import admission, shrinking
@@ -51,7 +51,7 @@ class Shrinker:
                 and places > 0
             ):
                 peak = self._windows[slot.name].peak
-                self._context.jobs.submit(slot, "shrink", partial(self._shrink, peak))
+                self._context.jobs.submit(slot, Owner.SHRINK, partial(self._shrink, peak))
                 places -= 1
         return False
 
@@ -90,6 +90,7 @@ class Shrinker:
         if not (node and (rules := self._rules(slot, node))):
             return
         in_use = memory_in_use(context, slot, if_unknown=slot.record.wanted.memory)
+        context.clear_problem(slot, Owner.SHRINK)
         size = admission.aligned(slot, peak.at_least(Size(0, in_use)), rules[1]).at_most(
             slot.record.wanted
         )

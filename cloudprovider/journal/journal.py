@@ -15,7 +15,7 @@ from pydantic import TypeAdapter
 
 from cloudprovider.fleet import records
 from cloudprovider.fleet.k8s.resources import NodeResources
-from cloudprovider.fleet.slots import Departed, Reservation, Slot
+from cloudprovider.fleet.slots import Departed, Owner, Reservation, Slot
 from cloudprovider.fleet.state import Fleet, HostKey
 from cloudprovider.journal.stores import HEAD, JournalError, Store
 
@@ -146,6 +146,9 @@ class Journal:
             fields = json.loads(document)
             if fields["format"] != FORMAT:
                 raise JournalError(f"{where} has format {fields['format']}: upgrade hotnode")
+            for slot in fields.get("slots", ()):
+                if "error" in slot:
+                    slot["problems"] = {Owner.UNKNOWN: slot["error"]}
             parsed = adapter.validate_python(fields)
         except (ValueError, KeyError, TypeError) as error:
             raise JournalError(

@@ -6,7 +6,7 @@ from functools import partial
 import structlog
 
 from cloudprovider.fleet import safety
-from cloudprovider.fleet.slots import Slot
+from cloudprovider.fleet.slots import Owner, Slot
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.runtime.context import Context
 from cloudprovider.sdk import MachineRef, MachineState
@@ -34,7 +34,8 @@ class Deleter:
                 context.state.update_slot(slot.name, _saying_why_it_waits)
             due = [slot for slot in due if slot.delete_admitted]
         for slot in due:
-            context.jobs.submit(slot, "delete", self._delete)
+            context.clear_problem(slot, Owner.DELETION_LIMIT)
+            context.jobs.submit(slot, Owner.DELETE, self._delete)
         if any(map(_is_abandoned, slots)):
             context.state.commit_slots(_abandoned)
         return bool(due)
@@ -57,23 +58,20 @@ class Deleter:
         context.call_with_retries(
             slot, "delete", delete, lambda s: context.fleet.may_delete(s.record.group)
         )
-        context.jobs.rest(slot, "delete")
+        context.jobs.rest(slot, Owner.DELETE)
         context.state.update_slot(
             slot.name,
             lambda current: replace(
                 current,
                 delete_returned=current.host == slot.host,
                 touched=context.state.tick(),
-                error="",
-            ),
+            ).without_problem(Owner.DELETE),
         )
 
 
 def _saying_why_it_waits(slot: Slot) -> Slot:
-    why = "waiting for deletionLimit"
-    if (slot.error == why) == slot.delete_admitted:
-        return replace(slot, error="" if slot.delete_admitted else why)
-    return slot
+    why = "" if slot.delete_admitted else "waiting for deletionLimit"
+    return slot.with_problem(Owner.DELETION_LIMIT, why)
 
 
 def _was_never_made(slot: Slot) -> bool:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from cloudprovider import clock
-from cloudprovider.fleet.slots import Slot
+from cloudprovider.fleet.slots import Owner, Slot
 from cloudprovider.kube import KubeError
 from cloudprovider.runtime.context import Context
 
@@ -64,13 +64,17 @@ class Drainer:
             waits_for = str(error)
         if waits_for is None:
             context.state.commit_slots(
-                lambda f: (
-                    [replace(f.slots[name], deleting=True, error="")] if name in f.slots else []
-                )
+                lambda f: [_drained(f.slots[name])] if name in f.slots else []
             )
         elif context.now() > slot.drain_deadline:
             why = f"the drain timed out, and the machine was kept: {waits_for}"
-            context.state.update_slot(name, lambda s: replace(s, drain_deadline=None, error=why))
+            context.state.update_slot(
+                name, lambda s: replace(s, drain_deadline=None).with_problem(Owner.DRAIN, why)
+            )
             context.report(slot, "DrainFailed", why, warning=True)
-        elif waits_for != slot.error:
-            context.state.update_slot(name, lambda s: replace(s, error=waits_for))
+        else:
+            context.state.set_problem(name, Owner.DRAIN, waits_for)
+
+
+def _drained(slot: Slot) -> Slot:
+    return replace(slot, deleting=True).without_problem(Owner.DRAIN)

@@ -9,7 +9,7 @@ import structlog
 from cloudprovider.bootstrap import render_user_data
 from cloudprovider.fleet import placement, records
 from cloudprovider.fleet.settings.groups import Group
-from cloudprovider.fleet.slots import Failure, FailureCode, Slot
+from cloudprovider.fleet.slots import Failure, FailureCode, Owner, Slot
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.kube import KubeError
 from cloudprovider.lifecycle.join_tokens import JoinTokens
@@ -51,7 +51,7 @@ class Launcher:
             if why := self._overdue(slot):
                 self._fail(slot, FailureCode.UNREACHABLE, why)
             elif _is_ready_to_create(fleet, slot):
-                self._context.jobs.submit(slot, "create", self._create)
+                self._context.jobs.submit(slot, Owner.CREATE, self._create)
         return bool(launching)
 
     def _place(self, backends: set[str]) -> None:
@@ -151,7 +151,7 @@ class Launcher:
         return replace(slot.with_launch(unsent=False), launched_at=self._context.now())
 
     def _created(self, machine: Machine, slot: Slot) -> Slot:
-        slot = replace(slot, error="")
+        slot = slot.without_problem(Owner.CREATE)
         if slot.launch is None:
             return slot
         return replace(slot.with_launch(returned=True), machine=machine, failure=None)

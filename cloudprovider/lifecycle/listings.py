@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from cloudprovider.fleet import records
 from cloudprovider.fleet.records import BalloonKind
-from cloudprovider.fleet.slots import Failure, FailureCode, Slot
+from cloudprovider.fleet.slots import Failure, FailureCode, Owner, Slot
 from cloudprovider.fleet.state import Fleet, Host, HostKey
 from cloudprovider.sdk import Listing, Machine, MachineState
 
@@ -127,7 +127,7 @@ def _seen(fleet: Fleet, slot: Slot, machine: Machine, answer: Answer) -> Slot:
         delete_returned=False,
     )
     if slot.launch and (slot.launch.returned or machine.state in _STARTED):
-        return replace(slot, launch=None, failure=None, error="")
+        return replace(slot, launch=None, failure=None).without_problem(Owner.CREATE)
     return slot
 
 
@@ -155,7 +155,8 @@ def _absent(slot: Slot, remains: Machine | None, answer: Answer) -> Slot:
         return replace(slot, missing_since=answer.ended_tick) if slot.delete_returned else slot
     if slot.failure or (slot.launch and not slot.launch.returned):
         return slot
-    return replace(slot, missing_since=answer.ended_tick, error=remains.reason if remains else "")
+    missing = replace(slot, missing_since=answer.ended_tick)
+    return missing.with_problem(Owner.LISTING, remains.reason if remains else "")
 
 
 def sweep(fleet: Fleet, now: float) -> Fleet:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from cloudprovider.fleet import records
-from cloudprovider.fleet.slots import Slot
+from cloudprovider.fleet.slots import Owner, Slot
 from cloudprovider.runtime.context import Context
 
 
@@ -13,13 +13,14 @@ class RecordSync:
         self._context = context
 
     def reconcile(self) -> bool:
-        behind = [
-            slot
-            for slot in self._context.fleet.slots.values()
-            if slot.saved_revision < slot.record.revision and slot.is_made and not slot.deleting
-        ]
+        behind = []
+        for slot in self._context.fleet.slots.values():
+            if slot.saved_revision < slot.record.revision and slot.is_made and not slot.deleting:
+                behind.append(slot)
+            elif slot.problems:
+                self._context.clear_problem(slot, Owner.RECORD)
         for slot in behind:
-            self._context.jobs.submit(slot, "save the record", partial(save_record, self._context))
+            self._context.jobs.submit(slot, Owner.RECORD, partial(save_record, self._context))
         return any(self._context.fleet.host_of(slot).answering for slot in behind)
 
 

@@ -8,7 +8,7 @@ from cloudprovider.bootstrap import redact
 from cloudprovider.fleet import templates
 from cloudprovider.fleet.k8s.names import INITIAL_RESOURCES_ANNOTATION
 from cloudprovider.fleet.k8s.nodes import Node
-from cloudprovider.fleet.slots import Failure, FailureCode, Slot
+from cloudprovider.fleet.slots import Failure, FailureCode, Owner, Slot
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.kube import Cluster
 from cloudprovider.runtime.context import Context
@@ -23,14 +23,12 @@ class Registration:
         self._context, self._kube = context, kube
         self._counted: set[str] = set()
         """Machines whose initial resources their group's template has allowed for."""
-        self._called_out: set[str] = set()
 
     def reconcile(self) -> bool:
         if (since := self._kube.nodes.current_since) is None:
             return False
         fleet = self._context.fleet
         self._counted &= fleet.slots.keys()
-        self._called_out &= fleet.slots.keys()
         for slot in fleet.slots.values():
             created = slot.is_made or (slot.launch and slot.launch.returned)
             if not created or slot.deleting:
@@ -48,8 +46,11 @@ class Registration:
             slot.record.initial_resources,
         )
         if INITIAL_RESOURCES_ANNOTATION not in node.annotations:
-            with context.despite_refusal(slot):
+            with context.despite_refusal(slot, Owner.LABELS):
                 self._introduce(slot, node)
+        else:
+            context.clear_problem(slot, Owner.LABELS)
+        context.clear_problem(slot, Owner.REGISTRATION)
         if resources is None:
             if resources := templates.initial_resources(slot.record, node):
                 state.update_slot(slot.name, lambda s: s.revised(initial_resources=resources))
@@ -58,9 +59,7 @@ class Registration:
             self._counted.add(slot.name)
         # Last, so that whoever sees the machine running can also resize it.
         if not slot.record.joined:
-            state.update_slot(
-                slot.name, lambda s: replace(s.revised(joined=True), failure=None, error="")
-            )
+            state.update_slot(slot.name, lambda s: replace(s.revised(joined=True), failure=None))
             context.launch_took(slot, "join", since=slot.launched_at)
             context.report(slot, "Joined", f"joined as Node {node.name}")
 
@@ -89,7 +88,7 @@ class Registration:
         if overdue > _WAIT_FOR_CONSOLE:
             self._time_out(slot, "")
         elif overdue > 0:
-            context.jobs.submit(slot, "read the console", self._time_out_with_console)
+            context.jobs.submit(slot, Owner.CONSOLE, self._time_out_with_console)
 
     def _warn_of_wrong_id(self, slot: Slot) -> None:
         if node := self._kube.nodes.get(slot.name):
@@ -97,12 +96,10 @@ class Registration:
                 f"Node {node.name} has provider ID {node.provider_id!r}, not {slot.provider_id!r}, "
                 "so the autoscaler takes the machine for unregistered; fix kubelet's --provider-id"
             )
-            if problem != slot.error:
-                self._context.state.update_slot(slot.name, lambda s: replace(s, error=problem))
-            # The end of a launch clears the error, and may come after the Node.
-            if slot.name not in self._called_out:
-                self._called_out.add(slot.name)
+            if self._context.state.set_problem(slot.name, Owner.REGISTRATION, problem):
                 self._context.report(slot, "WrongProviderID", problem, warning=True)
+        else:
+            self._context.clear_problem(slot, Owner.REGISTRATION)
 
     def _time_out_with_console(self, slot: Slot) -> None:
         backend, console = self._context.backends[slot.backend], ""

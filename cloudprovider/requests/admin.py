@@ -8,7 +8,7 @@ import structlog
 
 from cloudprovider.fleet import safety
 from cloudprovider.fleet.errors import InvalidRequestError, RefusalError
-from cloudprovider.fleet.slots import Slot
+from cloudprovider.fleet.slots import Owner, Slot
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.requests import scaling
 from cloudprovider.resize import admission, steps
@@ -55,7 +55,7 @@ class AdminRequests:
         if force or slot.deleting or not slot.is_made:
             return replace(slot, deleting=True)
         self._require_kubernetes(f"{slot.name} cannot be drained")
-        return replace(slot, drain_deadline=deadline, error="")
+        return replace(slot, drain_deadline=deadline).without_problem(Owner.DRAIN)
 
     def resize(self, machine: str, cpu: int | None, memory: int | None, *, force: bool) -> Slot:
         if cpu is None and memory is None:

@@ -11,7 +11,7 @@ from cloudprovider.fleet.k8s.resources import Amounts, amounts_of, format_amount
 from cloudprovider.fleet.placement import NOTHING, free_room
 from cloudprovider.fleet.records import BalloonKind, MachineRecord, Resize, Step
 from cloudprovider.fleet.settings.groups import ResizePolicy
-from cloudprovider.fleet.slots import Slot
+from cloudprovider.fleet.slots import Owner, Slot
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.resize.confirmation import boot_digests
 from cloudprovider.sdk import (
@@ -150,7 +150,7 @@ def _begun(
         by_hand=by_hand,
     )
     moved = slot.revised(wanted=size, resized=True, resize=resize)
-    return replace(moved, error="", outcome=None)
+    return replace(moved, outcome=None).without_problem(Owner.SHRINK)
 
 
 def warnings(fleet: Fleet, slot: Slot, node: Node | None) -> list[str]:

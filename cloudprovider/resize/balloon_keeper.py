@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from cloudprovider.fleet import balloons
 from cloudprovider.fleet.k8s.resources import Amounts
 from cloudprovider.fleet.placement import new_record
+from cloudprovider.fleet.slots import Owner
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.kube import Cluster, KubeError
 from cloudprovider.runtime.context import Context
@@ -29,8 +30,10 @@ class BalloonKeeper:
         for slot in slots:
             balloon, wanted = context.balloon_of(slot), balloons.wanted_requests(slot.record)
             if balloon and balloon.asked != wanted and not slot.deleting:
-                with context.despite_refusal(slot):
+                with context.despite_refusal(slot, Owner.BALLOON):
                     self._kube.balloons.resize(balloon, wanted)
+            else:
+                context.clear_problem(slot, Owner.BALLOON)
         self._deploy(_daemon_sets(fleet), in_use)
         return False
 

@@ -1,14 +1,13 @@
 """Takes each resize through its steps. Every step is on the machine's record before it starts."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import cast
 
 from cloudprovider.fleet import balloons
 from cloudprovider.fleet.errors import RefusalError
 from cloudprovider.fleet.records import BalloonKind, Resize, Step
-from cloudprovider.fleet.slots import Slot
+from cloudprovider.fleet.slots import Owner, Slot
 from cloudprovider.lifecycle.drain import EVICT_EVERY, evict_pods
 from cloudprovider.lifecycle.record_sync import save_record
 from cloudprovider.resize import admission, confirmation, marks, steps
@@ -43,6 +42,10 @@ class Resizer:
         under_way = [(slot, slot.record.resize) for slot in slots if slot.record.resize]
         for slot, resize in under_way:
             self._look_at(slot, resize)
+        for slot in slots:
+            # From a job that has outlasted its resize.
+            if slot.problems and not slot.record.resize:
+                self._context.clear_problem(slot, Owner.RESIZE)
         if not under_way:
             self._first_asked.clear()
             self._step_began.clear()
@@ -71,7 +74,7 @@ class Resizer:
         elif context.now() > resize.deadline:
             self._time_out(slot, resize)
         elif work := self._work_for(slot, resize):
-            context.jobs.submit(slot, "resize", partial(self._run, work))
+            context.jobs.submit(slot, Owner.RESIZE, partial(self._run, work))
 
     def _after_showing(self, slot: Slot, resize: Resize) -> None:
         context = self._context
@@ -80,7 +83,7 @@ class Resizer:
         elif context.kube is None or slot.record.balloon or context.now() > resize.deadline:
             self._advance(slot)
         elif resize.types:
-            context.jobs.submit(slot, "resize", partial(self._run, self._relabel))
+            context.jobs.submit(slot, Owner.RESIZE, partial(self._run, self._relabel))
         elif self._has_held(slot, resize, _KUBELET_CATCHES_UP):
             self._advance(slot)
 
@@ -139,8 +142,8 @@ class Resizer:
     def _drain(self, slot: Slot) -> bool:
         if (waits_for := evict_pods(self._context, slot)) is None:
             return True
-        self._context.jobs.rest(slot, "resize", EVICT_EVERY)
-        self._context.state.update_slot(slot.name, lambda s: replace(s, error=waits_for))
+        self._context.jobs.rest(slot, Owner.RESIZE, EVICT_EVERY)
+        self._context.state.set_problem(slot.name, Owner.RESIZE, waits_for)
         return False
 
     def _change_hardware(self, slot: Slot) -> bool:

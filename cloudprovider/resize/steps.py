@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from cloudprovider.fleet.records import BalloonKind, Resize, Step
-from cloudprovider.fleet.slots import ResizeOutcome, Slot
+from cloudprovider.fleet.slots import Owner, ResizeOutcome, Slot
 from cloudprovider.sdk import Size
 
 _NEXT = {
@@ -53,7 +53,8 @@ def advance(slot: Slot, now: float) -> Slot:
     if step is None or (step is Step.RELEASE and not keeps_pods_off(slot)):
         return _finish(slot, now)
     deadline = int(now) + _TIME_TO_RELEASE if step is Step.RELEASE else resize.deadline
-    return replace(slot.revised(resize=replace(resize, step=step, deadline=deadline)), error="")
+    moved = slot.revised(resize=replace(resize, step=step, deadline=deadline))
+    return moved.without_problem(Owner.RESIZE)
 
 
 def advance_as_failed(slot: Slot, why: str, now: float) -> Slot:
@@ -68,7 +69,7 @@ def fail(slot: Slot, why: str, now: float) -> Slot:
         return _finish(slot, now)
     if resize.failed:
         why = f"{_error(slot)}; going back to {resize.previous} failed too: {why}"
-    slot = replace(slot, outcome=ResizeOutcome(resize.id, why, now), error="")
+    slot = replace(slot, outcome=ResizeOutcome(resize.id, why, now)).without_problem(Owner.RESIZE)
     if not takes_room_away(slot):
         # A guest may be using what was plugged, so a failed growth is left as it stands.
         return _finish(slot, now)
@@ -97,7 +98,9 @@ def _finish(slot: Slot, now: float) -> Slot:
         wanted = resize.previous if record.balloon is BalloonKind.POD else slot.machine.size
     floor = wanted if resize.by_hand and not error else record.floor
     ended = slot.revised(resize=None, wanted=wanted, floor=floor)
-    return replace(ended, outcome=ResizeOutcome(resize.id, error, now), error="")
+    return replace(ended, outcome=ResizeOutcome(resize.id, error, now)).without_problem(
+        Owner.RESIZE
+    )
 
 
 def cancel(slot: Slot, why: str, now: float) -> Slot:

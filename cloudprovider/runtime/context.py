@@ -11,7 +11,7 @@ import tenacity
 from cloudprovider.bootstrap import redact
 from cloudprovider.fleet.balloons import Balloon
 from cloudprovider.fleet.k8s.nodes import Node
-from cloudprovider.fleet.slots import Slot
+from cloudprovider.fleet.slots import Owner, Slot
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.kube import Cluster, KubeError
 from cloudprovider.runtime.jobs import Jobs, OvertakenError
@@ -95,16 +95,22 @@ class Context:
             self.state.update_slot(slot.name, lambda s: replace(s, touched=self.state.tick()))
 
     @contextmanager
-    def despite_refusal(self, slot: Slot) -> Iterator[None]:
+    def despite_refusal(self, slot: Slot, owner: Owner) -> Iterator[None]:
         """Keep the API's refusal of one object, as by a webhook, from stopping a whole loop."""
         try:
             yield
         except KubeError as error:
             if not error.status:
                 raise
-            if (message := str(error)) != slot.error:
-                log.warning("Kubernetes refused a change", machine=slot.name, error=message)
-                self.state.update_slot(slot.name, lambda current: replace(current, error=message))
+            if self.state.set_problem(slot.name, owner, str(error)):
+                log.warning("Kubernetes refused a change", machine=slot.name, error=str(error))
+        else:
+            self.clear_problem(slot, owner)
+
+    def clear_problem(self, slot: Slot, owner: Owner) -> None:
+        """Cheap enough to call for every slot on each pass."""
+        if owner in slot.problems:
+            self.state.set_problem(slot.name, owner, "")
 
     def launch_took(self, slot: Slot, phase: str, since: float) -> None:
         self.metrics.launch_seconds.labels(slot.record.group, phase).observe(self.now() - since)

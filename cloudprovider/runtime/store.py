@@ -4,7 +4,7 @@ import itertools
 import threading
 from collections.abc import Callable, Iterable
 
-from cloudprovider.fleet.slots import Slot
+from cloudprovider.fleet.slots import Owner, Slot
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.journal import Journal, JournalError
 
@@ -47,6 +47,10 @@ class StateStore:
 
         before, after = self.update(apply)
         return None if after is before else after.slots[name]
+
+    def set_problem(self, name: str, owner: Owner, problem: str) -> bool:
+        """An empty one clears it. Returns whether this is news."""
+        return bool(self.update_slot(name, lambda slot: slot.with_problem(owner, problem)))
 
     def commit(self, change: Callable[[Fleet], Fleet]) -> None:
         """Apply an intent. Nothing acts on it before it is in the journal, or if that fails."""

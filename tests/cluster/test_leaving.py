@@ -122,3 +122,13 @@ def test_a_journal_on_disk_moves_to_config_maps(site, cluster):
     site.start(offline | {"kubernetes": site.kubernetes}).wait_for(2)
     assert "hotnode-test-journal-head" in cluster.config_maps()
     assert not list(site.directory.glob("journal/*.json"))
+
+
+def test_a_refused_cordon_stays_on_show_beside_the_drain_that_waits_for_it(site, cluster):
+    provider = site.start()
+    (name,) = site.add()
+    with cluster.refusing_cordons("no cordons today", name):
+        provider.cli("delete", name, "--no-wait")
+        both = ("no cordons today", "not cordoned yet")
+        until(lambda: all(text in site.machine(name)["lastError"] for text in both))
+    until(lambda: not cluster.node(name))

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from testbed import tools
+from testbed.api import ApiError
 from testbed.controlplane import TOKEN_SECRETS, ControlPlane
 from testbed.errors import SetupError
 from tests.support import machine
@@ -166,6 +167,33 @@ class Cluster:
         finally:
             for path in specs:
                 self.api.patch(f"{path}/{name}", {"metadata": {"finalizers": None}})
+                self.api.delete(f"{path}/{name}")
+
+    @contextlib.contextmanager
+    def refusing_cordons(self, message, node):
+        """As a webhook would. It is in force once a dry run on `node` is refused."""
+        policies = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies"
+        bindings, name = policies.replace("policies", "policybindings"), "no-cordons"
+        rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"]}
+        policy = {
+            "matchConstraints": {"resourceRules": [rule | {"resources": ["nodes"]}]},
+            "validations": [{"expression": "!has(object.spec.unschedulable)", "message": message}],
+        }
+        binding = {"policyName": name, "validationActions": ["Deny"]}
+
+        def is_in_force():
+            try:
+                self.api.patch(f"{NODES}/{node}?dryRun=All", {"spec": {"unschedulable": True}})
+            except ApiError as error:
+                return message in str(error)
+
+        try:
+            for path, spec in ((policies, policy), (bindings, binding)):
+                self.api.create(path, {"metadata": {"name": name}, "spec": spec})
+            until(is_in_force)
+            yield
+        finally:
+            for path in (bindings, policies):
                 self.api.delete(f"{path}/{name}")
 
     def events(self, reason=None):
