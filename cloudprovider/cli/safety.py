@@ -52,15 +52,15 @@ def uncordon(client: Client, name: Host) -> None:
 def forget(
     client: Client,
     name: Host,
-    yes: Annotated[bool, typer.Option("--yes", help="The host is off, and will stay off.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="They are off, and will stay off.")] = False,
 ) -> None:
-    """Declare a dead host's machines gone, so that their Nodes are deleted and replaced."""
+    """Declare gone a dead host's machines, or those that a host no longer lists."""
     request = pb.ForgetHostRequest(host=name, dry_run=not yes)
     machines = client.call(client.admin.ForgetHost, request).machines
     if machines and not yes:
         raise CommandError(
             f"this deletes the Nodes of {len(machines)} machine(s); if {name} still runs them, "
-            "their pods will run twice. Make sure that it is off, then add --yes"
+            "their pods will run twice. Make sure that they are off, then add --yes"
         )
     out.print(
         "\n".join(f"{machine} forgotten" for machine in machines) or f"{name} has no machines"

@@ -17,7 +17,9 @@ from cloudprovider.cli.output import about, out
 from cloudprovider.rpc.generated import admin_pb2 as pb
 from cloudprovider.sdk.units import GiB, parse_quantity
 
-_STYLES = {"running": "green", "failed": "red", "unreachable": "red", "stopped": "red"}
+_STYLES = {"running": "green"} | dict.fromkeys(
+    ("failed", "unreachable", "missing", "stopped"), "red"
+)
 _FAILURES_SHOWN = 5
 _CONSOLE_LINES = 10
 

@@ -47,7 +47,8 @@ def place(fleet: Fleet, now: float) -> list[Slot]:
     if not waiting:
         return []
     placer = _Placer(fleet, now)
-    decided = (placer.decide(slot.with_launch(placement=None)) for slot in waiting)
+    unplaced = (s.with_launch(placement=None, waiting_since=now) if s.host else s for s in waiting)
+    decided = map(placer.decide, unplaced)
     return [slot for slot in decided if slot != fleet.slots[slot.name]]
 
 
@@ -80,7 +81,9 @@ class _Placer:
             self._room[slot.backend, best.host] -= shape.size
         self._spread[name, best.host] += 1
         record = replace(new_record(self._fleet, group, self._now), created=slot.record.created)
-        return replace(slot, record=record).with_launch(placement=best, unsent=True)
+        return replace(slot, record=record).with_launch(
+            placement=best, unsent=True, waiting_since=None
+        )
 
     def _host(self, slot: Slot, option: Placement) -> Host:
         return self._fleet.hosts.get((slot.backend, option.host), Host())
@@ -105,14 +108,19 @@ class _Placer:
         if not silent:
             return _failed(slot, FailureCode.NO_CAPACITY, why)
         if len(silent) < len({option.host for option in shape.placements}):
-            # The others have answered, so let the autoscaler turn to another group now.
-            return _failed(slot, FailureCode.NO_CAPACITY, f"{why}; silent: {', '.join(silent)}")
+            # The others have answered, so for a new launch the autoscaler can turn elsewhere now.
+            decide = _failed if slot.launch.waiting_since is None else self._wait_or_fail
+            return decide(slot, FailureCode.NO_CAPACITY, f"{why}; silent: {', '.join(silent)}")
         return self._wait_or_fail(
             slot, FailureCode.UNREACHABLE, f"no host answers: {hosts[silent[0]].error}"
         )
 
     def _wait_or_fail(self, slot: Slot, code: FailureCode, why: str) -> Slot:
-        return slot if self._now < slot.record.created + _PATIENCE else _failed(slot, code, why)
+        assert slot.launch
+        if slot.launch.waiting_since is None:
+            return slot.with_launch(waiting_since=self._now)
+        patient = self._now < slot.launch.waiting_since + _PATIENCE
+        return slot if patient else _failed(slot, code, why)
 
 
 def _failed(slot: Slot, code: FailureCode, message: str) -> Slot:

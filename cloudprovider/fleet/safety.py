@@ -1,5 +1,7 @@
-"""The brakes: pauses, cordons, forgotten hosts and the limit on deletions. All are journalled."""
+"""The brakes: pauses, cordons, forgotten hosts, and the limits on deletions and on losses."""
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 
 from pydantic import Field
@@ -8,6 +10,8 @@ from cloudprovider.fleet.errors import InvalidRequestError, RefusalError, Unknow
 from cloudprovider.fleet.slots import Slot
 from cloudprovider.fleet.state import ALL, DELETIONS, Fleet, HostKey, group_scope
 from cloudprovider.sdk import Seconds, Settings
+
+_MOST_MISSING = 3
 
 
 class DeletionLimit(Settings):
@@ -55,9 +59,18 @@ def cordon(fleet: Fleet, name: str, cordoned: bool) -> Fleet:
 
 def machines_to_forget(fleet: Fleet, name: str) -> list[Slot]:
     key = find_host(fleet, name)
-    if key in fleet.hosts and fleet.hosts[key].answering:
-        raise RefusalError(f"host {name} answers, so it is not dead; use hotnode delete")
-    return [slot for slot in fleet.slots.values() if (slot.backend, slot.host) == key]
+    there = [slot for slot in fleet.slots.values() if (slot.backend, slot.host) == key]
+    if not (key in fleet.hosts and fleet.hosts[key].answering):
+        return there
+    if missing := [slot for slot in there if slot.missing_at is not None]:
+        return missing
+    raise RefusalError(f"host {name} answers, so it is not dead; use hotnode delete")
+
+
+def doubted_backends(slots: Iterable[Slot]) -> dict[str, int]:
+    """Those that miss so many machines at once that their listings are the likelier fault."""
+    missing = Counter(slot.backend for slot in slots if slot.missing_at is not None)
+    return {backend: count for backend, count in missing.items() if count > _MOST_MISSING}
 
 
 def forget(fleet: Fleet, slots: list[Slot], now: float) -> Fleet:

@@ -46,7 +46,7 @@ class Owner(StrEnum):
     DELETION_LIMIT = "deletion limit"
     DELETE = "delete"
     UNKNOWN = "unknown"
-    """0.1.0 stored no owner. Any other's next word replaces this problem."""
+    """0.1.0 stored no owner. The next problem or change of the record clears this one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +69,8 @@ class Launching:
     returned: bool = False
     unsent: Transient[bool] = False
     """No call has been made for this placement. After a restart we can no longer be sure."""
+    waiting_since: Transient[float | None] = None
+    """When it lost its placement, or first found no host to answer."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,6 +106,8 @@ class Slot:
     """The tick of our last change to the machine. A listing begun before it says nothing."""
     missing_since: Transient[int | None] = field(default=None, compare=False)
     """The tick at which its own host answered without it."""
+    missing_at: Transient[float | None] = field(default=None, compare=False)
+    """The time of that, unless it was deleted or its backend has said that it is terminated."""
 
     @property
     def id(self) -> str:
@@ -145,15 +149,18 @@ class Slot:
         return "; ".join(self.problems.values())
 
     def with_problem(self, owner: Owner, problem: str) -> "Slot":
-        problems = {**self.problems, owner: problem, Owner.UNKNOWN: ""}
-        problems = {each: text[:_LONGEST_PROBLEM] for each, text in problems.items() if text}
-        return self if problems == self.problems else replace(self, problems=problems)
+        """An empty one clears it."""
+        if (text := problem[:_LONGEST_PROBLEM]) == self.problems.get(owner, ""):
+            return self
+        problems = {**self.problems, Owner.UNKNOWN: "", owner: text}
+        return replace(self, problems={each: said for each, said in problems.items() if said})
 
     def without_problem(self, owner: Owner) -> "Slot":
         return self.with_problem(owner, "")
 
     def revised(self, **record_changes: Any) -> "Slot":
-        return replace(self, record=self.record.revised(**record_changes))
+        revised = replace(self, record=self.record.revised(**record_changes))
+        return revised.without_problem(Owner.UNKNOWN)
 
     def with_launch(self, **changes: Any) -> "Slot":
         return replace(self, launch=replace(self.launch, **changes)) if self.launch else self

@@ -34,6 +34,8 @@ class Host:
     """The machines that `room` has already allowed for."""
     listed_tick: int = 0
     """When its last listing began."""
+    listed_at: float = 0
+    silent_since: float = 0
     ignored: Mapping[str, str] = field(default_factory=dict)
     """Machines with our mark that are left alone, and why."""
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from cloudprovider.fleet.safety import doubted_backends
 from cloudprovider.fleet.slots import Slot
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.sdk import MachineState
@@ -16,6 +17,7 @@ STATES = (
     "resizing",
     "stopped",
     "unreachable",
+    "missing",
     "draining",
     "deleting",
     "failed",
@@ -36,6 +38,7 @@ def state_of(fleet: Fleet, slot: Slot) -> str:
         "stopped": listed_as is MachineState.STOPPED,
         "starting": listed_as is MachineState.STARTING,
         "joining": fleet.tracks_nodes and not slot.record.joined,
+        "missing": slot.missing_at is not None,
     }
     return next((state for state, holds in first_that_holds.items() if holds), "running")
 
@@ -64,6 +67,11 @@ def warnings(fleet: Fleet) -> list[str]:
     return [
         *[rejected] * bool(fleet.config_error),
         *(f"paused: {scope}" for scope in sorted(fleet.pauses)),
+        *(
+            f"backend {backend} has stopped listing {count} machines at once, so they are kept; "
+            "if they are really gone, see hotnode host forget"
+            for backend, count in sorted(doubted_backends(fleet.slots.values()).items())
+        ),
         *(
             f"group {group} is not in the config; its {count} machine(s) are left alone"
             for group, count in sorted(orphans.items())

@@ -23,10 +23,16 @@ class Balloons:
         self._api, self._cluster = api, cluster
         self._pods = f"/api/v1/namespaces/{api.namespace}/pods"
         self._daemon_sets = f"/apis/apps/v1/namespaces/{api.namespace}/daemonsets"
-        self._selector = f"{BALLOON_POD_LABEL}=true,{_CLUSTER_LABEL}={cluster}"
+        self._labels = {BALLOON_POD_LABEL: "true", _CLUSTER_LABEL: cluster}
+        self._selector = ",".join(f"{key}={value}" for key, value in self._labels.items())
         self.informer = Informer(
             api, self._pods, _parse, lambda b: (b.node,), labelSelector=self._selector
         )
+
+    def is_ours(self, pod: Json) -> bool:
+        metadata = pod["metadata"]
+        labelled = self._labels.items() <= metadata.get("labels", {}).items()
+        return bool(labelled and metadata["namespace"] == self._api.namespace)
 
     def on(self, node: str) -> Balloon | None:
         return max(self.informer.grouped(node), key=lambda b: b.applied is not None, default=None)
@@ -58,11 +64,7 @@ class Balloons:
                 self._api.delete(f"{self._daemon_sets}/{metadata['name']}", metadata["uid"])
 
     def _daemon_set(self, group: str, image: str, requests: Amounts) -> Json:
-        labels = {
-            BALLOON_POD_LABEL: "true",
-            _CLUSTER_LABEL: self._cluster,
-            BALLOON_NODE_LABEL: group,
-        }
+        labels = self._labels | {BALLOON_NODE_LABEL: group}
         container = {
             "name": _CONTAINER,
             "image": image,

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from cloudprovider.fleet.k8s.names import BALLOON_POD_LABEL
 from cloudprovider.fleet.k8s.nodes import Node
 from cloudprovider.fleet.k8s.pods import Pod
 from cloudprovider.fleet.k8s.volumes import Volumes
@@ -15,8 +14,6 @@ from cloudprovider.kube.informer import Informer
 _NODES = "/api/v1/nodes"
 _PODS = "/api/v1/pods"
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
-# Balloons are accounted for apart, so that no rule takes one for a workload.
-_REAL = f"!{BALLOON_POD_LABEL}"
 # Groups of pods, beside those named for a node.
 _STUCK, _REPELLING = "/stuck", "/repelling"
 
@@ -43,9 +40,7 @@ class Cluster:
         self.balloons = Balloons(api, name)
         self.events = Events(api)
         self.nodes = Informer(api, _NODES, parse.node, lambda node: (node.provider_id,))
-        self.pods = Informer(
-            api, _PODS, parse.pod, _pod_groups, fieldSelector=_UNFINISHED, labelSelector=_REAL
-        )
+        self.pods = Informer(api, _PODS, self._workload, _pod_groups, fieldSelector=_UNFINISHED)
         self._claims = Informer(api, "/api/v1/persistentvolumeclaims", parse.claim)
         self._volumes = Informer(api, "/api/v1/persistentvolumes", parse.volume)
 
@@ -98,8 +93,12 @@ class Cluster:
     def fetch_pods_on(self, node: Node) -> list[Pod]:
         """Ask the API server, for decisions that must not rest on a copy that lags."""
         selector = f"spec.nodeName={node.name},{_UNFINISHED}"
-        found = self.api.items(_PODS, fieldSelector=selector, labelSelector=_REAL)
-        return [parse.pod(item) for item in found]
+        found = self.api.items(_PODS, fieldSelector=selector)
+        return [pod for item in found if (pod := self._workload(item))]
+
+    def _workload(self, item: Json) -> Pod | None:
+        """Our balloons are accounted for apart. Anyone can put their label on another pod."""
+        return None if self.balloons.is_ours(item) else parse.pod(item)
 
     def tell(self, pod: Pod, reason: str, message: str, *, warning: bool = False) -> None:
         about = {"kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid}

@@ -23,7 +23,7 @@ class Informer(Generic[T]):
         self,
         api: Api,
         path: str,
-        parse: Callable[[Json], T],
+        parse: Callable[[Json], T | None],
         index: Callable[[T], Iterable[str]] = lambda _: (),
         **query: str,
     ) -> None:

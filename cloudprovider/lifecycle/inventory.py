@@ -149,15 +149,21 @@ class Inventory:
             ended_tick=context.state.tick(),
             began_at=began_at,
         )
-        self._update(key, lambda fleet: listings.apply(fleet, answer, context.now()))
+        self._update(key, lambda fleet: listings.apply(fleet, answer))
         return True
 
     def _silence(self, key: HostKey, why: str) -> None:
         now = self._context.now()
-        self._update(key, lambda fleet: listings.sweep(listings.mark_silent(fleet, key, why), now))
+        self._update(key, lambda fleet: listings.mark_silent(fleet, key, why, now))
+
+    def _may_be_ready(self, slot: Slot) -> bool:
+        kube, node = self._context.kube, self._context.node_of(slot)
+        return bool(kube and (not kube.nodes.is_current or (node and node.ready)))
 
     def _update(self, key: HostKey, change: Callable[[Fleet], Fleet]) -> None:
-        before, after = self._context.state.update(change)
+        before, after = self._context.state.update(
+            lambda fleet: listings.sweep(change(fleet), self._may_be_ready, self._context.now())
+        )
         if (error := after.hosts[key].error) != before.hosts[key].error:
             report = partial(log.warning, "a host is silent", error=error)
             (report if error else partial(log.info, "a host answers"))(backend=key[0], host=key[1])
@@ -197,7 +203,9 @@ def _awaited_hosts(fleet: Fleet) -> set[HostKey]:
 def _in_transit(slot: Slot) -> bool:
     """One listing after our call may not show its end: EC2 takes a while over each."""
     starting = slot.machine is not None and slot.machine.state is MachineState.STARTING
-    return bool(starting or slot.launch or slot.deleting or slot.record.resize)
+    return bool(
+        starting or slot.launch or slot.deleting or slot.record.resize or slot.missing_since
+    )
 
 
 def _with_hosts(keys: list[HostKey], fleet: Fleet) -> Fleet:

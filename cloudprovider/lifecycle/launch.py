@@ -35,6 +35,8 @@ class Launcher:
     def __init__(self, context: Context, tokens: JoinTokens | None) -> None:
         self._context, self._tokens = context, tokens
         self._asked_at: float | None = None
+        self._sent_at: dict[str, float] = {}
+        """The calls under way. Time in a queue or a pause is no fault of the host's."""
 
     def reconcile(self) -> bool:
         fleet = self._context.fleet
@@ -81,12 +83,13 @@ class Launcher:
     def _overdue(self, slot: Slot) -> str | None:
         if not (slot.launch and slot.launch.placement) or slot.launch.unsent:
             return None
-        host, waited = self._context.fleet.host_of(slot), self._context.now() - slot.launched_at
-        if not host.answering and waited > _WAIT_FOR_SILENT_HOST:
+        host, now = self._context.fleet.host_of(slot), self._context.now()
+        silent_for = now - max(slot.launched_at, host.silent_since)
+        if not host.answering and silent_for > _WAIT_FOR_SILENT_HOST:
             return f"host {slot.host} went silent during the launch: {host.error}"
-        return (
-            f"host {slot.host} has not finished the launch" if waited > _WAIT_FOR_CREATE else None
-        )
+        if now > self._sent_at.get(slot.name, now) + _WAIT_FOR_CREATE:
+            return f"host {slot.host} has not finished the launch"
+        return None
 
     def _create(self, slot: Slot) -> None:
         context, fleet = self._context, self._context.fleet
@@ -103,7 +106,7 @@ class Launcher:
         if not context.state.update_slot(slot.name, partial(self._sending, slot)):
             return None
         log.info("creating", host=slot.host)
-        began = context.now()
+        began = self._sent_at[slot.name] = context.now()
         context.launch_took(slot, "queue", since=slot.record.created)
         try:
             create = partial(context.backends[slot.backend].create, launch)
@@ -113,6 +116,7 @@ class Launcher:
         except BackendError as error:
             return self._refused(slot, error)
         finally:
+            del self._sent_at[slot.name]
             # Whatever came of it, a listing that lags may miss the machine from now on.
             context.state.update_slot(slot.name, lambda s: replace(s, launched_at=context.now()))
         context.launch_took(slot, "create", since=began)

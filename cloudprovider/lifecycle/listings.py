@@ -4,14 +4,19 @@ Ticks order events within this process. A listing begun before our last change t
 not show that change, so it is ignored for that machine.
 """
 
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from cloudprovider.fleet import records
 from cloudprovider.fleet.records import BalloonKind
-from cloudprovider.fleet.slots import Failure, FailureCode, Owner, Slot
+from cloudprovider.fleet.safety import doubted_backends
+from cloudprovider.fleet.slots import Failure, FailureCode, Owner, Slot, slot_id
 from cloudprovider.fleet.state import Fleet, Host, HostKey
 from cloudprovider.sdk import Listing, Machine, MachineState
 
+GRACE = 30
+"""Seconds for which a machine that nobody has deleted must be missing."""
 _STARTED = (MachineState.STARTING, MachineState.RUNNING)
 
 
@@ -24,18 +29,23 @@ class Answer:
     began_at: float
 
 
-def mark_silent(fleet: Fleet, key: HostKey, error: str) -> Fleet:
+def mark_silent(fleet: Fleet, key: HostKey, error: str, now: float) -> Fleet:
     host = fleet.hosts.get(key, Host())
     if key in fleet.hosts and host.error == error:
         return fleet
-    return replace(fleet, hosts={**fleet.hosts, key: replace(host, error=error)})
+    silent = replace(host, error=error, silent_since=host.silent_since if host.silent else now)
+    return replace(fleet, hosts={**fleet.hosts, key: silent})
 
 
-def apply(fleet: Fleet, answer: Answer, now: float) -> Fleet:
-    listed = {machine.name: machine for machine in answer.listing.machines}
-    living = {name: m for name, m in listed.items() if m.state is not MachineState.TERMINATED}
-    changed, ignored = [], {}
+def apply(fleet: Fleet, answer: Answer) -> Fleet:
+    machines = answer.listing.machines
+    remains = {m.name: m for m in machines if m.state is MachineState.TERMINATED}
+    alive = [m for m in machines if m.state is not MachineState.TERMINATED]
+    living, ignored = {machine.name: machine for machine in alive}, _impostors(fleet, alive)
+    changed = []
     for name, machine in living.items():
+        if name in ignored:
+            continue
         if slot := fleet.slots.get(name):
             changed.append(_seen(fleet, slot, machine, answer))
         elif name in fleet.forgotten:
@@ -46,16 +56,38 @@ def apply(fleet: Fleet, answer: Answer, now: float) -> Fleet:
             changed.append(_adopted(fleet, record, machine, answer))
     for slot in fleet.slots.values():
         if slot.name not in living and (slot.backend, slot.host) == answer.host:
-            changed.append(_absent(slot, listed.get(slot.name), answer))
+            changed.append(_absent(slot, remains.get(slot.name), answer))
     host = Host(
         error="",
         room=answer.listing.room,
         listed={name: machine.size for name, machine in living.items()},
         listed_tick=answer.began_tick,
+        listed_at=answer.began_at,
         ignored=ignored,
     )
     fleet = _with_changes(fleet, [s for s in changed if s is not fleet.slots.get(s.name)])
-    return sweep(replace(fleet, hosts={**fleet.hosts, answer.host: host}), now)
+    return replace(fleet, hosts={**fleet.hosts, answer.host: host})
+
+
+def _impostors(fleet: Fleet, machines: list[Machine]) -> dict[str, str]:
+    """Copies that carry another machine's name or provider ID, and why each is taken for one."""
+    found, names = {}, Counter(machine.name for machine in machines)
+    for machine in machines:
+        name, slot = machine.name, fleet.slots.get(machine.name)
+        if names[name] > 1:
+            found[name] = "is listed twice"
+        elif slot is None:
+            own = slot_id(fleet.cluster, name)
+            by_name = machine.provider_id.startswith(slot_id(fleet.cluster, ""))
+            if machine.provider_id in fleet.by_provider_id or (
+                by_name and machine.provider_id != own
+            ):
+                found[name] = f"has another machine's provider ID, {machine.provider_id}"
+        elif slot.is_made and machine.provider_id != slot.provider_id:
+            found[name] = f"has the name of another machine, {slot.provider_id}"
+        elif slot.is_made and not slot.deleting and machine.state is MachineState.INCOMPLETE:
+            found[name] = "has never booted, and has the name of a machine that has"
+    return found
 
 
 def _with_changes(fleet: Fleet, changed: list[Slot]) -> Fleet:
@@ -124,8 +156,9 @@ def _seen(fleet: Fleet, slot: Slot, machine: Machine, answer: Answer) -> Slot:
         record=stored if stored.revision > slot.record.revision else slot.record,
         saved_revision=stored.revision,
         missing_since=None,
+        missing_at=None,
         delete_returned=False,
-    )
+    ).without_problem(Owner.LISTING)
     if slot.launch and (slot.launch.returned or machine.state in _STARTED):
         return replace(slot, launch=None, failure=None).without_problem(Owner.CREATE)
     return slot
@@ -146,31 +179,45 @@ def _has_moved(fleet: Fleet, slot: Slot, there: Machine) -> bool:
 
 
 def _absent(slot: Slot, remains: Machine | None, answer: Answer) -> Slot:
-    if answer.began_tick < slot.touched or slot.missing_since:
+    if answer.began_tick < slot.touched or (slot.missing_since and slot.missing_at is None):
         return slot
     if remains is None and answer.began_at < slot.launched_at + answer.listing.lag:
         # A machine that is not visible yet may have escaped the delete, so that is repeated.
         return replace(slot, delete_returned=False) if slot.delete_returned else slot
+    surely_gone = replace(slot, missing_since=answer.ended_tick, missing_at=None)
     if slot.deleting:
-        return replace(slot, missing_since=answer.ended_tick) if slot.delete_returned else slot
+        return surely_gone if slot.delete_returned else slot
     if slot.failure or (slot.launch and not slot.launch.returned):
         return slot
-    missing = replace(slot, missing_since=answer.ended_tick)
-    return missing.with_problem(Owner.LISTING, remains.reason if remains else "")
+    if remains:
+        return surely_gone.with_problem(Owner.LISTING, remains.reason)
+    if slot.missing_since:
+        return slot
+    missing = replace(surely_gone, missing_at=answer.began_at)
+    return missing.with_problem(Owner.LISTING, f"host {slot.host} does not list it")
 
 
-def sweep(fleet: Fleet, now: float) -> Fleet:
-    """Let go of the missing machines that cannot merely have moved to another host."""
-    gone = [slot for slot in fleet.slots.values() if _is_gone(fleet, slot)]
+def sweep(fleet: Fleet, may_be_ready: Callable[[Slot], bool], now: float) -> Fleet:
+    """Let go of the missing machines that cannot have moved, or been left out by mistake."""
+    missing = [slot for slot in fleet.slots.values() if slot.missing_since]
+    doubted = doubted_backends(missing)
+
+    def may_still_run(slot: Slot) -> bool:
+        if slot.missing_at is None:
+            return False
+        host = fleet.host_of(slot)
+        stayed_away = host.answering and host.listed_at >= slot.missing_at + GRACE
+        return slot.backend in doubted or not stayed_away or may_be_ready(slot)
+
+    gone = [slot for slot in missing if not (may_still_run(slot) or _may_have_moved(fleet, slot))]
     stillborn = {s.name: _lost(s) for s in gone if _never_came_up(fleet, s)}
     fleet = fleet.without_slots((slot for slot in gone if slot.name not in stillborn), now)
     return fleet.with_slots(stillborn.values())
 
 
-def _is_gone(fleet: Fleet, slot: Slot) -> bool:
-    since = slot.missing_since
-    return since is not None and all(
-        host.listed_tick > since or host.silent
+def _may_have_moved(fleet: Fleet, slot: Slot) -> bool:
+    return any(
+        host.listed_tick <= (slot.missing_since or 0) and not host.silent
         for (backend, name), host in fleet.hosts.items()
         if backend == slot.backend and name != slot.host
     )
@@ -184,4 +231,6 @@ def _never_came_up(fleet: Fleet, slot: Slot) -> bool:
 def _lost(slot: Slot) -> Slot:
     """It stays listed as failed, which makes the autoscaler back off and then delete it."""
     why = f"the machine disappeared before it was up{': ' if slot.error else ''}{slot.error}"
-    return replace(slot, failure=Failure(FailureCode.LOST, why), missing_since=None)
+    return replace(
+        slot, failure=Failure(FailureCode.LOST, why), missing_since=None, missing_at=None
+    )

@@ -62,6 +62,9 @@ class Registration:
             state.update_slot(slot.name, lambda s: replace(s.revised(joined=True), failure=None))
             context.launch_took(slot, "join", since=slot.launched_at)
             context.report(slot, "Joined", f"joined as Node {node.name}")
+        elif slot.failure and node.ready:
+            # From a journal that was older than the machine's record.
+            state.update_slot(slot.name, lambda s: replace(s, failure=None))
 
     def _introduce(self, slot: Slot, node: Node) -> None:
         """Give a new Node its annotation, and the group's labels that its kubelet has not set."""

@@ -122,7 +122,7 @@ class AdminRequests:
 
         self._context.state.commit(decide)
         for slot in () if dry_run else slots:
-            self._context.report(slot, "Forgotten", f"declared gone with host {host}", warning=True)
+            self._context.report(slot, "Forgotten", f"declared gone from host {host}", warning=True)
         return slots
 
     def _require_kubernetes(self, otherwise: str) -> None:

@@ -44,6 +44,8 @@ class Jobs:
                 # The caller's snapshot may predate the end of the last job.
                 or fleet.slots.get(slot.name) is not slot
                 or not fleet.host_of(slot).answering
+                # A call by name might reach its twin.
+                or slot.name in fleet.host_of(slot).ignored
                 or self._running[host] >= self._limits.parallelism[slot.backend]
                 or self._resting.get((slot.name, owner), 0) > self._runtime.now()
             ):

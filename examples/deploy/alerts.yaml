@@ -32,7 +32,7 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "Resizes fail in {{ $labels.group }}. See hotnode status."}
       - alert: HotnodeMachinesStuck
-        expr: hotnode_slots{state=~"pending|creating|starting|stopped|draining|deleting|failed"} > 0
+        expr: hotnode_slots{state=~"pending|creating|starting|stopped|missing|draining|deleting|failed"} > 0
         for: 30m
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.group }} has had {{ $labels.state }} machines for 30 min."}

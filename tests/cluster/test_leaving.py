@@ -23,6 +23,22 @@ def test_a_node_goes_only_once_its_machine_is_confirmed_gone(site, cluster):
     until(lambda: cluster.nodes().keys() == {"foreign", kept})
 
 
+def test_a_ready_node_outweighs_a_listing_without_its_machine(site, cluster):
+    provider = site.start()
+    omitted, vanished = site.add(2)
+    site.kubelets.outlive_their_machines.add(omitted)
+    stored = site.sim.store.get(omitted)
+    site.sim.store.remove(omitted)
+    provider.wait_for(1, "missing")
+    site.sim.store.remove(vanished)
+    until(lambda: not cluster.node(vanished))
+    assert list(cluster.nodes()) == list(provider.machines("missing")) == [omitted]
+
+    site.sim.store.put(stored)
+    (back,) = provider.wait_for(1)
+    assert (back["node"], back["lastError"]) == (omitted, "")
+
+
 def test_a_node_that_registers_after_its_machine_has_gone_is_removed_but_a_namesake_is_not(
     site, cluster
 ):
@@ -53,7 +69,8 @@ def test_delete_drains_within_the_disruption_budget(site, cluster):
     provider = site.start()
     (name,) = site.add()
     cluster.create_workload("DaemonSet", "agent")
-    site.run_pod("guarded", labels={"app": "db"})
+    lookalike = {"hotnode/balloon": "true", "hotnode/cluster": "test"}
+    site.run_pod("guarded", labels={"app": "db"} | lookalike)
     site.run_pod("free")
     until(lambda: len(cluster.running_pods()) == 3)
     cluster.create_budget("db", {"app": "db"}, minAvailable=1)
@@ -95,7 +112,7 @@ def test_through_an_api_outage_reads_go_on_and_nothing_is_deleted(site, cluster)
     cluster.plane.stop_api_server()
     until(lambda: "the Kubernetes API does not answer" in provider.status()["warnings"])
     site.sim.store.remove(vanished)
-    until(lambda: site.client.refresh().running("workers") == [site.id_of(kept)])
+    provider.wait_for(1, "missing")
     for write in (
         lambda: site.client.increase("workers", 1),
         lambda: site.client.delete("workers", site.id_of(kept)),
@@ -104,7 +121,7 @@ def test_through_an_api_outage_reads_go_on_and_nothing_is_deleted(site, cluster)
             write()
     assert "cannot write the journal" in provider.cli("add", "workers", 1, check=False).stderr
     assert "does not answer" in provider.cli("delete", kept, check=False).stderr
-    assert site.client.refresh().target("workers") == 1
+    assert site.client.refresh().target("workers") == 2
 
     site.kubelets.set("slow", join=True)
     cluster.plane.start_api_server()

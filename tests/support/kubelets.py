@@ -59,6 +59,7 @@ class Kubelets:
         self.refused = set()
         """Machines whose token the API server has turned down at some time."""
         self.rounds = 0
+        self.outlive_their_machines = set()
         self._cluster, self._api = cluster, cluster.api
         self._machines = machines
         self._groups = {} if groups is None else groups
@@ -110,7 +111,7 @@ class Kubelets:
                 self._kubelets[name] = _Kubelet(guest, model, booted=now, resized=now)
             elif guest.size != (kubelet := self._kubelets[name]).guest.size:
                 kubelet.guest, kubelet.resized = guest, now
-        return guests
+        return guests.keys() | self.outlive_their_machines
 
     def _sync_node(self, kubelet, running):
         behaviour, now = self._behaviour(kubelet.guest), time.monotonic()

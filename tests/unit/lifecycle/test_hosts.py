@@ -139,7 +139,7 @@ def test_a_machine_removed_by_hand_leaves_the_target():
     world = World(hosts=THREE)
     (slot,) = world.add()
     world.sim.store.remove(slot.name)
-    assert world.run().client.target("workers") == 0
+    assert world.run(45).client.target("workers") == 0
     assert world.fleet.departed[slot.name].provider_id == slot.id
 
 
