@@ -9,10 +9,13 @@ PROTOC := $(BIN)/python -m grpc_tools.protoc -I$(GENERATED)=proto proto/*.proto
 JOURNEYS := $(wildcard tests/e2e/test_$(JOURNEY).py tests/e2e/$(JOURNEY)/test_*.py)
 TESTBED_PYTHON := PYTHONPATH=examples $(BIN)/python
 
-.PHONY: run test lint e2e bench soak testbed-up testbed-down format proto lock packages tools
+.PHONY: run quick test lint e2e bench soak testbed-up testbed-down format proto lock packages tools
 
 run: .venv/.runtime
 	$(BIN)/hotnode serve
+
+quick: .venv/.dev
+	$(BIN)/pytest --numprocesses auto tests/unit
 
 # More workers than cores, because most of a test's time is spent waiting for servers.
 test: tools

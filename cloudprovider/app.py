@@ -37,6 +37,7 @@ from cloudprovider.resize.resizer import Resizer
 from cloudprovider.resize.siblings import Siblings
 from cloudprovider.rpc.admin import AdminService
 from cloudprovider.rpc.externalgrpc import CloudProviderService
+from cloudprovider.runtime.audit import JournalAudit
 from cloudprovider.runtime.context import Context
 from cloudprovider.runtime.jobs import Jobs
 from cloudprovider.runtime.limits import Limits
@@ -51,7 +52,6 @@ log = structlog.get_logger()
 _FIRST_INVENTORY = 3
 # A large cluster's pods take far longer to list, and the autoscaler's calls can do without them.
 _FIRST_PODS = 0.2
-_STUCK_AFTER = 10 * 60
 
 
 class Provider:
@@ -96,6 +96,7 @@ class Provider:
             Resizer(context),
             Siblings(context),
             Cleaner(context),
+            JournalAudit(context),
             state,
         ]
         if kube and joins:
@@ -150,7 +151,7 @@ class Provider:
         return self.inventory.has_heard_from_all and (not kube or kube.nodes.is_current)
 
     def is_alive(self) -> bool:
-        return all(time.monotonic() < loop.last_pass + _STUCK_AFTER for loop in self._loops)
+        return all(loop.is_alive for loop in self._loops)
 
     def _wake_all(self) -> None:
         for loop in self._loops:

@@ -1,11 +1,25 @@
 """Logs, to standard error."""
 
 import sys
+import threading
+from contextlib import suppress
 
 import structlog
 from structlog.typing import EventDict
 
 from cloudprovider.bootstrap import redact
+
+
+class _Lossy:
+    """A closed pipe or a full disk costs the line, and not the work that it tells of."""
+
+    _lock = threading.Lock()
+
+    def _write(self, line: str) -> None:
+        with self._lock, suppress(OSError, ValueError):
+            print(line, file=sys.stderr, flush=True)
+
+    debug = info = warning = error = critical = exception = _write
 
 
 def configure(*, as_json: bool, level: str) -> None:
@@ -22,7 +36,7 @@ def configure(*, as_json: bool, level: str) -> None:
             structlog.processors.JSONRenderer() if as_json else console,
         ],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=lambda *_: _Lossy(),
     )
 
 

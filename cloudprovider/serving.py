@@ -28,6 +28,8 @@ log = structlog.get_logger()
 # New objects. At Python's 700, reading a large list from the API is mostly garbage collection.
 _COLLECT_AFTER = 100_000
 _TIME_TO_CLOSE = 2
+_LOST_LEASE = "lost the lease"
+_TAKEN_OVER = "a provider that started later has taken over; to run two, set leaderElection"
 
 
 def serve(config: Config, file: Path | None, stopping: threading.Event) -> None:
@@ -41,7 +43,12 @@ def serve(config: Config, file: Path | None, stopping: threading.Event) -> None:
     lease = None
     if api and root.elects_leader:
         # A connection of its own, which no other call can crowd or be mistaken for.
-        lease = Lease(connect(config) or api, root.cluster, identity(root.listen), _stop_dead)
+        lease = Lease(
+            connect(config) or api,
+            root.cluster,
+            identity(root.listen),
+            partial(_stop_dead, _LOST_LEASE),
+        )
         if not lease.acquire(stopping):
             return
         api.before_writing = lease.check
@@ -85,9 +92,9 @@ def _close(backends: Iterable[Backend[Any, Any]]) -> None:
         thread.join(max(deadline - time.monotonic(), 0))
 
 
-def _stop_dead() -> NoReturn:
-    """No orderly shutdown: calls under way must not outlive the lease. It is as safe as a crash."""
-    log.error("lost the lease")
+def _stop_dead(why: str) -> NoReturn:
+    """Calls under way must not go on beside another provider's. It is as safe as a crash."""
+    log.error(why)
     os._exit(1)
 
 
@@ -100,7 +107,7 @@ def _open_store(config: Config, api: Api | None, stopping: threading.Event) -> S
             "no kubernetes and no stateDir: a restart forgets unfinished launches and deletes"
         )
         return MemoryStore()
-    store = ConfigMapStore(api, config.root.cluster)
+    store = ConfigMapStore(api, config.root.cluster, partial(_stop_dead, _TAKEN_OVER))
     headless = _once_the_api_answers(store.has_head, stopping) is False
     if headless and directory and directory.exists():
         DirectoryStore(directory).move_to(store)

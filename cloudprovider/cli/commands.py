@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from cloudprovider.cli import image, local, machines, replace, safety, status
-from cloudprovider.cli.output import CommandError
+from cloudprovider.cli.output import CommandError, printable
 
 cli = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 for command in (
@@ -54,7 +54,7 @@ def run(arguments: list[str] | None = None) -> None:
     except Exception as error:
         if os.environ.get("HOTNODE_TRACEBACK"):
             raise
-        print("error:", " ".join(_describe(error).split()), file=sys.stderr)
+        print("error:", printable(" ".join(_describe(error).split())), file=sys.stderr)
         code = getattr(error, "exit_code", 1)
     sys.exit(code)
 

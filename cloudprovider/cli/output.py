@@ -1,17 +1,35 @@
 """The terminal: results go to standard output, progress to standard error."""
 
+import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
-from rich.console import Console
+from rich.console import Console, ConsoleOptions, RenderableType
+from rich.segment import Segment
 from rich.text import Text
 
+_CONTROLS = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """Less what a terminal would obey."""
+    return _CONTROLS.sub("", text)
+
+
+class _Terminal(Console):
+    def render(
+        self, renderable: RenderableType, options: ConsoleOptions | None = None
+    ) -> Iterable[Segment]:
+        for segment in super().render(renderable, options):
+            yield segment if segment.control else segment._replace(text=printable(segment.text))
+
+
 # Names and errors come from outside, so nothing is read as markup. A pipe gets whole lines.
-out = Console(
+out = _Terminal(
     markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 400
 )
-err = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
+err = _Terminal(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
 
 
 class CommandError(Exception):

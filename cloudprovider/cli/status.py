@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from cloudprovider.cli.client import Client, connected
-from cloudprovider.cli.output import about, out
+from cloudprovider.cli.output import about, out, printable
 from cloudprovider.rpc.generated import admin_pb2 as pb
 from cloudprovider.sdk.units import GiB, parse_quantity
 
@@ -63,7 +63,7 @@ def explain(
     prefix, _, name = pod.rpartition("/")
     # kubectl prints a pod's name as pod/NAME.
     request = pb.ExplainRequest(namespace=namespace if prefix in ("", "pod") else prefix, pod=name)
-    print(*client.call(client.admin.Explain, request).lines, sep="\n")
+    print(*map(printable, client.call(client.admin.Explain, request).lines), sep="\n")
 
 
 def size_text(size: pb.Size) -> str:

@@ -10,6 +10,25 @@ from cloudprovider.fleet.state import Fleet
 from cloudprovider.growth import planner
 from cloudprovider.growth.planner import NewNode
 
+MOST_PODS = 1000
+"""The journal names each pod that has a reservation or was given up on."""
+
+
+def within_bounds(fleet: Fleet, plan: planner.Plan) -> planner.Plan:
+    """The part of a plan for whose pods the journal has room. The autoscaler sees to the rest."""
+    room, growths = MOST_PODS - len(fleet.reservations) - len(fleet.given_up), []
+    for growth in plan.growths:
+        if len(growth.pods) <= room:
+            growths.append(growth)
+            room -= len(growth.pods)
+    awaiting = [
+        fit.pod.uid
+        for fit in plan.fitting
+        if fleet.slots[fit.machine].record.resize and fit.pod.uid not in fleet.reservations
+    ]
+    beyond = set(awaiting[max(room, 0) :])
+    return planner.Plan(tuple(growths), tuple(f for f in plan.fitting if f.pod.uid not in beyond))
+
 
 def groups_asked_for(pod: Pod, grown: Slot, templates: Mapping[str, NewNode]) -> tuple[str, ...]:
     """Where the autoscaler may ask for a node for a pod that a machine is growing for.

@@ -56,7 +56,8 @@ class GrowthSnapshot:
 
     def plan(self, volumes: Volumes) -> planner.Plan:
         room, repelling = free_room(self._fleet), self._pods.repelling
-        return planner.plan(self.wanting_growth, self.candidates, room, volumes, repelling)
+        whole = planner.plan(self.wanting_growth, self.candidates, room, volumes, repelling)
+        return reservations.within_bounds(self._fleet, whole)
 
     def left_out_of(self, plan: planner.Plan) -> list[Pod]:
         """The pods that want growth and get none."""

@@ -1,8 +1,8 @@
 """The little state that no reachable machine carries."""
 
+from cloudprovider.journal.config_maps import ConfigMapStore
 from cloudprovider.journal.journal import Journal
 from cloudprovider.journal.stores import (
-    ConfigMapStore,
     DirectoryStore,
     JournalError,
     MemoryStore,

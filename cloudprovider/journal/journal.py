@@ -8,6 +8,7 @@ large the fleet is, and each document well within a ConfigMap.
 import json
 import zlib
 from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -59,6 +60,8 @@ class Journal:
         self.store = store
         self._sharded: dict[str, Slot | None] = {}
         """What the shards hold. None where a failed write leaves that unknown."""
+        self.written: dict[str, int | None] = {}
+        """Each document's checksum. None where that is unknown."""
         self._head = b""
 
     def load(self, fleet: Fleet, now: float) -> Fleet:
@@ -72,6 +75,7 @@ class Journal:
                 shard = self._parse(_SHARD_FORMAT, name, document, fleet.cluster)
                 slots |= {slot.name: _restored(slot, now) for slot in shard.slots}
         self._sharded = dict(slots)
+        self.written = {name: zlib.crc32(document) for name, document in documents.items()}
         if HEAD not in documents:
             # Only the head says which of them are out of date.
             slots = {}
@@ -105,7 +109,7 @@ class Journal:
         document = _dump(_HEAD_FORMAT, head)
         if document != self._head:
             self._head = b""
-            self.store.write(HEAD, document)
+            self._write(HEAD, document)
             self._head = document
 
     def compact(self, fleet: Fleet) -> bool:
@@ -117,16 +121,45 @@ class Journal:
         names = [slot.name for slot in changed] + removed
         if len(names) <= _COMPACT_ABOVE:
             return False
-        number = Counter(map(_shard_of, names)).most_common(1)[0][0]
-        slots = {name: slot for name, slot in fleet.slots.items() if _shard_of(name) == number}
-        affected = [name for name in names if _shard_of(name) == number]
+        shard = Counter(map(_shard_of, names)).most_common(1)[0][0]
+        slots = {name: slot for name, slot in fleet.slots.items() if _shard_of(name) == shard}
+        affected = [name for name in names if _shard_of(name) == shard]
         self._sharded |= dict.fromkeys(affected)
-        shard = _Shard(format=FORMAT, cluster=fleet.cluster, slots=list(slots.values()))
-        self.store.write(f"{number:02}", _dump(_SHARD_FORMAT, shard))
+        self._write_shard(shard, slots.values(), fleet.cluster)
         for name in affected:
             del self._sharded[name]
         self._sharded |= slots
         return True
+
+    def repair(
+        self, found: Mapping[str, bytes], before: Mapping[str, int | None], cluster: str
+    ) -> list[str]:
+        """Name the documents that are not as written, and restore the shards. Save afterwards.
+
+        `before` is what `written` was before they were read: any written since is left out.
+        """
+        sums = {name: zlib.crc32(document) for name, document in found.items()}
+        wrong = [
+            name
+            for name in sorted(sums.keys() | before.keys())
+            if sums.get(name, -1) != before.get(name) == self.written.get(name)
+        ]
+        for name in wrong:
+            if name == HEAD:
+                self._head = b""
+            else:
+                held = (s for s in self._sharded.values() if s and _shard_of(s.name) == name)
+                self._write_shard(name, held, cluster)
+        return wrong
+
+    def _write_shard(self, name: str, slots: Iterable[Slot], cluster: str) -> None:
+        shard = _Shard(format=FORMAT, cluster=cluster, slots=list(slots))
+        self._write(name, _dump(_SHARD_FORMAT, shard))
+
+    def _write(self, name: str, document: bytes) -> None:
+        self.written[name] = None
+        self.store.write(name, document)
+        self.written[name] = zlib.crc32(document)
 
     def _differences(self, fleet: Fleet) -> tuple[list[Slot], list[str]]:
         sharded, changed = self._sharded, []
@@ -174,5 +207,5 @@ def _restored(slot: Slot, now: float) -> Slot:
     return slot
 
 
-def _shard_of(name: str) -> int:
-    return zlib.crc32(name.encode()) % _SHARDS
+def _shard_of(name: str) -> str:
+    return f"{zlib.crc32(name.encode()) % _SHARDS:02}"

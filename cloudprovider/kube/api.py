@@ -5,6 +5,8 @@ is not used: it has no delete preconditions, no watch bookmarks and no watch rea
 """
 
 import json
+import math
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -18,11 +20,11 @@ from lightkube.core.exceptions import ConfigError
 
 Json = dict[str, Any]
 
-# A journal write must fail inside the autoscaler's 5 s deadline.
 _TIMEOUT = 4
 _LIST_TIMEOUT = 60
 _WATCH_SECONDS = 30
 _PAGE = 500
+_SHORTEST_PAUSE = 0.2
 
 
 class KubeError(Exception):
@@ -127,10 +129,15 @@ class Api:
         return self._send(method, path, **options)
 
     def _send(self, method: str, path: str, **options: Any) -> Json:
-        if method != "GET":
-            self.before_writing()
+        deadline = time.monotonic() + options.get("timeout", _TIMEOUT)
         with _translating():
-            reply = self._http.request(method, path, **options)
+            while True:
+                if method != "GET":
+                    self.before_writing()
+                reply = self._http.request(method, path, **options)
+                if time.monotonic() + (pause := _retry_after(reply)) >= deadline:
+                    break
+                time.sleep(pause)
             _check(reply)
             body: Json = reply.json()
             return body
@@ -151,6 +158,12 @@ def _lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
     for chunk in chunks:
         *lines, rest = (rest + chunk).split(b"\n")
         yield from lines
+
+
+def _retry_after(reply: httpx.Response) -> float:
+    """A server that is shedding load has done nothing, so even a write can be sent again."""
+    asked = reply.headers.get("Retry-After", "") if reply.status_code == 429 else ""
+    return max(int(asked), _SHORTEST_PAUSE) if asked.isdecimal() else math.inf
 
 
 def _check(reply: httpx.Response) -> None:

@@ -43,6 +43,7 @@ class Lease:
         self._name = f"hotnode-{cluster}"
         self._held_until, self._problem = 0.0, ""
         self._seen: tuple[Json | None, float] = (None, 0)
+        self._written: Json | None = None
         self._released = threading.Event()
 
     def acquire(self, stopping: threading.Event) -> bool:
@@ -86,22 +87,28 @@ class Lease:
 
     def _renew(self) -> None:
         renewed = True
-        while not self._released.wait(_RENEW_EVERY if renewed else _LOOK_EVERY):
+        while not self._released.wait(self._time_to_renewal() if renewed else _LOOK_EVERY):
             self.check()
             renewed = self._try()
+
+    def _time_to_renewal(self) -> float:
+        """From the start of the last one, so that a slow API server does not use up the hold."""
+        return self._held_until - _HOLD + _RENEW_EVERY - time.monotonic()
 
     def _watch(self) -> None:
         while not self._released.wait(0.1):
             self.check()
 
     def _try(self) -> bool:
-        began = time.monotonic()
+        # After a renewal that worked, the next needs no read. One that fails reads again.
+        written, self._written = self._written, None
         try:
-            lease = self._api.get(f"{self._path}/{self._name}")
+            lease = written or self._api.get(f"{self._path}/{self._name}")
             if not self._is_ours_to_take(lease) or self._released.is_set():
                 return False
             # The write names the version that we read, so of two takers only one succeeds.
-            (self._api.replace if lease else self._api.create)(self._path, self._taken(lease))
+            began, write = time.monotonic(), self._api.replace if lease else self._api.create
+            self._written = write(self._path, self._taken(lease))
         except KubeError as error:
             if error.status == 403 and not self._held_until:
                 raise

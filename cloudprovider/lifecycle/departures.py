@@ -1,6 +1,7 @@
 """Deletes the Nodes of machines that are gone, which the autoscaler never does."""
 
 from dataclasses import replace
+from functools import partial
 
 import structlog
 
@@ -14,6 +15,7 @@ log = structlog.get_logger()
 _REMEMBER_MACHINES = 60 * 60
 _REMEMBER_FAILURES = 24 * 60 * 60
 _MOST_FAILURES = 50
+_MOST_WITH_MACHINE = 5000
 _MOST_WITHOUT_MACHINE = 500
 
 
@@ -29,9 +31,8 @@ class Cleaner:
             return False
         if kube:
             _delete_nodes(kube, fleet)
-        settled = [gone for gone in fleet.departed.values() if fleet.may_delete(gone.group)]
-        if old := _too_old(settled, self._context.now()):
-            self._context.state.update(lambda fleet: _forgetting(old, fleet))
+        if changes := _trimming(fleet, self._context.now()):
+            self._context.state.update(partial(_trimmed, changes))
         return False
 
 
@@ -49,21 +50,22 @@ def _delete_nodes(kube: Cluster, fleet: Fleet) -> None:
         raise refusals[0]
 
 
-def _too_old(departed: list[Departed], now: float) -> set[str]:
-    newest_first = sorted(departed, key=lambda gone: -gone.at)
-    failures = [
-        gone for gone in newest_first if gone.failure and now < gone.at + _REMEMBER_FAILURES
-    ]
+def _trimming(fleet: Fleet, now: float) -> dict[str, Departed | None]:
+    """The entries to cut down or, with None, to drop. The journal has room for only so many."""
+    newest_first = sorted(fleet.departed.values(), key=lambda gone: -gone.at)
+    failures = [g for g in newest_first if g.failure and now < g.at + _REMEMBER_FAILURES]
     recent = [gone for gone in newest_first if now < gone.at + _REMEMBER_MACHINES]
-    kept = (
-        failures[:_MOST_FAILURES]
-        + [gone for gone in recent if gone.had_machine]
+    briefly = (
+        [gone for gone in recent if gone.had_machine][:_MOST_WITH_MACHINE]
         + [gone for gone in recent if not gone.had_machine][:_MOST_WITHOUT_MACHINE]
+        # Their Nodes are still to be deleted.
+        + [gone for gone in newest_first if gone.had_machine and not fleet.may_delete(gone.group)]
     )
-    return {gone.name for gone in departed} - {gone.name for gone in kept}
+    kept = {gone.name: replace(gone, failure=None) if gone.failure else gone for gone in briefly}
+    kept |= {gone.name: gone for gone in failures[:_MOST_FAILURES]}
+    return {name: kept.get(name) for name, g in fleet.departed.items() if kept.get(name) is not g}
 
 
-def _forgetting(names: set[str], fleet: Fleet) -> Fleet:
-    return replace(
-        fleet, departed={n: gone for n, gone in fleet.departed.items() if n not in names}
-    )
+def _trimmed(changes: dict[str, Departed | None], fleet: Fleet) -> Fleet:
+    kept = ((name, changes.get(name, gone)) for name, gone in fleet.departed.items())
+    return replace(fleet, departed={name: gone for name, gone in kept if gone})

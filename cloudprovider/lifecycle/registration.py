@@ -16,6 +16,8 @@ from cloudprovider.sdk import BackendError, Console, MachineState
 
 _WAIT_FOR_CONSOLE = 15
 _CONSOLE_LIMIT = 4000
+# They are kept in the journal, and the first few tell all that the rest would.
+_MOST_CONSOLES = 50
 
 
 class Registration:
@@ -106,7 +108,10 @@ class Registration:
 
     def _time_out_with_console(self, slot: Slot) -> None:
         backend, console = self._context.backends[slot.backend], ""
-        if isinstance(backend, Console) and slot.machine:
+        kept = sum(
+            bool(s.failure and s.failure.console) for s in self._context.fleet.slots.values()
+        )
+        if isinstance(backend, Console) and slot.machine and kept < _MOST_CONSOLES:
             with suppress(BackendError):
                 read = partial(backend.console_tail, slot.machine)
                 console = redact(self._context.call_once(slot.backend, "console", read))

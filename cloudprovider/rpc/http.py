@@ -47,7 +47,7 @@ class Probes:
         if path == "/metrics":
             return 200, generate_latest(self.registry)
         if path == "/healthz":
-            return (200, b"alive\n") if self.is_alive() else (503, b"a loop is stuck\n")
+            return (200, b"alive\n") if self.is_alive() else (503, b"a loop is stuck or dead\n")
         if path == "/readyz":
             return (200, b"serving\n") if self.ready else (503, b"starting, or a standby\n")
         return 404, b"try /metrics, /healthz or /readyz\n"

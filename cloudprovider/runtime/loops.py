@@ -1,5 +1,6 @@
 """Time and threads, behind one seam so that tests can run everything step by step."""
 
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -17,6 +18,7 @@ log = structlog.get_logger()
 _IDLE = 2.0
 _BUSY = 0.1
 _AFTER_ERROR = 1.0
+_STUCK_AFTER = 10 * 60
 
 
 class Runtime:
@@ -49,19 +51,30 @@ class Loop:
         self.name = type(controller).__name__
         self._woken = threading.Event()
         self._last_error = ""
-        self.last_pass = time.monotonic()
+        self._last_pass = time.monotonic()
+
+    @property
+    def is_alive(self) -> bool:
+        return time.monotonic() < self._last_pass + _STUCK_AFTER
 
     def wake(self) -> None:
         if not self._woken.is_set():
             self._woken.set()
 
     def run(self, runtime: Runtime, stopping: threading.Event) -> None:
+        try:
+            self._repeat(runtime, stopping)
+        except BaseException:
+            self._last_pass = -math.inf
+            raise
+
+    def _repeat(self, runtime: Runtime, stopping: threading.Event) -> None:
         while not stopping.is_set():
             runtime.check_lease()
             self._woken.clear()
             began = time.thread_time()
             busy = self._pass(runtime.stalls)
-            self.last_pass = time.monotonic()
+            self._last_pass = time.monotonic()
             # Rest in proportion to the work: every thread shares one GIL with the RPCs.
             rest = max(self._pause, 50 * (time.thread_time() - began))
             stopping.wait(_AFTER_ERROR if self._last_error else min(rest, max(self._pause, 0.5)))

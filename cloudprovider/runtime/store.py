@@ -2,13 +2,19 @@
 
 import itertools
 import threading
+import time
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextvars import ContextVar
 
 from cloudprovider.fleet.slots import Owner, Slot
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.journal import Journal, JournalError
 
 _JOURNAL_WAIT = 3
+
+caller_deadline: ContextVar[float | None] = ContextVar("caller_deadline", default=None)
+"""When, by `time.monotonic`, the request that this thread serves must be done or refused."""
 
 
 class StateStore:
@@ -20,6 +26,7 @@ class StateStore:
         self.on_change: Callable[[], None] = lambda: None
         self._lock = threading.Lock()
         self._journal_lock = threading.Lock()
+        self._writer = ThreadPoolExecutor(1, "journal")
         self._saved: Fleet | None = None
         self._ticks = itertools.count(1)
 
@@ -53,20 +60,41 @@ class StateStore:
         return bool(self.update_slot(name, lambda slot: slot.with_problem(owner, problem)))
 
     def commit(self, change: Callable[[Fleet], Fleet]) -> None:
-        """Apply an intent. Nothing acts on it before it is in the journal, or if that fails."""
+        """Apply an intent. Nothing acts on it before it is in the journal, or if that fails.
+
+        It ends by `caller_deadline`. A write that lands later is taken back by `reconcile`.
+        """
+        deadline = caller_deadline.get()
+        writes: list[Future[None]] = []
 
         def write_first(fleet: Fleet) -> Fleet:
             changed = change(fleet)
-            if changed is not fleet:
+            if changed is fleet:
+                return fleet
+            if deadline is None:
                 self._save(changed)
+                return changed
+            if time.monotonic() < deadline:
+                writes.append(self._writer.submit(self._save, changed))
+            if not wait(writes, deadline - time.monotonic()).done:
+                raise JournalError("the journal did not take the write in time")
+            writes[0].result()
             return changed
 
-        if not self._journal_lock.acquire(timeout=_JOURNAL_WAIT):
+        patience = _JOURNAL_WAIT if deadline is None else max(deadline - time.monotonic(), 0)
+        if not self._journal_lock.acquire(timeout=min(patience, _JOURNAL_WAIT)):
             raise JournalError("the journal is not taking writes")
         try:
             self.update(write_first)
         finally:
-            self._journal_lock.release()
+            if writes:
+                writes[0].add_done_callback(self._after_writing)
+            else:
+                self._journal_lock.release()
+
+    def _after_writing(self, _: Future[None]) -> None:
+        self._journal_lock.release()
+        self.notify()
 
     def commit_slots(self, decide: Callable[[Fleet], Iterable[Slot]]) -> list[Slot]:
         slots: list[Slot] = []
@@ -87,6 +115,16 @@ class StateStore:
                     self._save(fleet)
                 if not self.journal.compact(fleet):
                     return False
+
+    def repair_journal(self) -> list[str]:
+        """Returns the documents that had changed. Reading them holds up no commit."""
+        with self._journal_lock:
+            written = dict(self.journal.written)
+        found = self.journal.store.read_all()
+        with self._journal_lock:
+            if repaired := self.journal.repair(found, written, self.fleet.cluster):
+                self._save(self.fleet)
+            return repaired
 
     def _save(self, fleet: Fleet) -> None:
         self._saved = None

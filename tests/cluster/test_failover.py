@@ -1,6 +1,9 @@
 import signal
+import threading
 import time
 
+from cloudprovider.kube import Api
+from cloudprovider.kube.lease import Lease
 from tests.support.provider import Provider
 from tests.support.waiting import until
 
@@ -45,3 +48,19 @@ def test_a_clean_stop_hands_over_and_a_holder_that_is_displaced_stops(site, clus
     until(second.is_serving)
     cluster.api.patch(LEASE, {"spec": {"holderIdentity": "someone else"}})
     assert second.process.wait(60) == 1
+
+
+def test_a_holder_keeps_its_lease_while_every_call_takes_seconds(cluster):
+    calls, lost = [], threading.Event()
+
+    class Slow(Api):
+        def _send(self, method, path, **options):
+            time.sleep(2.1)
+            calls.append(method)
+            return super()._send(method, path, **options)
+
+    lease = Lease(Slow(cluster.kubeconfig), "test", "us", lost.set)
+    assert lease.acquire(threading.Event())
+    until(lambda: calls.count("PUT") == 5 or lost.is_set())
+    lease.release()
+    assert not lost.is_set()

@@ -1,6 +1,5 @@
 """The list-and-watch loop, on a real API server with faults put between it and the informer."""
 
-from cloudprovider.journal import ConfigMapStore
 from cloudprovider.kube import Api, Cluster, KubeError, parse
 from cloudprovider.kube.informer import Informer
 from tests.support.waiting import until
@@ -68,12 +67,3 @@ def test_nor_is_a_missing_right(cluster):
     kube.pods.start(lambda: None)
     until(lambda: "pods is forbidden" in kube.why_not_current)
     kube.pods.stop()
-
-
-def test_a_document_beyond_a_config_maps_size_is_stored_compressed(cluster):
-    store = ConfigMapStore(Api(cluster.kubeconfig), "test")
-    large = b'{"slots": [' + b",".join(b'"workers-%d"' % n for n in range(100_000)) + b"]}"
-    for document in (large, b"{}"):
-        store.write("head", document)
-        assert store.read_all() == {"head": document}
-    assert len(large) > 2**20

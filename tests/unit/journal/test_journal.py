@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 
+from cloudprovider.fleet.slots import Departed, Failure, FailureCode
 from cloudprovider.journal import DirectoryStore, Journal, JournalError, MemoryStore
 from tests.support.world import World
 
@@ -98,3 +99,30 @@ def test_a_directory_can_be_moved_to_another_store(tmp_path):
     source.move_to(target)
     assert list(target.documents.items()) == [("03", b"s"), ("head", b"h")]
     assert source.read_all() == {}
+
+
+@pytest.mark.parametrize("loss", ["deleted", "rolled back"])
+def test_a_journal_that_is_lost_under_a_running_provider_is_written_again(large, loss):
+    documents = large.journal.documents
+    backup = dict(documents) if loss == "rolled back" else {}
+    large.client.delete("workers", *large.client.running("workers")[:250])
+    large.run().admin_requests.pause("", deletions=False, paused=True)
+    documents.clear()
+    documents |= backup
+    found = reloaded(large.run(40, step=10))
+    assert (lasting(found), found.pauses) == (lasting(large.fleet), {"everything"})
+    assert large.provider.context.state.repair_journal() == []
+
+
+def test_no_number_of_failures_fills_the_head():
+    world = World()
+    failure = Failure(FailureCode.JOIN_TIMEOUT, "no Node", console="x" * 4000)
+    now = world.runtime.time
+    fields = {"group": "workers", "had_machine": True, "deleted": True, "failure": failure}
+    departed = {
+        str(n): Departed(name=str(n), provider_id=str(n), at=now - n / 100, **fields)
+        for n in range(20_000)
+    }
+    world.provider.context.state.update(lambda fleet: replace(fleet, departed=departed))
+    assert len(world.run(1).journal.documents["head"]) < 2**20
+    assert [gone["machine"] for gone in world.status()["failures"]] == list(map(str, range(50)))
