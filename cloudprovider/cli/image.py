@@ -2,12 +2,11 @@
 
 import shlex
 import signal
-from functools import partial
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.progress import Progress
 from rich.text import Text
 
 from cloudprovider.cli.local import ConfigFile
@@ -83,12 +82,23 @@ def push(
         )
     for store, host in targets:
         try:
-            with Progress(console=err, transient=True, disable=not err.is_terminal) as bar:
-                task = bar.add_task(host, total=source.stat().st_size)
-                uploaded = store.push_image(host, name, source, partial(bar.advance, task))
+            with progress() as show:
+                sent = _in_tenths(show, f"{host}: uploading", source.stat().st_size)
+                uploaded = store.push_image(host, name, source, sent)
             out.print(f"{host}: {name} {'uploaded' if uploaded else 'is already there'}")
         except BackendError as error:
             out.print(Text(about(host, str(error)), "red"), soft_wrap=True)
             failed.append(host)
     if failed:
         raise CommandError(f"{name} was not uploaded to {', '.join(failed)}")
+
+
+def _in_tenths(show: Callable[[str], None], activity: str, total: int) -> Callable[[int], None]:
+    done = 0
+
+    def advance(amount: int) -> None:
+        nonlocal done
+        done += amount
+        show(f"{activity}, {10 * done // max(total, 1) * 10}%")
+
+    return advance

@@ -74,7 +74,7 @@ def _catching_signals() -> Iterator[threading.Event]:
         if interrupted.is_set() and number == signal.SIGINT:
             _say("stopped: run it again to clear what is left")
             os._exit(130)
-        _say("deleting the trial machines; Ctrl-C again leaves them")
+        _say("stopping, and deleting any trial machines; Ctrl-C again leaves them")
         # In a thread, because the interrupted code may hold the event's lock.
         threading.Thread(target=interrupted.set).start()
 

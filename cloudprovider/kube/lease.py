@@ -46,10 +46,17 @@ class Lease:
         self._written: Json | None = None
         self._released = threading.Event()
 
-    def acquire(self, stopping: threading.Event) -> bool:
-        """Wait for the lease, and keep it from then on. Returns False if told to stop first."""
+    def acquire(
+        self, stopping: threading.Event, on_wait: Callable[[str], None] = lambda _: None
+    ) -> bool:
+        """Wait for the lease, and keep it from then on. Returns False if told to stop first.
+
+        `on_wait` is told who holds it meanwhile.
+        """
         log.info("waiting for the lease", lease=self._name, holder=self._holder)
         while not self._try():
+            if holder := (self._seen[0] or {}).get("holderIdentity"):
+                on_wait(holder)
             if stopping.wait(_LOOK_EVERY):
                 return False
         # Two threads, so that a renewal that hangs cannot delay the stop.

@@ -163,7 +163,9 @@ class Trial:
         if policy.mode is ResizeMode.RESTART:
             return self._resize(slot.record.initial)
         smallest = admission.limits_of(self._context.fleet, slot, policy).smallest
-        return self._resize(smallest.at_least(slot.record.initial))
+        size = smallest.at_least(slot.record.initial)
+        kept = "" if size == slot.record.initial else ", the least that its machine settings allow"
+        return self._resize(size) + kept
 
     def _resize(self, size: Size) -> str:
         policy, fix = self._group.settings.resize, advice.for_resize(self._group)

@@ -29,8 +29,11 @@ def run_trials(
     """Empty `groups` or `hosts` means all. Once `interrupted`, it only clears up, and returns."""
     _require_known("group", groups, config.groups)
     chosen = [group for name, group in config.groups.items() if name in (groups or config.groups)]
-    observer.doing("", "waiting for any other run of --launch to end")
-    with turn(config, interrupted) as ours:
+
+    def on_wait(place: str) -> None:
+        observer.doing("", f"waiting for another run of --launch, on {place}")
+
+    with turn(config, interrupted, on_wait) as ours:
         rehearsal, cordons = Rehearsal(config, chosen, ours), stored_fleet(config).cordons
 
         def try_on(key: HostKey, names: list[str]) -> None:

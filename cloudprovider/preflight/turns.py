@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
@@ -29,19 +30,24 @@ class Turn:
 
 
 @contextmanager
-def turn(config: Config, interrupted: threading.Event) -> Iterator[Turn]:
+def turn(
+    config: Config, interrupted: threading.Event, on_wait: Callable[[str], None]
+) -> Iterator[Turn]:
     """Waits for another run to end, or for the lease of a dead one to."""
     api, cluster = app.connect(config), config.root.cluster
-    with _by_lease(api, cluster, interrupted) if api else _by_file(cluster, interrupted) as ours:
+    take = partial(_by_lease, api) if api else _by_file
+    with take(cluster, interrupted, on_wait) as ours:
         yield ours
 
 
 @contextmanager
-def _by_lease(api: Api, cluster: str, interrupted: threading.Event) -> Iterator[Turn]:
+def _by_lease(
+    api: Api, cluster: str, interrupted: threading.Event, on_wait: Callable[[str], None]
+) -> Iterator[Turn]:
     name = trial_cluster(cluster)
     lease = Lease(api, name, identity(f"process {os.getpid()}"), _stop_dead)
     try:
-        if not lease.acquire(interrupted):
+        if not lease.acquire(interrupted, on_wait):
             raise KeyboardInterrupt
     except KubeError as error:
         raise TrialError(
@@ -54,7 +60,9 @@ def _by_lease(api: Api, cluster: str, interrupted: threading.Event) -> Iterator[
 
 
 @contextmanager
-def _by_file(cluster: str, interrupted: threading.Event) -> Iterator[Turn]:
+def _by_file(
+    cluster: str, interrupted: threading.Event, on_wait: Callable[[str], None]
+) -> Iterator[Turn]:
     """Runs that cannot share the lock do not share a name, and so never see each other's work."""
     path = Path(tempfile.gettempdir(), f"hotnode-{os.getuid()}-{cluster}-trial.lock")
     with path.open("a") as file:
@@ -63,6 +71,7 @@ def _by_file(cluster: str, interrupted: threading.Event) -> Iterator[Turn]:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 break
             except BlockingIOError:
+                on_wait("this machine")
                 if interrupted.wait(0.2):
                     raise KeyboardInterrupt from None
         yield Turn(trial_cluster(cluster, f"{socket.gethostname()} {path}"))

@@ -74,7 +74,7 @@ def test_a_run_waits_for_a_live_one_and_clears_up_after_it_has_died(site):
     with launching(provider) as first:
         name = held_at_its_resize(site)
         with launching(provider) as second:
-            wait_for_line(second.stderr, "waiting for any other run")
+            wait_for_line(second.stderr, "waiting for another run")
             site.barrier()
             assert set(site.sim.machines()) == {name}
             first.kill()

@@ -29,6 +29,7 @@ def provider(sim, tmp_path):
 def test_each_group_is_tried_on_each_host(sim, provider):
     result = check_launch(provider)
     assert result.returncode == 0, result.stderr
+    assert "waiting for another run" not in result.stderr
     for host in "ab":
         assert phases(result.stdout, f"workers on {host}") == PASSED
         assert phases(result.stdout, f"fixed on {host}") == PASSED.replace(
@@ -66,7 +67,7 @@ def test_an_interruption_in_the_middle_of_a_launch_leaves_nothing(sim, provider,
     with launching(provider) as run:
         until(sim.machines)
         run.send_signal(number)
-        wait_for_line(run.stderr, "deleting the trial machines")
+        wait_for_line(run.stderr, "deleting any trial machines")
         sim.faults()
         run.communicate()
     assert (run.returncode, sim.machines()) == (130, {})

@@ -149,6 +149,7 @@ def test_check_fails_until_the_image_is_pushed_to_every_host(hosts, tmp_path):
     image = tiny_guest.build() / "tiny.qcow2"
     pushed = hotnode("image", "push", image, "--name", "node.qcow2", *options)
     assert pushed.returncode == 0, pushed.stderr
+    assert "b: uploading, 100%" in pushed.stderr
     for host in hosts[:2]:
         assert (host.pool_directory / "node.qcow2").read_bytes() == image.read_bytes()
     assert hotnode("check", *options).returncode == 0
