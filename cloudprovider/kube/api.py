@@ -22,7 +22,6 @@ Json = dict[str, Any]
 
 _TIMEOUT = 4
 _LIST_TIMEOUT = 60
-_WATCH_SECONDS = 30
 _PAGE = 500
 _SHORTEST_PAUSE = 0.2
 
@@ -96,16 +95,21 @@ class Api:
                 "DELETE", path, json={"preconditions": {"uid": uid, "resourceVersion": version}}
             )
 
-    def watch(self, path: str, version: str, **query: str) -> Iterator[Json]:
-        """Yield events until the server ends the watch, which it does soon to prove it is alive."""
+    def require_version(self, path: str, version: str) -> None:
+        """Fails if etcd has been restored to before it, when a watch would only stay silent."""
+        params = {"resourceVersion": version, "resourceVersionMatch": "NotOlderThan"}
+        nothing = {"fieldSelector": "metadata.name=", "limit": "1"}
+        self._call("GET", path, params=params | nothing, timeout=_LIST_TIMEOUT)
+
+    def watch(self, path: str, version: str, seconds: int, **query: str) -> Iterator[Json]:
         params = {
             **query,
             "watch": "true",
             "resourceVersion": version,
             "allowWatchBookmarks": "true",
-            "timeoutSeconds": str(_WATCH_SECONDS),
+            "timeoutSeconds": str(seconds),
         }
-        timeout = httpx.Timeout(_TIMEOUT, read=_WATCH_SECONDS + 10)
+        timeout = httpx.Timeout(_TIMEOUT, read=seconds + 10)
         with (
             _translating(),
             self._http.stream("GET", path, params=params, timeout=timeout) as reply,

@@ -15,6 +15,9 @@ from cloudprovider.kube.api import Api, Json, KubeError
 T = TypeVar("T")
 log = structlog.get_logger()
 
+# The server ends a watch after so long, which proves that it is alive.
+_WATCH_SECONDS, _CATCH_UP_SECONDS = 30, 2
+
 
 class Informer(Generic[T]):
     """Holds only what `parse` keeps of each object, in the groups that `index` names."""
@@ -34,6 +37,7 @@ class Informer(Generic[T]):
         self._groups: dict[str, dict[str, T]] = defaultdict(dict)
         self._on_change: Callable[[], None] = lambda: None
         self._started = self._stopped = False
+        self._version = ""
         self.current_since: float | None = None
         """When the copy was last made whole. None while it may be out of date."""
         self.failure: BaseException | None = None
@@ -72,18 +76,40 @@ class Informer(Generic[T]):
             return {name: list(group.values()) for name, group in self._groups.items()}
 
     def _run(self) -> None:
+        wait = tenacity.wait_random_exponential(multiplier=0.2, min=0.1, max=5)
         while not self._stopped:
-            wait = tenacity.wait_random_exponential(multiplier=0.2, min=0.1, max=5)
-            version = tenacity.Retrying(wait=wait, before_sleep=self._log_first)(self._list)
             try:
-                while not self._stopped:
-                    version = self._watch(version)
+                if not self._version:
+                    tenacity.Retrying(wait=wait, before_sleep=self._log_first)(self._list)
+                elif not self.is_current:
+                    self._catch_up()
+                else:
+                    self._watch(_WATCH_SECONDS)
             except Exception as error:
-                # Listing again covers an expired version too, and misses no deletion.
-                if not (isinstance(error, KubeError) and error.status == 410):
-                    self.current_since, self.failure = None, error
-                    log.warning("a watch broke", path=self._path, error=str(error))
-                    time.sleep(1)
+                self._note_break(error)
+
+    def _note_break(self, error: Exception) -> None:
+        """A watch that lost its connection can be resumed. After a refusal, only a list is sure."""
+        status = error.status if isinstance(error, KubeError) else None
+        if status != 0:
+            self._version = ""
+        if status == 410:
+            self.current_since = None
+            return
+        if self.is_current:
+            log.warning("a watch broke", path=self._path, error=str(error))
+        self.current_since, self.failure = None, error
+        time.sleep(1)
+
+    def _catch_up(self) -> None:
+        """A watch says nothing when it has sent all that was missed, so make one that ends."""
+        self._api.require_version(self._path, self._version)
+        self._watch(_CATCH_UP_SECONDS)
+        self._become_current()
+
+    def _become_current(self) -> None:
+        self.current_since, self.failure = clock.now(), None
+        self._on_change()
 
     def _log_first(self, attempt: tenacity.RetryCallState) -> None:
         assert attempt.outcome
@@ -91,9 +117,9 @@ class Informer(Generic[T]):
         if attempt.attempt_number == 1:
             log.warning("cannot list", path=self._path, error=str(self.failure))
 
-    def _list(self) -> str:
+    def _list(self) -> None:
         if self._stopped:
-            return ""
+            return
         objects: dict[str, T | None] = {}
         version = ""
         for page in self._api.pages(self._path, **self._query):
@@ -104,21 +130,19 @@ class Informer(Generic[T]):
                 self._store(key, None)
             for key, value in objects.items():
                 self._store(key, value)
-        self.current_since, self.failure = self.current_since or clock.now(), None
-        self._on_change()
-        return version
+        self._version = version
+        self._become_current()
 
-    def _watch(self, version: str) -> str:
-        for event in self._api.watch(self._path, version, **self._query):
+    def _watch(self, seconds: int) -> None:
+        for event in self._api.watch(self._path, self._version, seconds, **self._query):
             item = event["object"]
-            version = item["metadata"]["resourceVersion"]
+            self._version = item["metadata"]["resourceVersion"]
             if event["type"] != "BOOKMARK":
                 value = None if event["type"] == "DELETED" else self._read(item)
                 with self._lock:
                     changed = self._store(_key(item), value)
                 if changed:
                     self._on_change()
-        return version
 
     def _read(self, item: Json) -> T | None:
         """One odd object, which anyone may create, must not cost us sight of all the others."""

@@ -49,7 +49,13 @@ class View:
 
     @property
     def listed(self) -> list[NodeGroup]:
-        return [group for group in self.node_groups.values() if group.id not in self.hidden]
+        """A group with no template aborts every loop of an autoscaler before 1.29.
+
+        One with machines stays even so, or those on their way would be asked for again elsewhere.
+        """
+        groups = self.node_groups.values()
+        shown = {each.group.name for each in groups if each.slots} | self.fleet.descriptions.keys()
+        return [each for each in groups if each.group.name in shown and each.id not in self.hidden]
 
     def node_group(self, group_id: str) -> NodeGroup:
         if group_id not in self.node_groups:

@@ -1,5 +1,7 @@
 """The list-and-watch loop, on a real API server with faults put between it and the informer."""
 
+import pytest
+
 from cloudprovider.kube import Api, Cluster, KubeError, parse
 from cloudprovider.kube.informer import Informer
 from tests.support.waiting import until
@@ -8,7 +10,11 @@ from tests.support.waiting import until
 class Interrupted(Api):
     """Ends the watch with `fault`, in place of the first event after that is set."""
 
-    fault = None
+    fault, lists = None, 0
+
+    def pages(self, *arguments, **query):
+        self.lists += 1
+        return super().pages(*arguments, **query)
 
     def watch(self, *arguments, **query):
         for event in super().watch(*arguments, **query):
@@ -30,7 +36,7 @@ def test_no_change_is_missed_after_an_expired_version_or_a_dropped_connection(cl
             api.fault = fault
             cluster.api.delete(f"/api/v1/nodes/{name}")
             until(lambda name=name: informer.get(name) is None and informer.current_since)
-            assert api.fault is None
+            assert (api.fault, api.lists) == (None, 2), "only an expired version costs a list"
 
         # Some libraries take this character for the end of a line.
         annotations = {"hotnode/note": "a\u2028b", "other": "dropped"}
@@ -38,6 +44,15 @@ def test_no_change_is_missed_after_an_expired_version_or_a_dropped_connection(cl
         assert until(lambda: informer.get("c").annotations) == {"hotnode/note": "a\u2028b"}
     finally:
         informer.stop()
+
+
+def test_a_version_from_before_a_restore_of_etcd_is_not_resumed_from(cluster):
+    api = Api(cluster.kubeconfig)
+    version = next(api.pages("/api/v1/nodes"))["metadata"]["resourceVersion"]
+    api.require_version("/api/v1/nodes", version)
+    with pytest.raises(KubeError, match="Too large resource version") as refused:
+        api.require_version("/api/v1/nodes", version + "000")
+    assert refused.value.status
 
 
 def test_an_object_that_cannot_be_read_hides_no_other(cluster):

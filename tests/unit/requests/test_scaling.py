@@ -211,3 +211,13 @@ def test_a_machine_that_has_joined_is_not_deleted_as_a_failed_one():
     stale = scaling.NodeRef(slot.id, slot.id, unregistered=True)
     with pytest.raises(RefusalError, match="has joined after all"):
         scaling.delete_nodes(world.fleet, "workers", [stale], registered={slot.id})
+
+
+def test_an_empty_group_is_listed_only_once_it_has_a_template():
+    world = World(groups={"busy": WORKERS, "empty": WORKERS})
+    world.add(group="busy")
+    world.hung = {"survey"}
+    world.restart()
+    assert list(world.client.groups()) == ["busy", "busy.resized"]
+    world.hung.clear()
+    assert "empty" in world.run().client.groups()
