@@ -1,5 +1,6 @@
 """An EC2 endpoint on loopback: moto's server behind the rules of ec2_rules.py, with faults."""
 
+import functools
 import logging
 import os
 import threading
@@ -163,11 +164,17 @@ def _as_response(error):
     return Response(body, error.status, content_type="text/xml")
 
 
-@pytest.fixture(scope="session")
-def ec2_server():
+@functools.cache
+def _shared_simulator(config):
+    # Cached, because moto's state is global, and each conftest would get a server of its own.
     simulator = Ec2Simulator()
-    yield simulator
-    simulator.close()
+    config.add_cleanup(simulator.close)
+    return simulator
+
+
+@pytest.fixture(scope="session")
+def ec2_server(pytestconfig):
+    return _shared_simulator(pytestconfig)
 
 
 @pytest.fixture
@@ -175,6 +182,5 @@ def ec2(ec2_server, monkeypatch):
     """An empty region, which this process and its children use by default."""
     for name, value in ec2_server.environment.items():
         monkeypatch.setenv(name, value)
-    ec2_server.reset()  # moto's state is global, and each conftest has a server of its own.
     yield ec2_server
     ec2_server.reset()
