@@ -63,22 +63,26 @@ class Host:
         connect = partial(Connection, self.name, own.uri, settings.timeout)
         self.connections = ConnectionPool(connect)
         self._listings = ConnectionPool(partial(connect, self._boots.listeners))
+        self._pings = ConnectionPool(connect)
 
     def close(self) -> None:
         self.connections.close()
         self._listings.close()
+        self._pings.close()
 
     def pool(self, connection: libvirt.virConnect, name: str | None = None) -> Pool:
         owner = self.capabilities.get(connection).qemu_user(self.settings.domain_type)
         return Pool(connection, name or self.settings.pool, self._refreshes, owner)
 
     def ping(self) -> None:
-        with self.connections.use() as connection:
+        with self._pings.use() as connection:
             # It locks no domain, and libvirtd keeps threads for such calls.
             connection.getLibVersion()
 
     def list_machines(self) -> Listing:
         with self._listings.use() as connection:
+            # A ping is needed when the host is busy, which is the worst time to log in.
+            self._pings.prepare()
             domains = all_domains(connection)
             machines = []
             for guest in guests(domains, self.cluster):

@@ -92,6 +92,10 @@ class Connection:
         except BackendError as error:
             raise type(error)(self._describe(error)) from error
 
+    def prepare(self) -> None:
+        """Begin to open it, if it is not open, and do not wait."""
+        self._current_attempt()
+
     def close(self) -> None:
         with self._lock:
             self._replace_attempt(None)

@@ -33,6 +33,13 @@ class ConnectionPool:
             with self._lock:
                 self._busy[chosen] = False
 
+    def prepare(self) -> None:
+        """Have a connection open for the next call."""
+        with self._lock:
+            if not self._busy:
+                self._busy[self._connect()] = False
+            next(iter(self._busy)).prepare()
+
     def close(self) -> None:
         with self._lock:
             for connection in self._busy:

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import partial
 
+import libvirt
 import pytest
 
 from cloudprovider.sdk import MachineState, TryAgainError
@@ -71,3 +72,16 @@ def test_calls_that_a_hung_host_drops_together_do_not_crash_the_process(host, co
         assert isinstance(calls[0].exception(), TryAgainError)
         wait(calls)
     assert backend.list_machines("a").machines == ()
+
+
+def test_a_ping_during_a_slow_listing_needs_no_new_connection(host, connect, monkeypatch):
+    opened, real_open = [], libvirt.open
+    monkeypatch.setattr(libvirt, "open", lambda uri: opened.append(uri) or real_open(uri))
+    with ThreadPoolExecutor() as pool, holding_starts(host) as held:
+        backend = connect(host.tcp_uri)
+        backend.list_machines("a")
+        pool.submit(backend.create, launch())
+        until(lambda: held() and len(opened) == 3)
+        pool.submit(backend.list_machines, "a")
+        backend.ping("a")
+        assert len(opened) == 3
