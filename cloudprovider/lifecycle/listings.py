@@ -15,8 +15,8 @@ from cloudprovider.fleet.slots import Failure, FailureCode, Owner, Slot, slot_id
 from cloudprovider.fleet.state import Fleet, Host, HostKey
 from cloudprovider.sdk import Listing, Machine, MachineState
 
-GRACE = 30
-"""Seconds for which a machine that nobody has deleted must be missing."""
+# Seconds for which a machine that nobody has deleted must be missing.
+_GRACE = 30
 _STARTED = (MachineState.STARTING, MachineState.RUNNING)
 
 
@@ -184,17 +184,20 @@ def _absent(slot: Slot, remains: Machine | None, answer: Answer) -> Slot:
     if remains is None and answer.began_at < slot.launched_at + answer.listing.lag:
         # A machine that is not visible yet may have escaped the delete, so that is repeated.
         return replace(slot, delete_returned=False) if slot.delete_returned else slot
-    surely_gone = replace(slot, missing_since=answer.ended_tick, missing_at=None)
     if slot.deleting:
-        return surely_gone if slot.delete_returned else slot
+        return _missing(slot, answer, since=None) if slot.delete_returned else slot
     if slot.failure or (slot.launch and not slot.launch.returned):
         return slot
     if remains:
-        return surely_gone.with_problem(Owner.LISTING, remains.reason)
+        return _missing(slot, answer, since=None).with_problem(Owner.LISTING, remains.reason)
     if slot.missing_since:
         return slot
-    missing = replace(surely_gone, missing_at=answer.began_at)
+    missing = _missing(slot, answer, since=answer.began_at)
     return missing.with_problem(Owner.LISTING, f"host {slot.host} does not list it")
+
+
+def _missing(slot: Slot, answer: Answer, since: float | None) -> Slot:
+    return replace(slot, missing_since=answer.ended_tick, missing_at=since)
 
 
 def sweep(fleet: Fleet, may_be_ready: Callable[[Slot], bool], now: float) -> Fleet:
@@ -206,7 +209,7 @@ def sweep(fleet: Fleet, may_be_ready: Callable[[Slot], bool], now: float) -> Fle
         if slot.missing_at is None:
             return False
         host = fleet.host_of(slot)
-        stayed_away = host.answering and host.listed_at >= slot.missing_at + GRACE
+        stayed_away = host.answering and host.listed_at >= slot.missing_at + _GRACE
         return slot.backend in doubted or not stayed_away or may_be_ready(slot)
 
     gone = [slot for slot in missing if not (may_still_run(slot) or _may_have_moved(fleet, slot))]
