@@ -80,9 +80,9 @@ class Host:
             connection.getLibVersion()
 
     def list_machines(self) -> Listing:
+        # A ping is needed when the host is busy, which is the worst time to log in.
+        self._pings.prepare()
         with self._listings.use() as connection:
-            # A ping is needed when the host is busy, which is the worst time to log in.
-            self._pings.prepare()
             domains = all_domains(connection)
             machines = []
             for guest in guests(domains, self.cluster):

@@ -2,9 +2,10 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+from testbed.hypervisor import POOL
 from tests.support import stock_host, stock_image, tiny_guest
 from tests.support.libvirt_hosts import backend_for
-from tests.support.stock_host import ON_KVM
+from tests.support.stock_host import ON_KVM, POOL_PATH
 
 
 @pytest.fixture(scope="session", params=stock_image.SUITES)
@@ -25,6 +26,9 @@ def host(stock):
     left = stock.contents() - before
     for name in stock.domains():
         stock.virsh(f"destroy {name}; undefine --nvram --remove-all-storage {name}")
+    if left:
+        stock.shell(f"rm -f {POOL_PATH}/*.console")
+        stock.virsh("pool-refresh", POOL)
     assert not left
 
 
