@@ -1,6 +1,7 @@
 """What a host says of itself."""
 
 import math
+import re
 import time
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from providers.libvirt.elements import attribute
 
 _SMALL_PAGE = 4 * KiB
 _KEEP_FOR = 60
+_PLAIN_UEFI = re.compile(r".*/OVMF_CODE(_4M)?\.(fd|qcow2)")
 
 
 class User(NamedTuple):
@@ -55,3 +57,13 @@ class CapabilitiesCache:
         if time.monotonic() > self._kept[0] + _KEEP_FOR:
             self._kept = time.monotonic(), Capabilities(fromstring(connection.getCapabilities()))
         return self._kept[1]
+
+
+def offered(connection: libvirt.virConnect, machine_type: str, domain_type: str) -> Element:
+    """What such a domain can have there."""
+    return fromstring(connection.getDomainCapabilities(None, "x86_64", machine_type, domain_type))
+
+
+def has_plain_uefi(offers: Element) -> bool:
+    """Going by its usual names, since libvirt lists the builds without their features."""
+    return any(_PLAIN_UEFI.fullmatch(v.text or "") for v in offers.iterfind("os/loader/value"))

@@ -42,6 +42,8 @@ class Definition:
     """The pool's, on the host. AppArmor's helper understands paths but not volume names."""
     mac: str
     console_log: bool
+    plain_uefi: bool = True
+    """Whether the host has a build of the firmware without Secure Boot."""
 
     def to_xml(self, mark: Mark) -> str:
         boot, most = boot_size(self.group), ceiling(self.group)
@@ -81,9 +83,9 @@ class Definition:
             return os
         if machine.firmware == "uefi":
             os.set("firmware", "efi")
-            # Some hosts have only Secure Boot builds. Without keys, those boot anything.
-            # Under emulation, though, a guest on such a build hangs when it gains a vCPU.
-            without = "enrolled-keys" if self.settings.virtualization == "kvm" else "secure-boot"
+            # Some hosts have only Secure Boot builds. Without keys, those boot anything. They are
+            # the second choice, because on them a new vCPU needs the firmware's help.
+            without = "secure-boot" if self.plain_uefi else "enrolled-keys"
             os.append(element("firmware", element("feature", name=without, enabled="no")))
         else:
             os.append(element("bios", useserial="yes"))

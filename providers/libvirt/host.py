@@ -27,7 +27,7 @@ from cloudprovider.sdk import (
     format_bytes,
 )
 from providers.libvirt import addresses, balloon, hotplug
-from providers.libvirt.capabilities import CapabilitiesCache
+from providers.libvirt.capabilities import CapabilitiesCache, has_plain_uefi, offered
 from providers.libvirt.connections.boots import Boots
 from providers.libvirt.connections.connection import Connection
 from providers.libvirt.connections.pool import ConnectionPool
@@ -163,6 +163,9 @@ class Host:
             record=launch.record,
             balloon=Balloon(size=size, initial=size) if is_ballooned(group) else None,
         )
+        plain_uefi = group.machine.firmware == "uefi" and has_plain_uefi(
+            offered(connection, group.machine.machine_type, self.settings.domain_type)
+        )
         with self.room.for_launch(connection, size) as domains:
             if any(domain.handle.name() == launch.name for domain in domains):
                 raise RefusedError(f"a domain named {launch.name} exists and is not ours")
@@ -172,6 +175,7 @@ class Host:
                 directory=pool.directory,
                 mac=self._free_mac(connection, domains),
                 console_log=self._logs_consoles(connection),
+                plain_uefi=plain_uefi,
             )
             draft = Domain.read(connection.defineXML(definition.to_xml(mark)))
             addresses.reserve_addresses(connection, draft.saved_xml)

@@ -1,11 +1,12 @@
 """Whether a host's QEMU can start a group's machines."""
 
 from collections.abc import Iterator
-from xml.etree.ElementTree import Element, fromstring
+from xml.etree.ElementTree import Element
 
 import libvirt
 
 from cloudprovider.sdk import Finding, GroupSpec, MiB, format_bytes
+from providers.libvirt import capabilities
 from providers.libvirt.elements import attribute
 from providers.libvirt.host import Host
 from providers.libvirt.settings import MachineSettings
@@ -44,11 +45,7 @@ def findings(host: Host, connection: libvirt.virConnect, group: Group) -> Iterat
     if not size.fits_in(capacity := host.room.capacity(connection)):
         problem = f"a machine of group {group.name} ({size}) exceeds the host's {capacity}"
         yield Finding("warning", problem, "lower its size, or change reserved or overcommit")
-    offered = fromstring(
-        connection.getDomainCapabilities(
-            None, "x86_64", machine.machine_type, host.settings.domain_type
-        )
-    )
+    offered = capabilities.offered(connection, machine.machine_type, host.settings.domain_type)
     has_uefi = offered.find("os/enum[@name='firmware'][value='efi']") is not None
     if machine.firmware == "uefi" and not has_uefi:
         yield Finding("error", f"no UEFI firmware for group {group.name}", "install ovmf")

@@ -155,6 +155,17 @@ def test_check_names_a_ceiling_that_keeps_machines_from_starting(host, connect):
         backend.create(launch(balloon))
 
 
+def test_a_uefi_guest_gets_the_plain_build_and_grows(host, connect):
+    backend = connect()
+    made = backend.create(launch(group(boots=True, resize=GROWS, firmware="uefi")))
+    assert "secure='yes'" not in host.virsh("dumpxml", made.name)
+    first = tiny_guest.report(host, made.name)
+    backend.resize(made, Size(2, 512 * MiB))
+    grown = replace(first, firmware="uefi", cpus=2, memory=first.memory + 256 * MiB)
+    tiny_guest.report(host, made.name, lambda now: now == grown)
+    backend.delete(ref(made))
+
+
 def test_uefi_works_where_there_are_only_secure_boot_builds(host, connect):
     masks = "/etc/qemu/firmware"
     hide = (
