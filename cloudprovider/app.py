@@ -37,9 +37,10 @@ from cloudprovider.resize.resizer import Resizer
 from cloudprovider.resize.siblings import Siblings
 from cloudprovider.rpc.admin import AdminService
 from cloudprovider.rpc.externalgrpc import CloudProviderService
-from cloudprovider.runtime.audit import JournalAudit
 from cloudprovider.runtime.context import Context
+from cloudprovider.runtime.dispatcher import Dispatcher
 from cloudprovider.runtime.jobs import Jobs
+from cloudprovider.runtime.journaling import JournalAudit, JournalWriter
 from cloudprovider.runtime.limits import Limits
 from cloudprovider.runtime.loops import Controller, Loop, Runtime
 from cloudprovider.runtime.metrics import Metrics
@@ -71,10 +72,11 @@ class Provider:
         kube = Cluster(api, cluster) if api else None
         fleet = Fleet(cluster=cluster, groups=config.groups, tracks_nodes=kube is not None)
         state = StateStore(journal.load(fleet, runtime.now()), journal)
+        self._dispatcher = Dispatcher(state)
         self.context = context = Context(
             state=state,
             backends=backends,
-            jobs=Jobs(state, runtime, limits),
+            jobs=Jobs(state, runtime, limits, on_end=self._dispatcher.slots_changed),
             refreshes=Refreshes(runtime),
             runtime=runtime,
             limits=limits,
@@ -88,7 +90,7 @@ class Provider:
         self.service = CloudProviderService(self.autoscaler)
         self.inventory = Inventory(context)
         joins = JoinTokens(context, tokens or Tokens(api, cluster)) if api else None
-        self.controllers: list[Controller] = [
+        controllers: list[Controller] = [
             self.inventory,
             Launcher(context, joins),
             Deleter(context),
@@ -97,10 +99,10 @@ class Provider:
             Siblings(context),
             Cleaner(context),
             JournalAudit(context),
-            state,
+            JournalWriter(context),
         ]
         if kube and joins:
-            self.controllers += [
+            controllers += [
                 joins,
                 Registration(context, kube),
                 NodeMarker(context, kube),
@@ -111,7 +113,18 @@ class Provider:
                 Shrinker(context, kube),
                 TopologyPublisher(context, kube),
             ]
-        self._loops: list[Loop] = []
+        self.loops = {type(each): Loop(each, state, runtime) for each in controllers}
+        self._connect_loops()
+
+    def _connect_loops(self) -> None:
+        state, kube, dispatcher = self.context.state, self.context.kube, self._dispatcher
+        dispatcher.loops = list(self.loops.values())
+        state.on_change = dispatcher.fleet_changed
+        state.on_unsaved = self.loops[JournalWriter].queue.wake
+        if kube:
+            kube.nodes.on_change = dispatcher.node_changed
+            kube.pods.on_change = lambda _: self.loops[Grower].queue.wake()
+            kube.balloons.informer.on_change = partial(dispatcher.balloon_changed, kube)
 
     def configure(self, config: Config) -> None:
         """Put into force all that can change without a restart."""
@@ -136,13 +149,10 @@ class Provider:
     def start(self, stopping: threading.Event) -> None:
         """Start the loops, and give the hosts and the API server a moment to answer."""
         context = self.context
-        self._loops = [Loop(c, pause=0.2 if c is context.state else 0.02) for c in self.controllers]
-        context.state.on_change = self._wake_all
         if context.kube:
-            (growth,) = (loop for loop in self._loops if loop.name == Grower.__name__)
-            context.kube.start(on_node=self._wake_all, on_pod=growth.wake)
-        for loop in self._loops:
-            context.runtime.spawn(loop.name, partial(loop.run, context.runtime, stopping))
+            context.kube.start()
+        for loop in self.loops.values():
+            context.runtime.spawn(loop.name, partial(loop.run, stopping))
         _wait_until(self._knows_machines_and_nodes, _FIRST_INVENTORY, stopping)
         _wait_until(lambda: not context.kube or context.kube.is_current, _FIRST_PODS, stopping)
 
@@ -151,11 +161,7 @@ class Provider:
         return self.inventory.has_heard_from_all and (not kube or kube.nodes.is_current)
 
     def is_alive(self) -> bool:
-        return all(loop.is_alive for loop in self._loops)
-
-    def _wake_all(self) -> None:
-        for loop in self._loops:
-            loop.wake()
+        return all(loop.is_alive for loop in self.loops.values())
 
 
 def _wait_until(done: Callable[[], bool], seconds: float, stopping: threading.Event) -> None:

@@ -61,8 +61,9 @@ def serve(config: Config, file: Path | None, stopping: threading.Event) -> None:
     server = Server(root.listen, credentials, provider.service, provider.admin, metrics.calls)
     provider.start(stopping)
     if file:
-        watcher = Loop(Watcher(file, config, provider.configure, provider.reject_config), pause=0.3)
-        runtime.spawn("config", partial(watcher.run, runtime, stopping))
+        watcher = Watcher(file, config, provider.configure, provider.reject_config)
+        loop = Loop(watcher, provider.context.state, runtime)
+        runtime.spawn("config", partial(loop.run, stopping))
     # What exists now mostly stays, and collections that walk it would hold up the RPCs.
     gc.freeze()
     server.start()
@@ -73,7 +74,7 @@ def serve(config: Config, file: Path | None, stopping: threading.Event) -> None:
     probes.ready = False
     server.stop()
     try:
-        provider.context.state.reconcile()
+        provider.context.state.flush()
     except JournalError as error:
         log.warning("the last changes will be found again at the next start", error=str(error))
     if lease:

@@ -5,12 +5,15 @@ from pathlib import Path
 
 from cloudprovider.config.document import ConfigError, read_file
 from cloudprovider.config.loading import Config, load
+from cloudprovider.runtime.loops import Controller
 
 _LIVE_KEYS = {"groups", "prices", "deletion_limit", "admin", "backends"}
 
 
-class Watcher:
+class Watcher(Controller):
     """Reads the files each time, which also follows a mounted ConfigMap's swapped links."""
+
+    pause = 0.3
 
     def __init__(
         self,
@@ -24,15 +27,15 @@ class Watcher:
         self._seen: object = None
         self._settled = False
 
-    def reconcile(self) -> bool:
+    def reconcile(self) -> float | None:
         """Act on a change once it has held still: an editor may have written half of the file."""
         contents = [_content(file) for file in (self._file, *self._config.files)]
         if contents != self._seen:
             self._seen, self._settled = contents, False
-            return True
+            return self.pause
         if not self._settled:
             self._reload()
-        return False
+        return None
 
     def _reload(self) -> None:
         try:

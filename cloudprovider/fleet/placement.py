@@ -1,34 +1,43 @@
 """Choosing a host for each launch."""
 
+import heapq
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 
 from cloudprovider.fleet.records import BalloonKind, Digests, MachineRecord
 from cloudprovider.fleet.settings.groups import Group
-from cloudprovider.fleet.slots import Failure, FailureCode, Slot
-from cloudprovider.fleet.state import Fleet, Host, HostKey
+from cloudprovider.fleet.slots import Failure, FailureCode, HostKey, Slot
+from cloudprovider.fleet.state import Fleet, Host
 from cloudprovider.sdk import Placement, Shape, Size
 
 NOTHING = Size(0, 0)
 # Long enough to sit out a daemon's restart, short enough for the autoscaler to try elsewhere.
 _PATIENCE = 30
+_UNHEARD = Host()
 
 
 def free_room(fleet: Fleet) -> dict[HostKey, Size]:
-    """Each host's room, less the launches and resizes that its last listing did not yet show."""
-    room = {key: host.room for key, host in fleet.hosts.items() if host.room is not None}
-    for slot in fleet.slots.values():
-        key = (slot.backend, slot.host or "")
-        if (slot.launch or slot.record.resize or not fleet.is_current(slot)) and key in room:
-            listed = fleet.hosts[key].listed.get(slot.name, NOTHING)
-            room[key] -= (slot.record.hardware - listed).at_least(NOTHING)
-    return room
+    return {key: room for key in fleet.hosts if (room := room_on(fleet, key)) is not None}
+
+
+def room_on(fleet: Fleet, key: HostKey) -> Size | None:
+    """A host's room, less the launches and resizes that its last listing did not yet show."""
+    if (host := fleet.hosts.get(key)) is None or (room := host.room) is None:
+        return None
+    cpu, memory = room.cpu, room.memory
+    for slot in fleet.slots.on_host(key):
+        if slot.launch or slot.record.resize or not host.has_shown(slot):
+            size, listed = slot.record.hardware, host.listed.get(slot.name, NOTHING)
+            cpu -= max(size.cpu - listed.cpu, 0)
+            memory -= max(size.memory - listed.memory, 0)
+    return Size(cpu, memory)
 
 
 def needs_placing(fleet: Fleet, slot: Slot) -> bool:
     if not (slot.launch and slot.wants_launch) or fleet.is_paused(slot.record.group):
         return False
-    closed = not fleet.host_of(slot).answering or (slot.backend, slot.host) in fleet.cordons
+    closed = not fleet.host_of(slot).answering or slot.host_key in fleet.cordons
     return slot.host is None or (slot.launch.unsent and closed)
 
 
@@ -37,13 +46,13 @@ def is_behind(fleet: Fleet, host: Host) -> bool:
     return host.answering and host.listed_tick < fleet.listings_wanted
 
 
-def place(fleet: Fleet, now: float) -> list[Slot]:
-    """Give each waiting launch a placement, or a failure. Returns the slots that changed.
+def place(fleet: Fleet, names: Iterable[str], now: float) -> list[Slot]:
+    """Give each of these launches a placement, or a failure. Returns the slots that changed.
 
     Only hosts that have answered since `fleet.listings_wanted` are used, so that a launch does not
     follow stale figures, or go to a host that has just hung.
     """
-    waiting = [slot for slot in fleet.slots.values() if needs_placing(fleet, slot)]
+    waiting = [s for name in names if (s := fleet.slots.get(name)) and needs_placing(fleet, s)]
     if not waiting:
         return []
     placer = _Placer(fleet, now)
@@ -52,15 +61,51 @@ def place(fleet: Fleet, now: float) -> list[Slot]:
     return [slot for slot in decided if slot != fleet.slots[slot.name]]
 
 
+class _Ranking:
+    """The placements that are open to a run of like launches, best first."""
+
+    def __init__(
+        self, backend: str, size: Size, untried: list[Placement], spread: Counter[str | None]
+    ) -> None:
+        self.backend, self.size, self.untried = backend, size, untried
+        self._spread = spread
+        self._heap: list[tuple[tuple[int, float, int], int]] = []
+
+    def add(self, position: int, room: Size) -> None:
+        if self.size.fits_in(room):
+            heapq.heappush(self._heap, (self._preference(position, room), position))
+
+    def take(self, room: dict[HostKey, Size]) -> Placement | None:
+        while self._heap:
+            preference, position = heapq.heappop(self._heap)
+            option = self.untried[position]
+            key = (self.backend, option.host)
+            # Another placement on the same host may have been taken since.
+            is_fresh = preference == self._preference(position, room.get(key, self.size))
+            if is_fresh:
+                self._spread[option.host] += 1
+                room |= {key: room[key] - self.size} if key in room else {}
+            self.add(position, room.get(key, self.size))
+            if is_fresh:
+                return option
+        return None
+
+    def _preference(self, position: int, room: Size) -> tuple[int, float, int]:
+        option, size = self.untried[position], self.size
+        would_hold = min(room.cpu / size.cpu, room.memory / size.memory)
+        return option.rank, -would_hold, self._spread[option.host]
+
+
 class _Placer:
     def __init__(self, fleet: Fleet, now: float) -> None:
         self._fleet, self._now = fleet, now
         self._room = free_room(fleet)
-        self._spread = Counter((slot.record.group, slot.host) for slot in fleet.slots.values())
+        self._spread: dict[str, Counter[str | None]] = {}
+        self._ranked: tuple[object, _Ranking] | None = None
 
     def decide(self, slot: Slot) -> Slot:
         assert slot.launch
-        name = slot.record.group
+        name, refused = slot.record.group, slot.launch.refused
         group, shape = self._fleet.groups.get(name), self._fleet.shape(name)
         if group is None:
             return _failed(slot, FailureCode.MISCONFIGURED, f"group {name} has left the config")
@@ -68,35 +113,32 @@ class _Placer:
             why = self._fleet.group_errors.get(name, "its backend has not answered")
             return self._wait_or_fail(slot, FailureCode.MISCONFIGURED, why)
         slot = replace(slot, backend=group.settings.backend)
-        assert slot.launch
-        allowed = [o for o in shape.placements if (slot.backend, o.host) not in self._fleet.cordons]
-        if not allowed:
+        if all((slot.backend, each.host) in self._fleet.cordons for each in shape.placements):
             return _failed(slot, FailureCode.NO_CAPACITY, "every host is cordoned")
-        untried = [option for option in allowed if option not in slot.launch.refused]
-        options = [option for option in untried if self._has_room(slot, option, shape)]
-        if not options:
-            return self._unplaced(slot, untried, shape)
-        best = min(options, key=lambda option: self._preference(slot, option, shape))
-        if (slot.backend, best.host) in self._room:
-            self._room[slot.backend, best.host] -= shape.size
-        self._spread[name, best.host] += 1
+        if not (self._ranked and self._ranked[0] == (name, refused)):
+            self._ranked = (name, refused), self._rank(group, shape, refused)
+        if (best := self._ranked[1].take(self._room)) is None:
+            return self._unplaced(slot, self._ranked[1].untried, shape)
         record = replace(new_record(self._fleet, group, self._now), created=slot.record.created)
         return replace(slot, record=record).with_launch(
             placement=best, unsent=True, waiting_since=None
         )
 
+    def _rank(self, group: Group, shape: Shape, refused: tuple[Placement, ...]) -> _Ranking:
+        fleet, backend = self._fleet, group.settings.backend
+        if group.name not in self._spread:
+            self._spread[group.name] = Counter(s.host for s in fleet.slots.in_group(group.name))
+        allowed = (each for each in shape.placements if (backend, each.host) not in fleet.cordons)
+        untried = [option for option in allowed if option not in refused]
+        ranking = _Ranking(backend, shape.size, untried, self._spread[group.name])
+        for position, option in enumerate(untried):
+            host = fleet.hosts.get((backend, option.host))
+            if host and host.answering and not is_behind(fleet, host):
+                ranking.add(position, self._room.get((backend, option.host), shape.size))
+        return ranking
+
     def _host(self, slot: Slot, option: Placement) -> Host:
-        return self._fleet.hosts.get((slot.backend, option.host), Host())
-
-    def _has_room(self, slot: Slot, option: Placement, shape: Shape) -> bool:
-        room = self._room.get((slot.backend, option.host), shape.size)
-        host = self._host(slot, option)
-        return host.answering and not is_behind(self._fleet, host) and shape.size.fits_in(room)
-
-    def _preference(self, slot: Slot, option: Placement, shape: Shape) -> tuple[int, float, int]:
-        room = self._room.get((slot.backend, option.host), shape.size)
-        would_hold = min(room.cpu / shape.size.cpu, room.memory / shape.size.memory)
-        return option.rank, -would_hold, self._spread[slot.record.group, option.host]
+        return self._fleet.hosts.get((slot.backend, option.host), _UNHEARD)
 
     def _unplaced(self, slot: Slot, untried: list[Placement], shape: Shape) -> Slot:
         assert slot.launch

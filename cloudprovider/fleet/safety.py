@@ -7,8 +7,8 @@ from dataclasses import replace
 from pydantic import Field
 
 from cloudprovider.fleet.errors import InvalidRequestError, RefusalError, UnknownError
-from cloudprovider.fleet.slots import Slot
-from cloudprovider.fleet.state import ALL, DELETIONS, Fleet, HostKey, group_scope
+from cloudprovider.fleet.slots import HostKey, Slot
+from cloudprovider.fleet.state import ALL, DELETIONS, Fleet, group_scope
 from cloudprovider.sdk import Seconds, Settings
 
 _MOST_MISSING = 3
@@ -59,7 +59,7 @@ def cordon(fleet: Fleet, name: str, cordoned: bool) -> Fleet:
 
 def machines_to_forget(fleet: Fleet, name: str) -> list[Slot]:
     key = find_host(fleet, name)
-    there = [slot for slot in fleet.slots.values() if (slot.backend, slot.host) == key]
+    there = sorted(fleet.slots.on_host(key), key=lambda slot: slot.name)
     if not (key in fleet.hosts and fleet.hosts[key].answering):
         return there
     if missing := [slot for slot in there if slot.missing_at is not None]:
@@ -81,7 +81,7 @@ def forget(fleet: Fleet, slots: list[Slot], now: float) -> Fleet:
 def admit_deletions(fleet: Fleet, limit: DeletionLimit, names: list[str], now: float) -> Fleet:
     """Let as many of these deletions start as the limit allows."""
     recent = tuple(at for at in fleet.deletions if now < at + limit.interval)
-    waiting = [fleet.slots[name] for name in names if name in fleet.slots]
+    waiting = [s for name in names if (s := fleet.slots.get(name)) and not s.delete_admitted]
     admitted = [
         replace(s, delete_admitted=True) for s in waiting[: max(limit.max - len(recent), 0)]
     ]

@@ -10,9 +10,13 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import Field
 
+from cloudprovider.fleet.phases import Phase
 from cloudprovider.fleet.records import MachineRecord
 from cloudprovider.fleet.settings.groups import SIBLING_SUFFIX
 from cloudprovider.sdk import Machine, MachineState, Placement
+
+HostKey = tuple[str, str]
+"""A backend's name and a host's."""
 
 _T = TypeVar("_T")
 Transient = Annotated[_T, Field(exclude=True)]
@@ -65,7 +69,6 @@ class Launching:
     refused: tuple[Placement, ...] = ()
     refusal: str = ""
     held: bool = False
-    """Listed but not launched, because growing a node may make it needless."""
     returned: bool = False
     unsent: Transient[bool] = False
     """No call has been made for this placement. After a restart we can no longer be sure."""
@@ -110,6 +113,21 @@ class Slot:
     """The time of that, unless it was deleted or its backend has said that it is terminated."""
 
     @property
+    def phase(self) -> Phase:
+        if self.deleting:
+            return Phase.DELETING
+        if self.drain_deadline is not None:
+            return Phase.DRAINING
+        if self.failure:
+            return Phase.FAILED
+        if self.is_made:
+            settled = Phase.RUNNING if self.record.joined else Phase.JOINING
+            return Phase.RESIZING if self.record.resize else settled
+        if self.launch and self.launch.held:
+            return Phase.HELD
+        return Phase.PENDING if self.host is None else Phase.CREATING
+
+    @property
     def id(self) -> str:
         return slot_id(self.record.cluster, self.name)
 
@@ -128,6 +146,10 @@ class Slot:
         return self.launch.placement.host if self.launch and self.launch.placement else None
 
     @property
+    def host_key(self) -> HostKey:
+        return self.backend, self.host or ""
+
+    @property
     def is_made(self) -> bool:
         """Whether a listing has shown the whole machine."""
         whole = self.machine is not None and self.machine.state is not MachineState.INCOMPLETE
@@ -135,14 +157,17 @@ class Slot:
 
     @property
     def leaving(self) -> bool:
-        return self.deleting or self.drain_deadline is not None
+        return self.phase in (Phase.DRAINING, Phase.DELETING)
+
+    @property
+    def counts(self) -> bool:
+        """Whether it is part of its group's target size."""
+        return self.phase is not Phase.DELETING
 
     @property
     def wants_launch(self) -> bool:
-        launch = self.launch
-        return bool(
-            launch and not (launch.held or launch.returned or self.failure or self.deleting)
-        )
+        unanswered = self.launch is not None and not self.launch.returned
+        return unanswered and self.phase in (Phase.PENDING, Phase.CREATING)
 
     @property
     def error(self) -> str:

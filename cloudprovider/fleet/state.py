@@ -2,18 +2,15 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 from cloudprovider.fleet.errors import UnknownError
 from cloudprovider.fleet.k8s.names import GPU_LABEL
 from cloudprovider.fleet.k8s.resources import NodeResources
 from cloudprovider.fleet.settings.groups import Group
 from cloudprovider.fleet.settings.rates import Rates
-from cloudprovider.fleet.slots import Departed, Reservation, Slot
+from cloudprovider.fleet.slot_map import SlotMap
+from cloudprovider.fleet.slots import Departed, HostKey, Reservation, Slot
 from cloudprovider.sdk import Shape, Size
-
-HostKey = tuple[str, str]
-"""A backend's name and a host's."""
 
 _NOT_YET = "it has not answered yet"
 
@@ -48,6 +45,9 @@ class Host:
         """Whether it has failed to answer, as opposed to not having had the time."""
         return self.error not in ("", _NOT_YET)
 
+    def has_shown(self, slot: Slot) -> bool:
+        return not self.error and self.listed_tick > slot.touched and slot.missing_since is None
+
 
 @dataclass(frozen=True, slots=True)
 class Description:
@@ -73,7 +73,7 @@ class Fleet:
     """Hosts whose last listing began before this tick are asked again at once."""
 
     # The journal keeps the fields below.
-    slots: Mapping[str, Slot] = field(default_factory=dict)
+    slots: SlotMap = field(default_factory=SlotMap)
     departed: Mapping[str, Departed] = field(default_factory=dict)
     recorded: Mapping[str, NodeResources] = field(default_factory=dict)
     """The smallest initial resources seen, by `templates.recording_key`."""
@@ -112,13 +112,13 @@ class Fleet:
 
     def with_slots(self, slots: Iterable[Slot]) -> "Fleet":
         changed = {slot.name: slot for slot in slots}
-        return replace(self, slots={**self.slots, **changed}) if changed else self
+        return replace(self, slots=self.slots.updated(changed)) if changed else self
 
     def without_slots(self, slots: Iterable[Slot], now: float) -> "Fleet":
         gone = {slot.name: _departure(slot, now) for slot in slots}
         if not gone:
             return self
-        kept = {name: slot for name, slot in self.slots.items() if name not in gone}
+        kept = self.slots.updated(dict.fromkeys(gone))
         return replace(self, slots=kept, departed={**self.departed, **gone})
 
     def group(self, name: str) -> Group:
@@ -139,23 +139,17 @@ class Fleet:
 
     def members(self, group: str) -> list[Slot]:
         """The slots of a group and its sibling that count toward their target sizes."""
-        return [s for s in self.slots.values() if s.record.group == group and not s.deleting]
+        return [slot for slot in self.slots.in_group(group) if slot.counts]
 
     def host_of(self, slot: Slot) -> Host:
-        return self.hosts.get((slot.backend, slot.host or ""), _UNCONFIGURED)
+        return self.hosts.get(slot.host_key, _UNCONFIGURED)
 
     def is_current(self, slot: Slot) -> bool:
         """Whether `slot.machine` shows all that we have done to it."""
-        host = self.host_of(slot)
-        return host.answering and host.listed_tick > slot.touched and slot.missing_since is None
-
-    @cached_property
-    def by_provider_id(self) -> Mapping[str, Slot]:
-        """A slot's own id resolves for life, also after a backend has given it another."""
-        return {key: slot for slot in self.slots.values() for key in (slot.id, slot.provider_id)}
+        return self.host_of(slot).has_shown(slot)
 
     def find(self, name_or_id: str) -> Slot:
-        if slot := self.slots.get(name_or_id) or self.by_provider_id.get(name_or_id):
+        if slot := self.slots.get(name_or_id) or self.slots.with_id(name_or_id):
             return slot
         raise UnknownError(f"there is no machine {name_or_id!r}; see hotnode status")
 
@@ -170,6 +164,6 @@ def _departure(slot: Slot, now: float) -> Departed:
         provider_id=slot.provider_id,
         at=now,
         had_machine=slot.host is not None,
-        deleted=slot.deleting,
+        deleted=not slot.counts,
         failure=slot.failure,
     )

@@ -2,7 +2,9 @@
 
 from collections import Counter
 
+from cloudprovider.fleet.phases import Phase
 from cloudprovider.fleet.safety import doubted_backends
+from cloudprovider.fleet.slot_map import Trait
 from cloudprovider.fleet.slots import Slot
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.sdk import MachineState
@@ -25,26 +27,23 @@ STATES = (
 
 
 def state_of(fleet: Fleet, slot: Slot) -> str:
-    listed_as = slot.machine.state if slot.machine else None
-    first_that_holds = {
-        "deleting": slot.deleting,
-        "draining": slot.leaving,
-        "failed": slot.failure,
-        "held": slot.launch and slot.launch.held,
-        "pending": slot.host is None,
-        "unreachable": not fleet.host_of(slot).answering,
-        "creating": not slot.is_made,
-        "resizing": slot.record.resize,
-        "stopped": listed_as is MachineState.STOPPED,
-        "starting": listed_as is MachineState.STARTING,
-        "joining": fleet.tracks_nodes and not slot.record.joined,
-        "missing": slot.missing_at is not None,
-    }
-    return next((state for state, holds in first_that_holds.items() if holds), "running")
+    """Its phase, unless its host has something more pressing to say."""
+    phase, listed_as = slot.phase, slot.machine.state if slot.machine else None
+    if phase not in (Phase.CREATING, Phase.JOINING, Phase.RUNNING, Phase.RESIZING):
+        return phase.value
+    if not fleet.host_of(slot).answering:
+        return "unreachable"
+    if phase in (Phase.CREATING, Phase.RESIZING):
+        return phase.value
+    if listed_as in (MachineState.STOPPED, MachineState.STARTING):
+        return listed_as.value
+    if phase is Phase.JOINING and fleet.tracks_nodes:
+        return phase.value
+    return "running" if slot.missing_at is None else "missing"
 
 
 def last_error(fleet: Fleet, slot: Slot) -> str:
-    if slot.deleting and slot.host and not fleet.may_delete(slot.record.group):
+    if slot.phase is Phase.DELETING and slot.host and not fleet.may_delete(slot.record.group):
         return "deletions are paused"
     if slot.failure:
         return slot.failure.message
@@ -70,7 +69,9 @@ def warnings(fleet: Fleet) -> list[str]:
         *(
             f"backend {backend} has stopped listing {count} machines at once, so they are kept; "
             "if they are really gone, see hotnode host forget"
-            for backend, count in sorted(doubted_backends(fleet.slots.values()).items())
+            for backend, count in sorted(
+                doubted_backends(fleet.slots.having(Trait.MISSING)).items()
+            )
         ),
         *(
             f"group {group} is not in the config; its {count} machine(s) are left alone"

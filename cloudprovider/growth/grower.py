@@ -1,19 +1,23 @@
 """Grows nodes for stuck pods."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
 import structlog
 
+from cloudprovider.fleet.changes import Change
 from cloudprovider.fleet.errors import RefusalError
 from cloudprovider.fleet.k8s.pods import Pod
 from cloudprovider.fleet.slots import Reservation, Slot
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.growth import planner, reservations
+from cloudprovider.growth.planner import Fit
 from cloudprovider.growth.snapshot import GrowthSnapshot
 from cloudprovider.kube import Cluster
 from cloudprovider.resize import admission
 from cloudprovider.runtime.context import Context
+from cloudprovider.runtime.loops import SOON, Controller
 
 log = structlog.get_logger()
 
@@ -22,7 +26,7 @@ _LULL, _LONGEST_WAIT = 0.15, 0.5
 _PLAN_AGAIN = 2.0
 
 
-class Grower:
+class Grower(Controller):
     def __init__(self, context: Context, kube: Cluster) -> None:
         self._context, self._kube = context, kube
         self._known: set[str] = set()
@@ -30,23 +34,26 @@ class Grower:
         """When the first and the latest pod of the present burst were seen."""
         self._planned: tuple[object, float] = (None, 0)
 
-    def reconcile(self) -> bool:
+    def is_woken_by(self, change: Change) -> bool:
+        return bool(self._known and (change.names or "reservations" in change.fields))
+
+    def reconcile(self) -> float | None:
         context, fleet = self._context, self._context.fleet
         in_use = any(group.settings.grows for group in fleet.groups.values())
         context.runtime.stalls.note("growth", self._kube.volume_failure if in_use else None)
         if not in_use:
-            return False
+            return None
         volumes = self._kube.volumes()
         if not (volumes and self._kube.is_current):
-            return True
+            return SOON
         if not self._is_time(fleet):
-            return self._burst is not None
+            return SOON if self._burst else None
         snapshot = GrowthSnapshot(context, self._kube, fleet)
         plan = snapshot.plan(volumes) if snapshot.wanting_growth else planner.Plan()
         self._carry_out(plan, snapshot, fleet)
         if reservations.held_slots(fleet):
             self._release_for(snapshot.left_out_of(plan), snapshot, fleet)
-        return False
+        return None
 
     def _is_time(self, fleet: Fleet) -> bool:
         now, stuck = self._context.now(), {pod.uid for pod in self._kube.stuck_pods()}
@@ -64,47 +71,58 @@ class Grower:
         return due
 
     def _carry_out(self, plan: planner.Plan, snapshot: GrowthSnapshot, planned: Fleet) -> None:
-        context, served = self._context, list[tuple[Slot, Pod]]()
-        begun: list[Slot] = []
+        waiting = [fit for fit in plan.fitting if planned.slots[fit.machine].record.resize]
+        served = [Fit(pod, growth.machine) for growth in plan.growths for pod in growth.pods]
+        served += [fit for fit in waiting if fit.pod.uid not in planned.reservations]
+        if not served:
+            return
+        groups = {
+            pod.uid: reservations.groups_asked_for(pod, planned.slots[machine], snapshot.templates)
+            for pod, machine in served
+        }
 
         def decide(fleet: Fleet) -> Fleet:
-            if fleet.slots.keys() != planned.slots.keys():
+            if not fleet.slots.has_same_names(planned.slots):
                 # The autoscaler may just have added nodes for these very pods.
                 return fleet
+            overtaken = set()
             for growth in plan.growths:
                 if slot := self._begin(fleet, growth):
                     fleet = fleet.with_slots([slot])
-                    begun.append(slot)
-                    served.extend((slot, pod) for pod in growth.pods)
-            for pod, machine in plan.fitting:
-                if (
-                    slot := fleet.slots[machine]
-                ).record.resize and pod.uid not in fleet.reservations:
-                    served.append((slot, pod))
-            made = {pod.uid: self._reserve(slot, pod, snapshot) for slot, pod in served}
+                else:
+                    overtaken.add(growth.machine)
+            made = {
+                pod.uid: self._reserve(fleet.slots[machine], pod, groups[pod.uid])
+                for pod, machine in served
+                if machine not in overtaken and fleet.slots[machine].record.resize
+            }
             return replace(fleet, reservations={**fleet.reservations, **made}) if made else fleet
 
-        if plan.growths or any(planned.slots[fit.machine].record.resize for fit in plan.fitting):
-            context.state.commit(decide)
-        for slot in begun:
-            pods = [str(pod) for on, pod in served if on.name == slot.name]
-            more = f" and {len(pods) - 1} more" if len(pods) > 1 else ""
-            context.report(
-                slot, "Growing", f"growing to {slot.record.wanted} for pod {pods[0]}{more}"
-            )
-        for slot, pod in served:
-            self._kube.tell(pod, "GrowingNode", f"{slot.name} is growing to {slot.record.wanted}")
+        self._tell_of(self._context.state.commit(decide), served)
+
+    def _tell_of(self, made: Change, served: Sequence[Fit]) -> None:
+        pods: dict[str, list[Pod]] = defaultdict(list)
+        for pod, machine in served:
+            if made.after.reservations.get(pod.uid) is not made.before.reservations.get(pod.uid):
+                pods[machine].append(pod)
+                size = made.after.slots[machine].record.wanted
+                self._kube.tell(pod, "GrowingNode", f"{machine} is growing to {size}")
+        for slot in made.slots:
+            first, *others = pods[slot.name]
+            more = f" and {len(others)} more" if others else ""
+            message = f"growing to {slot.record.wanted} for pod {first}{more}"
+            self._context.report(slot, "Growing", message)
 
     def _release_for(self, pods: Sequence[Pod], snapshot: GrowthSnapshot, planned: Fleet) -> None:
         """The autoscaler counts on held slots for pods that it saw before we did, or after."""
-        context = self._context
+        needed = reservations.release(planned, pods, snapshot.templates, self._context.now())
 
         def decide(fleet: Fleet) -> list[Slot]:
-            if fleet.slots.keys() != planned.slots.keys():
+            if not fleet.slots.has_same_names(planned.slots):
                 return []
-            return reservations.release(fleet, pods, snapshot.templates, context.now())
+            return [slot for slot in needed if fleet.slots[slot.name] is planned.slots[slot.name]]
 
-        for slot in context.state.commit_slots(decide) if pods else ():
+        for slot in self._context.state.commit_slots(decide) if needed else ():
             log.info("no longer held, because other pods need it", machine=slot.name)
 
     def _begin(self, fleet: Fleet, growth: planner.Growth) -> Slot | None:
@@ -116,12 +134,12 @@ class Grower:
             log.info("a growth was overtaken", machine=slot.name, reason=str(refusal))
             return None
 
-    def _reserve(self, slot: Slot, pod: Pod, snapshot: GrowthSnapshot) -> Reservation:
+    def _reserve(self, slot: Slot, pod: Pod, groups: tuple[str, ...]) -> Reservation:
         assert slot.record.resize
         return Reservation(
             pod=str(pod),
             machine=slot.name,
             resize=slot.record.resize.id,
-            groups=reservations.groups_asked_for(pod, slot, snapshot.templates),
+            groups=groups,
             made=int(self._context.now()),
         )

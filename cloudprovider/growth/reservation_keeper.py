@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import structlog
 
+from cloudprovider.fleet.changes import Change
 from cloudprovider.fleet.k8s.pods import Pod
 from cloudprovider.fleet.slots import Reservation
 from cloudprovider.fleet.state import Fleet
@@ -11,6 +12,7 @@ from cloudprovider.growth import reservations
 from cloudprovider.growth.snapshot import GrowthSnapshot
 from cloudprovider.kube import Cluster
 from cloudprovider.runtime.context import Context
+from cloudprovider.runtime.loops import SOON, Controller
 
 log = structlog.get_logger()
 
@@ -18,17 +20,20 @@ log = structlog.get_logger()
 _TIME_TO_BIND, _TIME_TO_APPLY = 45.0, 120.0
 
 
-class ReservationKeeper:
+class ReservationKeeper(Controller):
     def __init__(self, context: Context, kube: Cluster) -> None:
         self._context, self._kube = context, kube
         self._kept_at: dict[str, int] = {}
         """For a pod that has its room, the Refresh count when it got it."""
         self._room_since: dict[str, float] = {}
 
-    def reconcile(self) -> bool:
+    def is_woken_by(self, change: Change) -> bool:
+        return "reservations" in change.fields
+
+    def reconcile(self) -> float | None:
         context, fleet = self._context, self._context.fleet
         if not ((fleet.reservations or fleet.given_up) and self._kube.is_current):
-            return False
+            return None
         broken, kept = self._review(fleet)
         if broken:
             templates, pods = (
@@ -51,7 +56,7 @@ class ReservationKeeper:
             self._room_since.pop(uid, None)
         if gone := fleet.given_up - {pod.uid for pod in self._kube.stuck_pods()}:
             context.state.update(lambda fleet: replace(fleet, given_up=fleet.given_up - gone))
-        return bool(fleet.reservations)
+        return SOON if fleet.reservations else None
 
     def _review(self, fleet: Fleet) -> tuple[list[tuple[Pod, str]], set[str]]:
         refreshes, broken = self._context.refreshes, []

@@ -6,17 +6,20 @@ from functools import partial
 from cloudprovider.fleet.errors import RefusalError
 from cloudprovider.fleet.k8s.nodes import Node
 from cloudprovider.fleet.settings.groups import ResizePolicy
+from cloudprovider.fleet.slot_map import Trait
 from cloudprovider.fleet.slots import Owner, Slot
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.kube import Cluster
 from cloudprovider.resize import admission, shrinking
 from cloudprovider.resize.gauge import memory_in_use
 from cloudprovider.runtime.context import Context
+from cloudprovider.runtime.loops import Controller
 from cloudprovider.sdk import ResizeLimits, Size
 
 # A shrinking node takes no new pods, so not too many at once.
 _MOST_AT_ONCE = 5
 _LONGEST_BACKOFF = 2**6
+_LOOK_EVERY = 2.0
 
 
 @dataclass
@@ -28,39 +31,45 @@ class _Window:
     peak: Size
 
 
-class Shrinker:
+class Shrinker(Controller):
     def __init__(self, context: Context, kube: Cluster) -> None:
         self._context, self._kube = context, kube
         self._windows: dict[str, _Window] = {}
         self._tries: dict[str, int] = {}
         """How often in a row a machine's shrink has failed."""
+        self._awaited: tuple[object, set[str]] = None, set()
+        """The reservations as last seen, and their machines."""
 
-    def reconcile(self) -> bool:
+    def wants(self, slot: Slot) -> bool:
+        group = self._context.fleet.groups.get(slot.record.group)
+        return slot.record.resized and group is not None and group.settings.grows
+
+    def sync(self, slot: Slot) -> float:
+        context, window = self._context, self._windows.pop(slot.name, None)
+        node = context.node_of(slot) if self._kube.is_current else None
+        if node and self._is_due(slot, node, window) and self._has_place():
+            peak = self._windows[slot.name].peak
+            context.jobs.submit(slot, Owner.SHRINK, partial(self._shrink, peak))
+        return _LOOK_EVERY
+
+    def forget(self, name: str) -> None:
+        self._windows.pop(name, None)
+        self._tries.pop(name, None)
+
+    def _has_place(self) -> bool:
+        return len(self._context.fleet.slots.having(Trait.RESIZE)) < _MOST_AT_ONCE
+
+    def _is_awaited(self, slot: Slot) -> bool:
         fleet = self._context.fleet
-        grown = [s for s in fleet.slots.values() if s.record.resized and self._kube.is_current]
-        self._tries = {name: count for name, count in self._tries.items() if name in fleet.slots}
-        windows, self._windows = self._windows, {}
-        awaited = {reservation.machine for reservation in fleet.reservations.values()}
-        places = _MOST_AT_ONCE - sum(bool(slot.record.resize) for slot in grown)
-        for slot in grown:
-            node = self._context.node_of(slot)
-            if (
-                node
-                and slot.name not in awaited
-                and self._is_due(slot, node, windows)
-                and places > 0
-            ):
-                peak = self._windows[slot.name].peak
-                self._context.jobs.submit(slot, Owner.SHRINK, partial(self._shrink, peak))
-                places -= 1
-        return False
+        if self._awaited[0] is not fleet.reservations:
+            self._awaited = fleet.reservations, {r.machine for r in fleet.reservations.values()}
+        return slot.name in self._awaited[1]
 
-    def _is_due(self, slot: Slot, node: Node, windows: dict[str, _Window]) -> bool:
-        if not (rules := self._rules(slot, node)):
+    def _is_due(self, slot: Slot, node: Node, window: _Window | None) -> bool:
+        if self._is_awaited(slot) or not (rules := self._rules(slot, node)):
             return False
         (policy, limits), now, record = rules, self._context.now(), slot.record
         needed = shrinking.needed_for_requests(slot, node, self._kube.pods_on(node), limits)
-        window = windows.get(slot.name)
         if (
             not window
             or window.revision != record.revision
@@ -96,14 +105,11 @@ class Shrinker:
         )
 
         def decide(fleet: Fleet) -> list[Slot]:
-            if size == slot.record.wanted or fleet.slots[slot.name].record != slot.record:
+            current = fleet.slots.get(slot.name)
+            if not (current and current.record == slot.record and self._has_place()):
                 return []
-            return [
-                admission.begin_live(
-                    fleet, fleet.slots[slot.name], size, node, context.now(), by_hand=False
-                )
-            ]
+            return [admission.begin_live(fleet, current, size, node, context.now(), by_hand=False)]
 
-        for begun in context.state.commit_slots(decide):
+        for begun in context.state.commit_slots(decide) if size != slot.record.wanted else ():
             self._tries[slot.name] = self._tries.get(slot.name, 0) + 1
             context.report(begun, "Shrinking", f"shrinking to {size}: the rest has gone unused")

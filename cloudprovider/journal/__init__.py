@@ -1,7 +1,7 @@
 """The little state that no reachable machine carries."""
 
 from cloudprovider.journal.config_maps import ConfigMapStore
-from cloudprovider.journal.journal import Journal
+from cloudprovider.journal.journal import JOURNALLED, Journal
 from cloudprovider.journal.stores import (
     DirectoryStore,
     JournalError,
@@ -9,4 +9,12 @@ from cloudprovider.journal.stores import (
     Store,
 )
 
-__all__ = ["ConfigMapStore", "DirectoryStore", "Journal", "JournalError", "MemoryStore", "Store"]
+__all__ = [
+    "JOURNALLED",
+    "ConfigMapStore",
+    "DirectoryStore",
+    "Journal",
+    "JournalError",
+    "MemoryStore",
+    "Store",
+]

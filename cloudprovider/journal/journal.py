@@ -7,7 +7,7 @@ large the fleet is, and each document well within a ConfigMap.
 
 import json
 import zlib
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
@@ -16,14 +16,17 @@ from pydantic import TypeAdapter
 
 from cloudprovider.fleet import records
 from cloudprovider.fleet.k8s.resources import NodeResources
-from cloudprovider.fleet.slots import Departed, Owner, Reservation, Slot
-from cloudprovider.fleet.state import Fleet, HostKey
+from cloudprovider.fleet.slot_map import slot_map
+from cloudprovider.fleet.slots import Departed, HostKey, Owner, Reservation, Slot
+from cloudprovider.fleet.state import Fleet
 from cloudprovider.journal.stores import HEAD, JournalError, Store
 
 FORMAT = 1
 _SHARDS = 16
 _COMPACT_ABOVE = 200
 _SETS = ("miscopied", "tokens", "given_up", "pauses", "cordons", "forgotten")
+JOURNALLED = (*_SETS, "departed", "recorded", "reservations", "deletions")
+"""The fleet's fields that are kept, beside its slots."""
 
 
 @dataclass(kw_only=True)
@@ -50,7 +53,11 @@ class _Head(_Shard):
 
 
 _DocumentT = TypeVar("_DocumentT", _Shard, _Head)
-_SHARD_FORMAT, _HEAD_FORMAT = TypeAdapter(_Shard), TypeAdapter(_Head)
+_SLOT_FORMAT, _SHARD_FORMAT, _HEAD_FORMAT = (
+    TypeAdapter(Slot),
+    TypeAdapter(_Shard),
+    TypeAdapter(_Head),
+)
 
 
 class Journal:
@@ -58,82 +65,104 @@ class Journal:
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        self._sharded: dict[str, Slot | None] = {}
-        """What the shards hold. None where a failed write leaves that unknown."""
         self.written: dict[str, int | None] = {}
         """Each document's checksum. None where that is unknown."""
-        self._head = b""
+        self.is_saved = False
+        """Whether the head holds all that is staged."""
+        self._cluster = ""
+        self._shards: dict[str, dict[str, bytes | None]] = defaultdict(dict)
+        """Their slots, serialised. None where a failed write leaves that unknown."""
+        self._overrides: dict[str, dict[str, bytes | None]] = defaultdict(dict)
+        """For each shard, the slots that differ from it. None for one that is gone."""
+        self._rest: dict[str, Any] = {}
 
     def load(self, fleet: Fleet, now: float) -> Fleet:
-        documents = self.store.read_all()
+        documents, self._cluster = self.store.read_all(), fleet.cluster
         head = _Head(format=FORMAT, cluster=fleet.cluster)
         slots: dict[str, Slot] = {}
         for name, document in documents.items():
             if name == HEAD:
-                head = self._parse(_HEAD_FORMAT, name, document, fleet.cluster)
+                head = self._parse(_HEAD_FORMAT, name, document)
             else:
-                shard = self._parse(_SHARD_FORMAT, name, document, fleet.cluster)
+                shard = self._parse(_SHARD_FORMAT, name, document)
                 slots |= {slot.name: _restored(slot, now) for slot in shard.slots}
-        self._sharded = dict(slots)
+        for name, slot in slots.items():
+            self._shards[_shard_of(name)][name] = _dump_slot(slot)
         self.written = {name: zlib.crc32(document) for name, document in documents.items()}
-        if HEAD not in documents:
-            # Only the head says which of them are out of date.
-            slots = {}
+        # Only the head says which of them are out of date.
+        removed = head.removed if HEAD in documents else list(slots)
         slots |= {slot.name: _restored(slot, now) for slot in head.slots}
-        for name in head.removed:
+        for name in removed:
             slots.pop(name, None)
         sets: dict[str, Any] = {name: frozenset(getattr(head, name)) for name in _SETS}
-        return replace(
+        fleet = replace(
             fleet,
-            slots=slots,
+            slots=slot_map(slots.values()),
             departed={gone.name: gone for gone in head.departed},
             recorded=head.recorded,
             reservations=head.promises,
             deletions=head.deletions,
             **sets,
         )
+        self.stage(fleet, [*removed, *(slot.name for slot in head.slots)])
+        return fleet
 
-    def save(self, fleet: Fleet) -> None:
-        changed, removed = self._differences(fleet)
+    def stage(self, fleet: Fleet, names: Iterable[str]) -> None:
+        """Set what `save` will write. No slot but these may differ from when last staged."""
+        for name in names:
+            slot, shard = fleet.slots.get(name), _shard_of(name)
+            held, overrides = self._shards[shard], self._overrides[shard]
+            text = _dump_slot(slot) if slot else None
+            if text != (overrides if name in overrides else held).get(name):
+                self.is_saved = False
+            if (text == held.get(name)) if text else (name not in held):
+                overrides.pop(name, None)
+            else:
+                self.is_saved &= name in overrides
+                overrides[name] = text
+        rest = {name: getattr(fleet, name) for name in JOURNALLED}
+        self.is_saved &= all(value is self._rest.get(name) for name, value in rest.items())
+        self._rest = rest
+
+    def save(self) -> None:
+        if self.is_saved:
+            return
+        rest = self._rest
+        overrides = {name: text for each in self._overrides.values() for name, text in each.items()}
         head = _Head(
             format=FORMAT,
-            cluster=fleet.cluster,
-            slots=changed,
-            removed=removed,
-            departed=list(fleet.departed.values()),
-            recorded=dict(fleet.recorded),
-            promises=dict(fleet.reservations),
-            deletions=fleet.deletions,
-            **{name: sorted(getattr(fleet, name)) for name in _SETS},
+            cluster=self._cluster,
+            removed=[name for name, text in overrides.items() if text is None],
+            departed=list(rest["departed"].values()),
+            recorded=dict(rest["recorded"]),
+            promises=dict(rest["reservations"]),
+            deletions=rest["deletions"],
+            **{name: sorted(rest[name]) for name in _SETS},
         )
-        document = _dump(_HEAD_FORMAT, head)
-        if document != self._head:
-            self._head = b""
-            self._write(HEAD, document)
-            self._head = document
+        self._write(HEAD, _dump(_HEAD_FORMAT, head, overrides.values()))
+        self.is_saved = True
 
-    def compact(self, fleet: Fleet) -> bool:
+    def compact(self) -> bool:
         """Write one shard if the head has grown large, and say whether it had.
 
-        `fleet` must be the one last saved: the head then overrides whatever this changes.
+        Only while `is_saved`: the head then overrides whatever this changes.
         """
-        changed, removed = self._differences(fleet)
-        names = [slot.name for slot in changed] + removed
-        if len(names) <= _COMPACT_ABOVE:
+        if self._is_head_small():
             return False
-        shard = Counter(map(_shard_of, names)).most_common(1)[0][0]
-        slots = {name: slot for name, slot in fleet.slots.items() if _shard_of(name) == shard}
-        affected = [name for name in names if _shard_of(name) == shard]
-        self._sharded |= dict.fromkeys(affected)
-        self._write_shard(shard, slots.values(), fleet.cluster)
-        for name in affected:
-            del self._sharded[name]
-        self._sharded |= slots
+        shard = max(self._overrides, key=lambda name: len(self._overrides[name]))
+        held, overrides = self._shards[shard], self._overrides[shard]
+        slots = {name: text for name, text in (held | overrides).items() if text}
+        held |= dict.fromkeys(overrides)
+        self._write_shard(shard, slots.values())
+        self._shards[shard], self._overrides[shard] = {**slots}, {}
+        # After the last one, the head is written again without them.
+        self.is_saved = not self._is_head_small()
         return True
 
-    def repair(
-        self, found: Mapping[str, bytes], before: Mapping[str, int | None], cluster: str
-    ) -> list[str]:
+    def _is_head_small(self) -> bool:
+        return sum(map(len, self._overrides.values())) <= _COMPACT_ABOVE
+
+    def repair(self, found: Mapping[str, bytes], before: Mapping[str, int | None]) -> list[str]:
         """Name the documents that are not as written, and restore the shards. Save afterwards.
 
         `before` is what `written` was before they were read: any written since is left out.
@@ -146,34 +175,21 @@ class Journal:
         ]
         for name in wrong:
             if name == HEAD:
-                self._head = b""
+                self.is_saved = False
             else:
-                held = (s for s in self._sharded.values() if s and _shard_of(s.name) == name)
-                self._write_shard(name, held, cluster)
+                self._write_shard(name, self._shards[name].values())
         return wrong
 
-    def _write_shard(self, name: str, slots: Iterable[Slot], cluster: str) -> None:
-        shard = _Shard(format=FORMAT, cluster=cluster, slots=list(slots))
-        self._write(name, _dump(_SHARD_FORMAT, shard))
+    def _write_shard(self, name: str, slots: Iterable[bytes | None]) -> None:
+        shard = _Shard(format=FORMAT, cluster=self._cluster)
+        self._write(name, _dump(_SHARD_FORMAT, shard, slots))
 
     def _write(self, name: str, document: bytes) -> None:
         self.written[name] = None
         self.store.write(name, document)
         self.written[name] = zlib.crc32(document)
 
-    def _differences(self, fleet: Fleet) -> tuple[list[Slot], list[str]]:
-        sharded, changed = self._sharded, []
-        for slot in [s for name, s in fleet.slots.items() if sharded.get(name) is not s]:
-            if sharded.get(slot.name) == slot:
-                # As all are after a restart. From now on the quick test will do.
-                sharded[slot.name] = slot
-            else:
-                changed.append(slot)
-        return changed, sorted(sharded.keys() - fleet.slots.keys())
-
-    def _parse(
-        self, adapter: TypeAdapter[_DocumentT], name: str, document: bytes, cluster: str
-    ) -> _DocumentT:
+    def _parse(self, adapter: TypeAdapter[_DocumentT], name: str, document: bytes) -> _DocumentT:
         where = f"journal document {name!r} in {self.store}"
         try:
             fields = json.loads(document)
@@ -187,15 +203,22 @@ class Journal:
             raise JournalError(
                 f"{where} is damaged; remove it to start again from the machines' own records"
             ) from error
-        if parsed.cluster != cluster:
-            raise JournalError(f"{where} belongs to cluster {parsed.cluster}, not {cluster}")
+        if parsed.cluster != self._cluster:
+            raise JournalError(f"{where} belongs to cluster {parsed.cluster}, not {self._cluster}")
         return parsed
 
 
-def _dump(adapter: TypeAdapter[_DocumentT], document: _DocumentT) -> bytes:
+def _dump(
+    adapter: TypeAdapter[_DocumentT], document: _DocumentT, slots: Iterable[bytes | None]
+) -> bytes:
+    """Slots come serialised, so that each is worked on once for each change to it."""
+    rest = adapter.dump_json(document, exclude_defaults=True)
+    return b'%s,"slots":[%s]}' % (rest.removesuffix(b"}"), b",".join(filter(None, slots)))
+
+
+def _dump_slot(slot: Slot) -> bytes:
     # A machine's stored record says no more than its slot's does.
-    repeated = {"slots": {"__all__": {"machine": {"record"}}}}
-    return adapter.dump_json(document, exclude_defaults=True, exclude=repeated)
+    return _SLOT_FORMAT.dump_json(slot, exclude_defaults=True, exclude={"machine": {"record"}})
 
 
 def _restored(slot: Slot, now: float) -> Slot:

@@ -1,7 +1,5 @@
 """Nodes and Pods: what we know of them, and the few things that we do to them."""
 
-from collections.abc import Callable
-
 from cloudprovider.fleet.k8s.nodes import Node
 from cloudprovider.fleet.k8s.pods import Pod
 from cloudprovider.fleet.k8s.volumes import Volumes
@@ -44,9 +42,9 @@ class Cluster:
         self._claims = Informer(api, "/api/v1/persistentvolumeclaims", parse.claim)
         self._volumes = Informer(api, "/api/v1/persistentvolumes", parse.volume)
 
-    def start(self, on_node: Callable[[], None], on_pod: Callable[[], None]) -> None:
-        self.nodes.start(on_node)
-        self.pods.start(on_pod)
+    def start(self) -> None:
+        self.nodes.start()
+        self.pods.start()
         self.events.start()
 
     @property
@@ -79,7 +77,7 @@ class Cluster:
     def volumes(self) -> Volumes | None:
         """Watched only once something asks, and None while the copy is not current."""
         for informer in (self._claims, self._volumes):
-            informer.start(lambda: None)
+            informer.start()
         current = self._claims.is_current and self._volumes.is_current
         return Volumes(self._claims.get, self._volumes.get) if current else None
 

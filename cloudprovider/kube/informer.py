@@ -35,7 +35,8 @@ class Informer(Generic[T]):
         self._lock = threading.Lock()
         self._objects: dict[str, T] = {}
         self._groups: dict[str, dict[str, T]] = defaultdict(dict)
-        self._on_change: Callable[[], None] = lambda: None
+        self.on_change: Callable[[T | None], None] = lambda _: None
+        """Gets an object as it was and as it is, or None when any may have changed."""
         self._started = self._stopped = False
         self._version = ""
         self.current_since: float | None = None
@@ -47,10 +48,10 @@ class Informer(Generic[T]):
     def is_current(self) -> bool:
         return self.current_since is not None
 
-    def start(self, on_change: Callable[[], None]) -> None:
+    def start(self) -> None:
         """Does nothing the second time."""
         if not self._started:
-            self._started, self._on_change = True, on_change
+            self._started = True
             threading.Thread(target=self._run, name=f"watch {self._path}", daemon=True).start()
 
     def stop(self) -> None:
@@ -109,7 +110,7 @@ class Informer(Generic[T]):
 
     def _become_current(self) -> None:
         self.current_since, self.failure = clock.now(), None
-        self._on_change()
+        self.on_change(None)
 
     def _log_first(self, attempt: tenacity.RetryCallState) -> None:
         assert attempt.outcome
@@ -140,9 +141,9 @@ class Informer(Generic[T]):
             if event["type"] != "BOOKMARK":
                 value = None if event["type"] == "DELETED" else self._read(item)
                 with self._lock:
-                    changed = self._store(_key(item), value)
-                if changed:
-                    self._on_change()
+                    old = self._store(_key(item), value)
+                for each in filter(None, (old, value)) if old != value else ():
+                    self.on_change(each)
 
     def _read(self, item: Json) -> T | None:
         """One odd object, which anyone may create, must not cost us sight of all the others."""
@@ -152,7 +153,8 @@ class Informer(Generic[T]):
             log.warning("skipping an object", path=self._path, name=_key(item), error=repr(error))
             return None
 
-    def _store(self, key: str, value: T | None) -> bool:
+    def _store(self, key: str, value: T | None) -> T | None:
+        """Returns what was there."""
         old = self._objects.get(key)
         for name in self._index(old) if old is not None else ():
             del self._groups[name][key]
@@ -164,7 +166,7 @@ class Informer(Generic[T]):
             self._objects[key] = value
             for name in self._index(value):
                 self._groups[name][key] = value
-        return old != value
+        return old
 
 
 def _key(item: Json) -> str:

@@ -6,53 +6,65 @@ from functools import partial
 import structlog
 
 from cloudprovider.fleet import safety
+from cloudprovider.fleet.phases import Phase
 from cloudprovider.fleet.slots import Owner, Slot
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.runtime.context import Context
+from cloudprovider.runtime.loops import Controller
 from cloudprovider.sdk import MachineRef, MachineState
 
 log = structlog.get_logger()
 
+_ASK_THE_LIMIT_EVERY = 1.0
 
-class Deleter:
+
+class Deleter(Controller):
     def __init__(self, context: Context) -> None:
         self._context = context
+        # Gathered over a pass, so that each kind makes one change.
+        self._never_made: list[str] = []
+        self._unadmitted: list[str] = []
 
-    def reconcile(self) -> bool:
+    def wants(self, slot: Slot) -> bool:
+        return slot.phase is Phase.DELETING or _is_abandoned(slot)
+
+    def sync(self, slot: Slot) -> float | None:
         context = self._context
-        slots = context.fleet.slots.values()
-        deleting = [slot for slot in slots if slot.deleting]
-        if any(map(_was_never_made, deleting)):
-            context.state.update(self._withdraw)
-        due = [slot for slot in deleting if self._is_due(slot)]
-        if limit := context.limits.deletions:
-            if names := [slot.name for slot in due if not slot.delete_admitted]:
-                context.state.commit(
-                    lambda f: safety.admit_deletions(f, limit, names, context.now())
-                )
-            for slot in due:
-                context.state.update_slot(slot.name, _saying_why_it_waits)
-            due = [slot for slot in due if slot.delete_admitted]
-        for slot in due:
+        if _is_abandoned(slot):
+            context.state.commit_slots(partial(_given_up, slot))
+        elif _was_never_made(slot):
+            self._never_made.append(slot.name)
+        elif self._is_due(slot):
+            if context.limits.deletions and not slot.delete_admitted:
+                self._unadmitted.append(slot.name)
+                return _ASK_THE_LIMIT_EVERY
             context.clear_problem(slot, Owner.DELETION_LIMIT)
-            context.jobs.submit(slot, Owner.DELETE, self._delete)
-        if any(map(_is_abandoned, slots)):
-            context.state.commit_slots(_abandoned)
-        return bool(due)
+            return context.jobs.submit(slot, Owner.DELETE, self._delete)
+        return None
+
+    def reconcile(self) -> None:
+        context, never_made, unadmitted = self._context, self._never_made, self._unadmitted
+        self._never_made, self._unadmitted = [], []
+        if never_made:
+            context.state.update(partial(_withdrawn, never_made, context.now()))
+        if unadmitted and (limit := context.limits.deletions):
+            context.state.commit(
+                lambda fleet: safety.admit_deletions(fleet, limit, unadmitted, context.now())
+            )
+            for name in unadmitted:
+                context.state.update_slot(name, _saying_why_it_waits)
 
     def _is_due(self, slot: Slot) -> bool:
         fleet = self._context.fleet
         allowed = fleet.may_delete(slot.record.group) and fleet.host_of(slot).answering
-        return allowed and not (slot.delete_returned or _was_never_made(slot))
-
-    def _withdraw(self, fleet: Fleet) -> Fleet:
-        empty = [slot for slot in fleet.slots.values() if slot.deleting and _was_never_made(slot)]
-        return fleet.without_slots(empty, self._context.now())
+        return allowed and not slot.delete_returned
 
     def _delete(self, slot: Slot) -> None:
         assert slot.host
         context = self._context
         reference = MachineRef(slot.name, slot.host, slot.provider_id if slot.machine else None)
+        if not self._is_due(slot):
+            return
         log.info("deleting", host=slot.host)
         delete = partial(context.backends[slot.backend].delete, reference)
         context.call_with_retries(
@@ -78,11 +90,16 @@ def _was_never_made(slot: Slot) -> bool:
     return slot.host is None or bool(slot.launch and slot.launch.unsent)
 
 
+def _withdrawn(names: list[str], now: float, fleet: Fleet) -> Fleet:
+    slots = filter(None, map(fleet.slots.get, names))
+    return fleet.without_slots(filter(_was_never_made, slots), now)
+
+
 def _is_abandoned(slot: Slot) -> bool:
     """Our own half-made machine, whose launch was lost with the journal."""
     half_made = slot.machine is not None and slot.machine.state is MachineState.INCOMPLETE
-    return half_made and not (slot.launch or slot.deleting or slot.record.revision > 1)
+    return half_made and slot.counts and not (slot.launch or slot.record.revision > 1)
 
 
-def _abandoned(fleet: Fleet) -> list[Slot]:
-    return [replace(slot, deleting=True) for slot in fleet.slots.values() if _is_abandoned(slot)]
+def _given_up(slot: Slot, fleet: Fleet) -> list[Slot]:
+    return [replace(slot, deleting=True)] if fleet.slots.get(slot.name) is slot else []

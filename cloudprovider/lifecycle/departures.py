@@ -5,10 +5,12 @@ from functools import partial
 
 import structlog
 
+from cloudprovider.fleet.changes import Change
 from cloudprovider.fleet.slots import Departed
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.kube import Cluster, KubeError
 from cloudprovider.runtime.context import Context
+from cloudprovider.runtime.loops import Controller
 
 log = structlog.get_logger()
 
@@ -19,28 +21,30 @@ _MOST_WITH_MACHINE = 5000
 _MOST_WITHOUT_MACHINE = 500
 
 
-class Cleaner:
+class Cleaner(Controller):
     """Remembers a machine for a while, because its Node may register after the deletion."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
 
-    def reconcile(self) -> bool:
+    def is_woken_by(self, change: Change) -> bool:
+        return not change.fields.isdisjoint(("departed", "pauses"))
+
+    def reconcile(self) -> None:
         kube, fleet = self._context.kube, self._context.fleet
         if kube and not kube.nodes.is_current:
-            return False
+            return
         if kube:
             _delete_nodes(kube, fleet)
         if changes := _trimming(fleet, self._context.now()):
             self._context.state.update(partial(_trimmed, changes))
-        return False
 
 
 def _delete_nodes(kube: Cluster, fleet: Fleet) -> None:
     refusals = []
     for gone in fleet.departed.values():
         for node in kube.nodes.grouped(gone.provider_id) if fleet.may_delete(gone.group) else ():
-            if not node.terminating and gone.provider_id not in fleet.by_provider_id:
+            if not node.terminating and not fleet.slots.with_id(gone.provider_id):
                 try:
                     kube.delete_node(node)
                     log.info("deleted its Node", machine=gone.name, node=node.name)

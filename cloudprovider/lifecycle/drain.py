@@ -3,9 +3,11 @@
 from dataclasses import replace
 
 from cloudprovider import clock
+from cloudprovider.fleet.phases import Phase
 from cloudprovider.fleet.slots import Owner, Slot
 from cloudprovider.kube import KubeError
 from cloudprovider.runtime.context import Context
+from cloudprovider.runtime.loops import Controller
 
 EVICT_EVERY = 1.0
 # A dead kubelet never confirms that a pod has stopped.
@@ -38,21 +40,24 @@ def evict_pods(context: Context, slot: Slot) -> str | None:
     return waits[0] + more if waits else None
 
 
-class Drainer:
+class Drainer(Controller):
     """Empties the nodes that `hotnode delete` named, then hands them to the Deleter."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._next_round = 0.0
+        self._next_round: dict[str, float] = {}
 
-    def reconcile(self) -> bool:
-        slots = self._context.fleet.slots.values()
-        draining = [slot for slot in slots if slot.drain_deadline and not slot.deleting]
-        if draining and self._context.now() >= self._next_round:
-            for slot in draining:
-                self._drain(slot)
-            self._next_round = self._context.now() + EVICT_EVERY
-        return bool(draining)
+    def wants(self, slot: Slot) -> bool:
+        return slot.phase is Phase.DRAINING
+
+    def sync(self, slot: Slot) -> float:
+        if self._context.now() >= self._next_round.get(slot.name, 0):
+            self._drain(slot)
+            self._next_round[slot.name] = self._context.now() + EVICT_EVERY
+        return self._next_round[slot.name] - self._context.now()
+
+    def forget(self, name: str) -> None:
+        self._next_round.pop(name, None)
 
     def _drain(self, slot: Slot) -> None:
         assert slot.drain_deadline

@@ -1,17 +1,22 @@
 """Asks each host for its machines, each in a thread of its own so that none waits for another."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
 import structlog
 
+from cloudprovider.fleet.changes import Change
+from cloudprovider.fleet.phases import Phase
 from cloudprovider.fleet.records import Step
 from cloudprovider.fleet.settings.groups import Group
-from cloudprovider.fleet.slots import Slot
-from cloudprovider.fleet.state import Description, Fleet, Host, HostKey
+from cloudprovider.fleet.slot_map import Trait
+from cloudprovider.fleet.slots import HostKey, Slot
+from cloudprovider.fleet.state import Description, Fleet, Host
 from cloudprovider.lifecycle import listings
 from cloudprovider.runtime.context import Context
+from cloudprovider.runtime.loops import SOON, Controller
 from cloudprovider.sdk import BackendError, MachineState, Ping, Pricing
 
 log = structlog.get_logger()
@@ -33,7 +38,7 @@ class _Poll:
     failed: bool = False
 
 
-class Inventory:
+class Inventory(Controller):
     def __init__(self, context: Context) -> None:
         self._context = context
         self._surveys = {backend: _Poll() for backend in context.backends}
@@ -42,23 +47,47 @@ class Inventory:
         self._pings: dict[HostKey, _Poll] = {}
         self._pinged_at: dict[HostKey, float] = {}
         """When each host last answered a ping."""
+        self._touched: dict[HostKey, int] = {}
+        """The tick of our last change to a machine on each host."""
+        self._missed: dict[str, int] = {}
+        """For each backend, the tick at which a machine last went missing. It may have moved."""
+        self._in_transit: dict[str, HostKey] = {}
 
     @property
     def has_heard_from_all(self) -> bool:
         polls = [self._listings.get(key, _Poll()) for key in self._context.fleet.hosts]
         return all(poll.ended > 0 for poll in (*self._surveys.values(), *polls))
 
-    def reconcile(self) -> bool:
-        now, intervals = self._context.now(), self._context.limits.inventory_interval
+    def wants(self, slot: Slot) -> bool:
+        return bool(slot.touched > self._touched.get(slot.host_key, 0) or _in_transit(slot))
+
+    def sync(self, slot: Slot) -> None:
+        host, backend = slot.host_key, slot.backend
+        self._touched[host] = max(self._touched.get(host, 0), slot.touched)
+        self._missed[backend] = max(self._missed.get(backend, 0), slot.missing_since or 0)
+        if _in_transit(slot):
+            self._in_transit[slot.name] = host
+        else:
+            self.forget(slot.name)
+
+    def forget(self, name: str) -> None:
+        self._in_transit.pop(name, None)
+
+    def is_woken_by(self, change: Change) -> bool:
+        new_hosts = len(change.after.hosts) != len(change.before.hosts)
+        return new_hosts or not change.fields.isdisjoint(("groups", "listings_wanted"))
+
+    def reconcile(self) -> float:
+        fleet, now = self._context.fleet, self._context.now()
+        intervals = self._context.limits.inventory_interval
         for backend, poll in self._surveys.items():
             gap = intervals[backend] if poll.failed else _DESCRIBE_EVERY
-            new_config = self._surveyed.get(backend) is not self._context.fleet.groups
+            new_config = self._surveyed.get(backend) is not fleet.groups
             if not poll.running and (new_config or now >= poll.ended + gap):
                 self._start(poll, f"survey {backend}", partial(self._survey, backend))
-        fleet = self._context.fleet
-        awaited = _awaited_hosts(fleet)
+        awaited, wait = self._awaited_hosts(fleet), min(intervals.values(), default=math.inf)
         slow = any(interval > _LONGEST_GAP_IN_TRANSIT for interval in intervals.values())
-        busy = {(s.backend, s.host) for s in fleet.slots.values() if _in_transit(s)} if slow else ()
+        busy = set(self._in_transit.values()) if slow else ()
         for key in fleet.hosts:
             poll = self._listings.setdefault(key, _Poll())
             gap = intervals[key[0]]
@@ -66,11 +95,24 @@ class Inventory:
                 gap = min(gap, _LONGEST_GAP_IN_TRANSIT)
             if key in awaited and not poll.failed:
                 gap = min(gap, max(_SHORTEST_GAP, 3 * (poll.ended - poll.began)))
-            if not poll.running and now >= poll.ended + gap:
-                self._start(poll, f"list {key[1]}", partial(self._list, key))
-            elif poll.running:
+            if poll.running:
                 self._wait_for_listing(key, poll.began, now)
-        return bool(awaited)
+            elif now >= poll.ended + gap:
+                self._start(poll, f"list {key[1]}", partial(self._list, key))
+            else:
+                wait = min(wait, poll.ended + gap - now)
+        return SOON if awaited else max(wait, SOON)
+
+    def _awaited_hosts(self, fleet: Fleet) -> set[HostKey]:
+        """The hosts whose next listing something is waiting for."""
+        resizing = fleet.slots.having(Trait.RESIZE)
+        confirming = {slot.host_key for slot in resizing if _awaits_new_size(slot)}
+
+        def is_awaited(key: HostKey, host: Host) -> bool:
+            wanted = fleet.listings_wanted, self._touched.get(key, 0), self._missed.get(key[0], 0)
+            return host.answering and (key in confirming or host.listed_tick < max(wanted))
+
+        return {key for key, host in fleet.hosts.items() if is_awaited(key, host)}
 
     def _wait_for_listing(self, key: HostKey, began: float, now: float) -> None:
         """A host that answers pings meanwhile is busy, not silent."""
@@ -161,51 +203,34 @@ class Inventory:
         return bool(kube and (not kube.nodes.is_current or (node and node.ready)))
 
     def _update(self, key: HostKey, change: Callable[[Fleet], Fleet]) -> None:
-        before, after = self._context.state.update(
+        made = self._context.state.update(
             lambda fleet: listings.sweep(change(fleet), self._may_be_ready, self._context.now())
         )
+        before, after = made.before, made.after
         if (error := after.hosts[key].error) != before.hosts[key].error:
             report = partial(log.warning, "a host is silent", error=error)
             (report if error else partial(log.info, "a host answers"))(backend=key[0], host=key[1])
-        if after.slots is before.slots:
-            return
-        for name, old in before.slots.items():
-            new = after.slots.get(name)
-            if new is None:
-                log.info("deleted" if old.deleting else "gone from its host", machine=name)
+        for name in made.names:
+            if (old := before.slots.get(name)) is None:
+                continue
+            if (new := after.slots.get(name)) is None:
+                log.info("gone from its host" if old.counts else "deleted", machine=name)
             elif new.failure and not old.failure:
                 self._context.report(new, "LaunchFailed", new.failure.message, warning=True)
             elif new.record.resized and not old.record.resized:
                 self._context.report(new, "ResizedElsewhere", f"found at {new.record.wanted}")
 
 
-def _awaited_hosts(fleet: Fleet) -> set[HostKey]:
-    """The hosts whose next listing something is waiting for."""
-    after = dict.fromkeys(fleet.hosts, fleet.listings_wanted)
-    awaited = set()
-    for slot in fleet.slots.values():
-        resize = slot.record.resize
-        if slot.missing_since:
-            for key in after:
-                if key[0] == slot.backend and key[1] != slot.host:
-                    after[key] = max(after[key], slot.missing_since)
-        elif slot.touched or resize:
-            key = (slot.backend, slot.host or "")
-            after[key] = max(after.get(key, 0), slot.touched)
-            if resize and resize.step is Step.CONFIRM and not resize.types:
-                awaited.add(key)
-    hosts = fleet.hosts.items()
-    return {
-        k for k, host in hosts if host.answering and (k in awaited or host.listed_tick < after[k])
-    }
+def _awaits_new_size(slot: Slot) -> bool:
+    resize = slot.record.resize
+    return resize is not None and resize.step is Step.CONFIRM and not resize.types
 
 
 def _in_transit(slot: Slot) -> bool:
     """One listing after our call may not show its end: EC2 takes a while over each."""
     starting = slot.machine is not None and slot.machine.state is MachineState.STARTING
-    return bool(
-        starting or slot.launch or slot.deleting or slot.record.resize or slot.missing_since
-    )
+    changing = slot.phase in (Phase.CREATING, Phase.RESIZING, Phase.DELETING)
+    return bool(slot.host and (starting or changing or slot.launch or slot.missing_since))
 
 
 def _with_hosts(keys: list[HostKey], fleet: Fleet) -> Fleet:
@@ -218,6 +243,8 @@ def _with_description(group: Group, answer: Description | str, fleet: Fleet) -> 
     if fleet.groups.get(group.name) != group:
         return fleet
     errors = {name: error for name, error in fleet.group_errors.items() if name != group.name}
+    if answer == fleet.descriptions.get(group.name) and group.name not in fleet.group_errors:
+        return fleet
     if isinstance(answer, str):
         return replace(fleet, group_errors={**errors, group.name: answer})
     descriptions = {**fleet.descriptions, group.name: answer}

@@ -6,32 +6,46 @@ from cloudprovider.bootstrap import Join
 from cloudprovider.fleet.slots import FailureCode, Slot
 from cloudprovider.kube import Tokens
 from cloudprovider.runtime.context import Context
+from cloudprovider.runtime.loops import Controller
 
 _TTL_WITHOUT_A_GROUP = 15 * 60
+_ORPHANS_EVERY = 1.0
 
 
-class JoinTokens:
+class JoinTokens(Controller):
     def __init__(self, context: Context, tokens: Tokens) -> None:
         self._context, self._tokens = context, tokens
         self._renew_at: dict[str, float] = {}
+        self._revoked: set[str] = set()
+        self._look_for_orphans_at = 0.0
 
     def issue(self, slot: Slot) -> Join:
         ca_pem = self._tokens.cluster_ca()
         return Join(token=self._renew(slot), ca_pem=ca_pem)
 
-    def reconcile(self) -> bool:
-        context = self._context
-        for name in context.fleet.tokens:
-            # Read first: a launch that is still running may be about to issue the token.
-            launching = context.jobs.is_busy(name)
-            slot = context.fleet.slots.get(name)
-            if slot and _may_still_join(slot):
-                sent = slot.host and not (slot.launch and slot.launch.unsent)
-                if sent and context.now() >= self._renew_at.get(name, 0):
-                    self._renew(slot)
-            elif not launching:
+    def wants(self, slot: Slot) -> bool:
+        return slot.name in self._context.fleet.tokens
+
+    def sync(self, slot: Slot) -> float | None:
+        context, name = self._context, slot.name
+        if not _may_still_join(slot):
+            self._revoke(name)
+            return None
+        if not slot.host or (slot.launch and slot.launch.unsent):
+            return None
+        if context.now() >= self._renew_at.get(name, 0):
+            self._renew(slot)
+        return self._renew_at[name] - context.now()
+
+    def reconcile(self) -> None:
+        context, fleet = self._context, self._context.fleet
+        if context.now() >= self._look_for_orphans_at:
+            self._look_for_orphans_at = context.now() + _ORPHANS_EVERY
+            for name in [each for each in fleet.tokens if each not in fleet.slots]:
                 self._revoke(name)
-        return bool(context.fleet.tokens)
+        if self._revoked:
+            context.state.update(lambda f: replace(f, tokens=f.tokens - self._revoked))
+            self._revoked = set()
 
     def _renew(self, slot: Slot) -> str:
         group = self._context.fleet.groups.get(slot.record.group)
@@ -42,12 +56,15 @@ class JoinTokens:
         return token
 
     def _revoke(self, name: str) -> None:
+        # A launch that is still running may be about to issue it. Its end brings us back.
+        if self._context.jobs.is_busy(name):
+            return
         self._tokens.revoke(name)
         self._renew_at.pop(name, None)
-        self._context.state.update(lambda fleet: replace(fleet, tokens=fleet.tokens - {name}))
+        self._revoked.add(name)
 
 
 def _may_still_join(slot: Slot) -> bool:
     """A launch that failed for want of an answer may have worked."""
     uncertain = slot.failure and slot.failure.code is FailureCode.UNREACHABLE and slot.host
-    return not (slot.record.joined or slot.deleting or (slot.failure and not uncertain))
+    return slot.counts and not (slot.record.joined or (slot.failure and not uncertain))

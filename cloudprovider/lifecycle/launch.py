@@ -14,6 +14,7 @@ from cloudprovider.fleet.state import Fleet
 from cloudprovider.kube import KubeError
 from cloudprovider.lifecycle.join_tokens import JoinTokens
 from cloudprovider.runtime.context import Context
+from cloudprovider.runtime.loops import SOON, Controller
 from cloudprovider.sdk import (
     BackendError,
     Launch,
@@ -29,56 +30,67 @@ log = structlog.get_logger()
 _WAIT_FOR_LISTINGS = 3
 _WAIT_FOR_SILENT_HOST = 60
 _WAIT_FOR_CREATE = 15 * 60
+_CHECK_SENT_EVERY = 1.0
 
 
-class Launcher:
+class Launcher(Controller):
     def __init__(self, context: Context, tokens: JoinTokens | None) -> None:
         self._context, self._tokens = context, tokens
+        self._unplaced: dict[str, str] = {}
+        """The launches that need a host, oldest first, and their backends."""
         self._asked_at: float | None = None
         self._sent_at: dict[str, float] = {}
         """The calls under way. Time in a queue or a pause is no fault of the host's."""
 
-    def reconcile(self) -> bool:
-        fleet = self._context.fleet
-        launching = [
-            slot
-            for slot in fleet.slots.values()
-            if slot.launch and slot.wants_launch and not fleet.is_paused(slot.record.group)
-        ]
-        if waiting := [slot for slot in launching if placement.needs_placing(fleet, slot)]:
-            self._place({slot.backend for slot in waiting})
-        else:
-            self._asked_at = None
-        for slot in launching:
-            if why := self._overdue(slot):
-                self._fail(slot, FailureCode.UNREACHABLE, why)
-            elif _is_ready_to_create(fleet, slot):
-                self._context.jobs.submit(slot, Owner.CREATE, self._create)
-        return bool(launching)
+    def wants(self, slot: Slot) -> bool:
+        return slot.wants_launch
 
-    def _place(self, backends: set[str]) -> None:
-        context = self._context
+    def sync(self, slot: Slot) -> float | None:
+        assert slot.launch
+        fleet = self._context.fleet
+        if placement.needs_placing(fleet, slot):
+            self._unplaced[slot.name] = slot.backend
+            return None
+        self.forget(slot.name)
+        if fleet.is_paused(slot.record.group):
+            return None
+        if why := self._overdue(slot):
+            self._fail(slot, FailureCode.UNREACHABLE, why)
+            return None
+        ready = _is_ready_to_create(fleet, slot)
+        rest = self._context.jobs.submit(slot, Owner.CREATE, self._create) if ready else None
+        return rest if slot.launch.unsent else _CHECK_SENT_EVERY
+
+    def forget(self, name: str) -> None:
+        self._unplaced.pop(name, None)
+
+    def reconcile(self) -> float | None:
+        if not self._unplaced:
+            self._asked_at = None
+            return None
+        if self._has_fresh_listings():
+            for slot in self._context.state.commit(self._placed).slots:
+                if slot.failure:
+                    self._context.report(slot, "LaunchFailed", slot.failure.message, warning=True)
+        return SOON / 2
+
+    def _has_fresh_listings(self) -> bool:
+        """Asks for them, and gives up on a slow host after a while."""
+        context, backends = self._context, set(self._unplaced.values())
         if self._asked_at is None:
             self._asked_at = context.now()
             context.state.update(lambda f: replace(f, listings_wanted=context.state.tick()))
         fleet = context.fleet
         hosts = [host for (backend, _), host in fleet.hosts.items() if backend in backends]
         behind = any(placement.is_behind(fleet, host) for host in hosts)
-        if behind and context.now() < self._asked_at + _WAIT_FOR_LISTINGS:
-            return
-        decided: list[Slot] = []
+        return not behind or context.now() >= self._asked_at + _WAIT_FOR_LISTINGS
 
-        def decide(fleet: Fleet) -> Fleet:
-            decided.extend(placement.place(fleet, context.now()))
-            placed = (slot for slot in decided if slot.host)
-            joining = {s.name for s in placed if fleet.groups[s.record.group].joins_by_token}
-            fleet = replace(fleet, tokens=fleet.tokens | joining) if joining else fleet
-            return fleet.with_slots(decided)
-
-        context.state.commit(decide)
-        for slot in decided:
-            if slot.failure:
-                context.report(slot, "LaunchFailed", slot.failure.message, warning=True)
+    def _placed(self, fleet: Fleet) -> Fleet:
+        decided = placement.place(fleet, self._unplaced, self._context.now())
+        placed = (slot for slot in decided if slot.host)
+        joining = {slot.name for slot in placed if fleet.groups[slot.record.group].joins_by_token}
+        fleet = replace(fleet, tokens=fleet.tokens | joining) if joining else fleet
+        return fleet.with_slots(decided)
 
     def _overdue(self, slot: Slot) -> str | None:
         if not (slot.launch and slot.launch.placement) or slot.launch.unsent:
@@ -94,11 +106,12 @@ class Launcher:
     def _create(self, slot: Slot) -> None:
         context, fleet = self._context, self._context.fleet
         assert slot.launch
+        if not _is_ready_to_create(fleet, slot):
+            return None
         group, shape = fleet.groups.get(slot.record.group), fleet.shape(slot.record.group)
         if group is None or group.launch_digest != slot.record.digests.launch:
             return self._abandon(slot)
-        if shape is None:
-            raise TryAgainError(f"group {group.name} has not been described yet")
+        assert shape
         try:
             launch = self._request(slot, group, shape)
         except MisconfiguredError as error:
@@ -199,5 +212,6 @@ def _unplaced(why: str, failure: Failure | None, slot: Slot) -> Slot:
 
 
 def _is_ready_to_create(fleet: Fleet, slot: Slot) -> bool:
-    undescribed = slot.record.group in fleet.groups and not fleet.shape(slot.record.group)
-    return not (undescribed or placement.needs_placing(fleet, slot))
+    group = slot.record.group
+    undescribed = group in fleet.groups and not fleet.shape(group)
+    return not (undescribed or fleet.is_paused(group) or placement.needs_placing(fleet, slot))

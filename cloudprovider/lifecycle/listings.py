@@ -4,15 +4,18 @@ Ticks order events within this process. A listing begun before our last change t
 not show that change, so it is ignored for that machine.
 """
 
-from collections import Counter
+import heapq
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from cloudprovider.fleet import records
+from cloudprovider.fleet.phases import Phase
 from cloudprovider.fleet.records import BalloonKind
 from cloudprovider.fleet.safety import doubted_backends
-from cloudprovider.fleet.slots import Failure, FailureCode, Owner, Slot, slot_id
-from cloudprovider.fleet.state import Fleet, Host, HostKey
+from cloudprovider.fleet.slot_map import Trait
+from cloudprovider.fleet.slots import Failure, FailureCode, HostKey, Owner, Slot, slot_id
+from cloudprovider.fleet.state import Fleet, Host
 from cloudprovider.sdk import Listing, Machine, MachineState
 
 # Seconds for which a machine that nobody has deleted must be missing.
@@ -54,8 +57,8 @@ def apply(fleet: Fleet, answer: Answer) -> Fleet:
             ignored[name] = "has a damaged record, or one from a later release"
         elif not _is_for_another_backend(fleet, record.group, answer.host[0]):
             changed.append(_adopted(fleet, record, machine, answer))
-    for slot in fleet.slots.values():
-        if slot.name not in living and (slot.backend, slot.host) == answer.host:
+    for slot in fleet.slots.on_host(answer.host):
+        if slot.name not in living:
             changed.append(_absent(slot, remains.get(slot.name), answer))
     host = Host(
         error="",
@@ -79,13 +82,11 @@ def _impostors(fleet: Fleet, machines: list[Machine]) -> dict[str, str]:
         elif slot is None:
             own = slot_id(fleet.cluster, name)
             by_name = machine.provider_id.startswith(slot_id(fleet.cluster, ""))
-            if machine.provider_id in fleet.by_provider_id or (
-                by_name and machine.provider_id != own
-            ):
+            if fleet.slots.with_id(machine.provider_id) or (by_name and machine.provider_id != own):
                 found[name] = f"has another machine's provider ID, {machine.provider_id}"
         elif slot.is_made and machine.provider_id != slot.provider_id:
             found[name] = f"has the name of another machine, {slot.provider_id}"
-        elif slot.is_made and not slot.deleting and machine.state is MachineState.INCOMPLETE:
+        elif slot.is_made and slot.counts and machine.state is MachineState.INCOMPLETE:
             found[name] = "has never booted, and has the name of a machine that has"
     return found
 
@@ -95,12 +96,11 @@ def _with_changes(fleet: Fleet, changed: list[Slot]) -> Fleet:
     if not changed:
         return fleet
     drifted = [slot for slot in changed if _has_drifted(slot)]
-    returned = {slot.name for slot in changed}
-    fleet = replace(
-        fleet,
-        miscopied=fleet.miscopied | {s.record.group for s in drifted if not s.record.resized},
-        departed={name: gone for name, gone in fleet.departed.items() if name not in returned},
-    )
+    if miscopied := {slot.record.group for slot in drifted if not slot.record.resized}:
+        fleet = replace(fleet, miscopied=fleet.miscopied | miscopied)
+    if returned := {slot.name for slot in changed if slot.name in fleet.departed}:
+        departed = {name: gone for name, gone in fleet.departed.items() if name not in returned}
+        fleet = replace(fleet, departed=departed)
     return fleet.with_slots([*changed, *map(_accept_drift, drifted)])
 
 
@@ -143,7 +143,7 @@ def _adopted(fleet: Fleet, record: records.MachineRecord, machine: Machine, answ
 def _seen(fleet: Fleet, slot: Slot, machine: Machine, answer: Answer) -> Slot:
     if answer.began_tick < slot.touched:
         return slot
-    if (slot.backend, slot.host) != answer.host and not _has_moved(fleet, slot, machine):
+    if slot.host_key != answer.host and not _has_moved(fleet, slot, machine):
         return slot
     if machine == slot.machine and _is_settled(slot):
         return slot
@@ -171,7 +171,7 @@ def _is_settled(slot: Slot) -> bool:
 
 def _has_moved(fleet: Fleet, slot: Slot, there: Machine) -> bool:
     """During a migration both hosts list the machine, and the source may keep a stopped copy."""
-    if slot.missing_since or (slot.backend, slot.host or "") not in fleet.hosts:
+    if slot.missing_since or slot.host_key not in fleet.hosts:
         return True
     runs_here = slot.machine is not None and slot.machine.state is MachineState.RUNNING
     moved_host = there.host != slot.host and there.state is MachineState.RUNNING
@@ -184,7 +184,7 @@ def _absent(slot: Slot, remains: Machine | None, answer: Answer) -> Slot:
     if remains is None and answer.began_at < slot.launched_at + answer.listing.lag:
         # A machine that is not visible yet may have escaped the delete, so that is repeated.
         return replace(slot, delete_returned=False) if slot.delete_returned else slot
-    if slot.deleting:
+    if slot.phase is Phase.DELETING:
         return _missing(slot, answer, since=None) if slot.delete_returned else slot
     if slot.failure or (slot.launch and not slot.launch.returned):
         return slot
@@ -202,8 +202,9 @@ def _missing(slot: Slot, answer: Answer, since: float | None) -> Slot:
 
 def sweep(fleet: Fleet, may_be_ready: Callable[[Slot], bool], now: float) -> Fleet:
     """Let go of the missing machines that cannot have moved, or been left out by mistake."""
-    missing = [slot for slot in fleet.slots.values() if slot.missing_since]
-    doubted = doubted_backends(missing)
+    if not (missing := fleet.slots.having(Trait.MISSING)):
+        return fleet
+    doubted, laggards = doubted_backends(missing), _laggards(fleet)
 
     def may_still_run(slot: Slot) -> bool:
         if slot.missing_at is None:
@@ -212,23 +213,31 @@ def sweep(fleet: Fleet, may_be_ready: Callable[[Slot], bool], now: float) -> Fle
         stayed_away = host.answering and host.listed_at >= slot.missing_at + _GRACE
         return slot.backend in doubted or not stayed_away or may_be_ready(slot)
 
-    gone = [slot for slot in missing if not (may_still_run(slot) or _may_have_moved(fleet, slot))]
+    gone = [
+        slot for slot in missing if not (may_still_run(slot) or _may_have_moved(slot, laggards))
+    ]
     stillborn = {s.name: _lost(s) for s in gone if _never_came_up(fleet, s)}
     fleet = fleet.without_slots((slot for slot in gone if slot.name not in stillborn), now)
     return fleet.with_slots(stillborn.values())
 
 
-def _may_have_moved(fleet: Fleet, slot: Slot) -> bool:
-    return any(
-        host.listed_tick <= (slot.missing_since or 0) and not host.silent
-        for (backend, name), host in fleet.hosts.items()
-        if backend == slot.backend and name != slot.host
-    )
+def _laggards(fleet: Fleet) -> dict[str, list[tuple[int, str]]]:
+    """For each backend, the two hosts whose listings are oldest, of those that are not silent."""
+    hosts = defaultdict(list)
+    for (backend, name), host in fleet.hosts.items():
+        if not host.silent:
+            hosts[backend].append((host.listed_tick, name))
+    return {backend: heapq.nsmallest(2, each) for backend, each in hosts.items()}
+
+
+def _may_have_moved(slot: Slot, laggards: dict[str, list[tuple[int, str]]]) -> bool:
+    others = (tick for tick, host in laggards.get(slot.backend, ()) if host != slot.host)
+    return any(tick <= (slot.missing_since or 0) for tick in others)
 
 
 def _never_came_up(fleet: Fleet, slot: Slot) -> bool:
     waiting = slot.launch is not None or (fleet.tracks_nodes and not slot.record.joined)
-    return waiting and not slot.deleting
+    return waiting and slot.counts
 
 
 def _lost(slot: Slot) -> Slot:

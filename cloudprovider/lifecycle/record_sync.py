@@ -6,22 +6,26 @@ from functools import partial
 from cloudprovider.fleet import records
 from cloudprovider.fleet.slots import Owner, Slot
 from cloudprovider.runtime.context import Context
+from cloudprovider.runtime.loops import Controller
 
 
-class RecordSync:
+class RecordSync(Controller):
     def __init__(self, context: Context) -> None:
         self._context = context
 
-    def reconcile(self) -> bool:
-        behind = []
-        for slot in self._context.fleet.slots.values():
-            if slot.saved_revision < slot.record.revision and slot.is_made and not slot.deleting:
-                behind.append(slot)
-            elif slot.problems:
-                self._context.clear_problem(slot, Owner.RECORD)
-        for slot in behind:
-            self._context.jobs.submit(slot, Owner.RECORD, partial(save_record, self._context))
-        return any(self._context.fleet.host_of(slot).answering for slot in behind)
+    def wants(self, slot: Slot) -> bool:
+        return _is_behind(slot) or Owner.RECORD in slot.problems
+
+    def sync(self, slot: Slot) -> float | None:
+        context = self._context
+        if _is_behind(slot):
+            return context.jobs.submit(slot, Owner.RECORD, partial(save_record, context))
+        context.clear_problem(slot, Owner.RECORD)
+        return None
+
+
+def _is_behind(slot: Slot) -> bool:
+    return slot.saved_revision < slot.record.revision and slot.is_made and slot.counts
 
 
 def save_record(context: Context, slot: Slot) -> None:

@@ -8,10 +8,12 @@ from cloudprovider.bootstrap import redact
 from cloudprovider.fleet import templates
 from cloudprovider.fleet.k8s.names import INITIAL_RESOURCES_ANNOTATION
 from cloudprovider.fleet.k8s.nodes import Node
+from cloudprovider.fleet.phases import Phase
 from cloudprovider.fleet.slots import Failure, FailureCode, Owner, Slot
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.kube import Cluster
 from cloudprovider.runtime.context import Context
+from cloudprovider.runtime.loops import RETRY, Controller
 from cloudprovider.sdk import BackendError, Console, MachineState
 
 _WAIT_FOR_CONSOLE = 15
@@ -20,34 +22,31 @@ _CONSOLE_LIMIT = 4000
 _MOST_CONSOLES = 50
 
 
-class Registration:
+class Registration(Controller):
     def __init__(self, context: Context, kube: Cluster) -> None:
         self._context, self._kube = context, kube
         self._counted: set[str] = set()
         """Machines whose initial resources their group's template has allowed for."""
 
-    def reconcile(self) -> bool:
-        if (since := self._kube.nodes.current_since) is None:
-            return False
-        fleet = self._context.fleet
-        self._counted &= fleet.slots.keys()
-        for slot in fleet.slots.values():
-            created = slot.is_made or (slot.launch and slot.launch.returned)
-            if not created or slot.deleting:
-                continue
-            if node := self._context.node_of(slot):
-                self._follow(slot, node)
-            elif not (slot.record.joined or slot.failure or slot.leaving):
-                self._await(slot, since)
-        return False
+    def wants(self, slot: Slot) -> bool:
+        return bool(slot.is_made or (slot.launch and slot.launch.returned)) and slot.counts
 
-    def _follow(self, slot: Slot, node: Node) -> None:
-        context, state, resources = (
-            self._context,
-            self._context.state,
-            slot.record.initial_resources,
-        )
-        if INITIAL_RESOURCES_ANNOTATION not in node.annotations:
+    def sync(self, slot: Slot) -> float | None:
+        if (since := self._kube.nodes.current_since) is None:
+            return None
+        if node := self._context.node_of(slot):
+            return self._follow(slot, node)
+        if slot.phase in (Phase.CREATING, Phase.JOINING) and not slot.record.joined:
+            return self._await(slot, since)
+        return None
+
+    def forget(self, name: str) -> None:
+        self._counted.discard(name)
+
+    def _follow(self, slot: Slot, node: Node) -> float | None:
+        context, state = self._context, self._context.state
+        resources = slot.record.initial_resources
+        if introducing := INITIAL_RESOURCES_ANNOTATION not in node.annotations:
             with context.despite_refusal(slot, Owner.LABELS):
                 self._introduce(slot, node)
         else:
@@ -67,6 +66,7 @@ class Registration:
         elif slot.failure and node.ready:
             # From a journal that was older than the machine's record.
             state.update_slot(slot.name, lambda s: replace(s, failure=None))
+        return RETRY if introducing else None
 
     def _introduce(self, slot: Slot, node: Node) -> None:
         """Give a new Node its annotation, and the group's labels that its kubelet has not set."""
@@ -83,17 +83,20 @@ class Registration:
         if metadata:
             self._kube.patch_node(node, {"metadata": metadata})
 
-    def _await(self, slot: Slot, api_up_since: float) -> None:
+    def _await(self, slot: Slot, api_up_since: float) -> float | None:
         context = self._context
         self._warn_of_wrong_id(slot)
         if (group := context.fleet.groups.get(slot.record.group)) is None:
-            return
+            return None
         # A machine cannot join while the API server is away, so that time does not count.
         overdue = context.now() - max(slot.launched_at, api_up_since) - group.settings.join_timeout
         if overdue > _WAIT_FOR_CONSOLE:
             self._time_out(slot, "")
-        elif overdue > 0:
-            context.jobs.submit(slot, Owner.CONSOLE, self._time_out_with_console)
+            return None
+        if overdue < 0:
+            return -overdue
+        context.jobs.submit(slot, Owner.CONSOLE, self._time_out_with_console)
+        return RETRY
 
     def _warn_of_wrong_id(self, slot: Slot) -> None:
         if node := self._kube.nodes.get(slot.name):
@@ -108,9 +111,8 @@ class Registration:
 
     def _time_out_with_console(self, slot: Slot) -> None:
         backend, console = self._context.backends[slot.backend], ""
-        kept = sum(
-            bool(s.failure and s.failure.console) for s in self._context.fleet.slots.values()
-        )
+        failed = self._context.fleet.slots.in_phase(Phase.FAILED)
+        kept = sum(bool(each.failure and each.failure.console) for each in failed)
         if isinstance(backend, Console) and slot.machine and kept < _MOST_CONSOLES:
             with suppress(BackendError):
                 read = partial(backend.console_tail, slot.machine)

@@ -11,6 +11,7 @@ from cloudprovider.numa.kubelets import KubeletSettings
 from cloudprovider.numa.objects import Published, Topologies
 from cloudprovider.numa.zones import Topology, mistakes, presumed_attributes, zones_of
 from cloudprovider.runtime.context import Context
+from cloudprovider.runtime.loops import SOON, Controller
 
 log = structlog.get_logger()
 
@@ -25,7 +26,7 @@ _NO_CRD = "the NodeResourceTopology CRD (v1alpha2) is not installed"
 _NOT_OURS = "someone else has written its NodeResourceTopology, so that is left alone"
 
 
-class TopologyPublisher:
+class TopologyPublisher(Controller):
     def __init__(self, context: Context, kube: Cluster) -> None:
         self._context, self._kube = context, kube
         self._cluster = context.fleet.cluster
@@ -36,16 +37,20 @@ class TopologyPublisher:
         self._backoff, self._problem = _FIRST_RETRY, ""
         self._warned: dict[str, list[str]] = {}
 
-    def reconcile(self) -> bool:
+    def wants(self, slot: Slot) -> bool:
+        group = self._context.fleet.groups.get(slot.record.group)
+        return group is not None and group.settings.numa.publish_topology
+
+    def reconcile(self) -> float | None:
         now, groups = self._context.now(), self._context.fleet.groups
         if not self._kube.nodes.is_current or now < self._retry_at:
-            return False
+            return None
         opted_in = {name: g for name, g in groups.items() if g.settings.numa.publish_topology}
         marked = [n for n in self._kube.nodes.all() if n.annotations.get(_MARK) == self._cluster]
         if not (opted_in or marked or any(old.topology for old in self._objects.values())):
             self._objects, self._list_at = {}, 0
             self._context.runtime.stalls.note(_WORK, None)
-            return False
+            return None
         try:
             if now >= self._list_at:
                 found = self._topologies.all()
@@ -55,10 +60,10 @@ class TopologyPublisher:
             self._sync(opted_in, marked)
         except KubeError as error:
             self._rest_after(error)
-            return False
+            return self._retry_at - self._context.now()
         self._backoff, self._problem = _FIRST_RETRY, ""
         self._context.runtime.stalls.note(_WORK, None)
-        return self._kubelets.is_busy
+        return SOON if self._kubelets.is_busy else None
 
     def _rest_after(self, error: KubeError) -> None:
         lost_a_race = error.status in (404, 409)
@@ -72,8 +77,8 @@ class TopologyPublisher:
     def _sync(self, opted_in: dict[str, Group], marked: list[Node]) -> None:
         members = [
             (slot, node)
-            for slot in self._context.fleet.slots.values()
-            if slot.record.group in opted_in and not slot.deleting
+            for group in opted_in
+            for slot in self._context.fleet.members(group)
             if (node := self._context.node_of(slot))
         ]
         for old in list(self._objects.values()):
@@ -92,7 +97,7 @@ class TopologyPublisher:
     def _is_wanted(self, node: Node | None, opted_in: dict[str, Group]) -> bool:
         if node is None:
             return False
-        slot = self._context.fleet.by_provider_id.get(node.provider_id)
+        slot = self._context.fleet.slots.with_id(node.provider_id)
         return (slot.record.group if slot else node.labels.get(GROUP_LABEL)) in opted_in
 
     def _is_foreign(self, node: Node) -> bool:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from cloudprovider.config import Config
 from cloudprovider.fleet.settings.groups import Group
-from cloudprovider.fleet.state import HostKey
+from cloudprovider.fleet.slots import HostKey
 from cloudprovider.preflight.checks import stored_fleet
 from cloudprovider.preflight.rehearsal import POLL, Rehearsal
 from cloudprovider.preflight.reports import Observer, Report, TrialError

@@ -52,7 +52,7 @@ class AdminRequests:
         return slots
 
     def _leaving(self, slot: Slot, force: bool, deadline: float) -> Slot:
-        if force or slot.deleting or not slot.is_made:
+        if force or not slot.counts or not slot.is_made:
             return replace(slot, deleting=True)
         self._require_kubernetes(f"{slot.name} cannot be drained")
         return replace(slot, drain_deadline=deadline).without_problem(Owner.DRAIN)
@@ -114,14 +114,14 @@ class AdminRequests:
         )
 
     def forget(self, host: str, *, dry_run: bool) -> list[Slot]:
-        slots: list[Slot] = []
-
-        def decide(fleet: Fleet) -> Fleet:
-            slots.extend(safety.machines_to_forget(fleet, host))
-            return fleet if dry_run else safety.forget(fleet, slots, self._context.now())
-
-        self._context.state.commit(decide)
-        for slot in () if dry_run else slots:
+        if dry_run:
+            return safety.machines_to_forget(self._context.fleet, host)
+        now = self._context.now()
+        made = self._context.state.commit(
+            lambda fleet: safety.forget(fleet, safety.machines_to_forget(fleet, host), now)
+        )
+        slots = [made.before.slots[name] for name in made.names]
+        for slot in slots:
             self._context.report(slot, "Forgotten", f"declared gone from host {host}", warning=True)
         return slots
 
@@ -138,5 +138,5 @@ class AdminRequests:
         """By name or provider ID, or by the name of its Node where that differs."""
         kube = self._context.kube
         node = kube.nodes.get(machine) if kube and machine not in fleet.slots else None
-        known = node is not None and node.provider_id in fleet.by_provider_id
+        known = node is not None and fleet.slots.with_id(node.provider_id)
         return fleet.find(node.provider_id if node and known else machine)

@@ -42,7 +42,6 @@ class AutoscalerRequests:
             hidden = self._hide(view)
             self._view = View(view.fleet, hidden) if hidden else view
             self._context.refreshes.note()
-        self._context.state.notify()
 
     def increase(self, group_id: str, delta: int) -> None:
         context = self._context
@@ -61,26 +60,27 @@ class AutoscalerRequests:
         self._show(lambda view: (slot for slot in added if slot.name not in view.fleet.slots))
 
     def decrease(self, group_id: str, delta: int) -> None:
-        registered = set(self._ids_by_node_name().values())
         withdrawn = self._context.state.commit_slots(
-            lambda fleet: scaling.decrease(fleet, group_id, delta, registered)
+            lambda fleet: scaling.decrease(fleet, group_id, delta, self._has_node)
         )
         log.info("the autoscaler withdraws launches", group=group_id, count=len(withdrawn))
         self._show_deleting(lambda view: (view.fleet.slots.get(slot.name) for slot in withdrawn))
 
     def delete_nodes(self, group_id: str, nodes: Sequence[scaling.NodeRef]) -> None:
-        ids = self._ids_by_node_name()
-        nodes = [replace(n, provider_id=n.provider_id or ids.get(n.name, "")) for n in nodes]
-        registered = set(ids.values())
+        nodes = [replace(n, provider_id=n.provider_id or self._id_of(n.name)) for n in nodes]
         for slot in self._context.state.commit_slots(
-            lambda fleet: scaling.delete_nodes(fleet, group_id, nodes, registered)
+            lambda fleet: scaling.delete_nodes(fleet, group_id, nodes, self._has_node)
         ):
             log.info("the autoscaler deletes it", machine=slot.name)
         self._show_deleting(lambda view: (view.slot_of(n.provider_id, n.name) for n in nodes))
 
-    def _ids_by_node_name(self) -> dict[str, str]:
+    def _has_node(self, provider_id: str) -> bool:
         kube = self._context.kube
-        return {node.name: node.provider_id for node in kube.nodes.all()} if kube else {}
+        return bool(kube and kube.node_with_id(provider_id))
+
+    def _id_of(self, node_name: str) -> str:
+        kube = self._context.kube
+        return node.provider_id if kube and (node := kube.nodes.get(node_name)) else ""
 
     def _show_deleting(self, find: Callable[[View], Iterable[Slot | None]]) -> None:
         self._show(lambda view: (replace(slot, deleting=True) for slot in find(view) if slot))
@@ -98,12 +98,12 @@ class AutoscalerRequests:
         self._hidden_for = {
             name: self._hidden_for.get(name, 0) + 1
             for name in view.fleet.miscopied
-            if quiet and not (name in view.node_groups and view.node_groups[name].slots)
+            if quiet and not (name in view.fleet.groups and view.node_group(name).slots)
         }
         if done := {name for name, loops in self._hidden_for.items() if loops > _LOOPS_TO_HIDE}:
             self._context.runtime.spawn("forget", lambda: self._forget(done))
         return frozenset(self._hidden_for.keys() - done)
 
     def _forget(self, groups: set[str]) -> None:
-        """Not inside Refresh, which must never wait for a journal write to release the state."""
+        """Not inside Refresh, which must never wait for the state."""
         self._context.state.update(lambda fleet: replace(fleet, miscopied=fleet.miscopied - groups))

@@ -61,25 +61,28 @@ def successor(fleet: Fleet, old: Slot, now: float, new_suffix: Callable[[], str]
     return replace(new, replaces=old.name)
 
 
-def decrease(fleet: Fleet, group_id: str, delta: int, registered: Collection[str]) -> list[Slot]:
+def decrease(
+    fleet: Fleet, group_id: str, delta: int, has_node: Callable[[str], bool]
+) -> list[Slot]:
     """Withdraw up to `-delta` slots that have no machine, and whose id no Node has."""
-    fleet.group(group_id.removesuffix(SIBLING_SUFFIX))
+    group = fleet.group(group_id.removesuffix(SIBLING_SUFFIX))
     if delta >= 0:
         raise InvalidRequestError(f"the decrease must be negative, not {delta}")
     empty = [
         slot
-        for slot in fleet.slots.values()
+        for slot in fleet.members(group.name)
         if slot.group_id == group_id
-        and not slot.deleting
-        and slot.id not in registered
+        and not has_node(slot.id)
         and (slot.machine is None or slot.machine.state is MachineState.INCOMPLETE)
     ]
-    least_promising_first = sorted(empty, key=lambda s: (s.wants_launch, s.host is not None))
+    least_promising_first = sorted(
+        empty, key=lambda s: (s.wants_launch, s.host is not None, s.name)
+    )
     return [replace(slot, deleting=True) for slot in least_promising_first[:-delta]]
 
 
 def delete_nodes(
-    fleet: Fleet, group_id: str, nodes: Sequence[NodeRef], registered: Collection[str]
+    fleet: Fleet, group_id: str, nodes: Sequence[NodeRef], has_node: Callable[[str], bool]
 ) -> list[Slot]:
     group = fleet.group(group_id.removesuffix(SIBLING_SUFFIX))
     named: dict[str, Slot] = {}
@@ -91,18 +94,18 @@ def delete_nodes(
         if slot.record.group != group.name:
             raise RefusalError(f"{slot.name} belongs to {slot.record.group}, not {group.name}")
         named[slot.name] = slot
-        if node.unregistered and slot.provider_id not in registered:
+        if node.unregistered and not has_node(slot.provider_id):
             unregistered.add(slot.name)
-        elif node.unregistered and is_up(fleet, slot) and not slot.deleting:
+        elif node.unregistered and is_up(fleet, slot) and slot.counts:
             # The autoscaler's list of instances can be minutes old, and it has drained nothing.
             raise RefusalError(f"{slot.name} has joined after all")
     check_removal(fleet, named.values(), unregistered)
-    return [replace(slot, deleting=True) for slot in named.values() if not slot.deleting]
+    return [replace(slot, deleting=True) for slot in named.values() if slot.counts]
 
 
 def _resolve(fleet: Fleet, provider_id: str, name: str) -> Slot | None:
     """Return None for a machine of ours that is already gone."""
-    if slot := fleet.by_provider_id.get(provider_id) if provider_id else fleet.slots.get(name):
+    if slot := fleet.slots.with_id(provider_id) if provider_id else fleet.slots.get(name):
         return slot
     if provider_id:
         was_ours = provider_id.startswith(slot_id(fleet.cluster, "")) or any(
@@ -119,7 +122,7 @@ def check_removal(fleet: Fleet, going: Iterable[Slot], unregistered: Collection[
     """Refuse during a pause, or if healthy machines would take a group below its minSize."""
     slots = {slot.name: slot for slot in going}
     for slot in slots.values():
-        if slot.host and not (slot.deleting or fleet.may_delete(slot.record.group)):
+        if slot.host and slot.counts and not fleet.may_delete(slot.record.group):
             raise RefusalError(f"deletions in {slot.record.group} are paused; see hotnode resume")
     healthy = [s for s in slots.values() if s.name not in unregistered and _is_healthy(fleet, s)]
     for name in {slot.record.group for slot in healthy} & fleet.groups.keys():
@@ -133,4 +136,4 @@ def check_removal(fleet: Fleet, going: Iterable[Slot], unregistered: Collection[
 
 def _is_healthy(fleet: Fleet, slot: Slot) -> bool:
     stopped = slot.machine is not None and slot.machine.state is MachineState.STOPPED
-    return is_up(fleet, slot) and not slot.deleting and not (stopped and not slot.record.resize)
+    return is_up(fleet, slot) and slot.counts and not (stopped and not slot.record.resize)

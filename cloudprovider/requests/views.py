@@ -1,9 +1,6 @@
 """The fleet as the autoscaler sees it: each group, and its sibling for resized machines."""
 
-from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 
 from cloudprovider.fleet.errors import UnknownError
 from cloudprovider.fleet.settings.groups import SIBLING_SUFFIX, Group
@@ -26,17 +23,16 @@ class View:
     fleet: Fleet
     hidden: frozenset[str] = frozenset()
     """Groups left out of the list, which makes the autoscaler drop its cached template."""
+    _by_group: dict[str, list[NodeGroup]] = field(default_factory=dict, repr=False)
 
-    @cached_property
-    def node_groups(self) -> Mapping[str, NodeGroup]:
-        slots: dict[str, list[Slot]] = defaultdict(list)
-        for slot in self.fleet.slots.values():
-            slots[slot.group_id].append(slot)
-        return {
-            node_group.id: self._braked(node_group)
-            for name, group in self.fleet.groups.items()
-            for node_group in _split(group, slots[name], slots[name + SIBLING_SUFFIX])
-        }
+    def _node_groups_of(self, name: str) -> list[NodeGroup]:
+        """Worked out when first asked for, so that a write costs only its own group."""
+        if name not in self._by_group and (group := self.fleet.groups.get(name)):
+            slots = self.fleet.slots.in_group(name)
+            base = [slot for slot in slots if not slot.record.resized]
+            resized = [slot for slot in slots if slot.record.resized]
+            self._by_group[name] = [self._braked(each) for each in _split(group, base, resized)]
+        return self._by_group.get(name, [])
 
     def _braked(self, group: NodeGroup) -> NodeGroup:
         """Bounds tell the autoscaler of a pause before it drains a node that it cannot delete."""
@@ -53,18 +49,19 @@ class View:
 
         One with machines stays even so, or those on their way would be asked for again elsewhere.
         """
-        groups = self.node_groups.values()
+        groups = [each for name in self.fleet.groups for each in self._node_groups_of(name)]
         shown = {each.group.name for each in groups if each.slots} | self.fleet.descriptions.keys()
         return [each for each in groups if each.group.name in shown and each.id not in self.hidden]
 
     def node_group(self, group_id: str) -> NodeGroup:
-        if group_id not in self.node_groups:
-            raise UnknownError(f"there is no node group {group_id!r}")
-        return self.node_groups[group_id]
+        for each in self._node_groups_of(group_id.removesuffix(SIBLING_SUFFIX)):
+            if each.id == group_id:
+                return each
+        raise UnknownError(f"there is no node group {group_id!r}")
 
     def slot_of(self, provider_id: str, name: str) -> Slot | None:
         if provider_id:
-            return self.fleet.by_provider_id.get(provider_id)
+            return self.fleet.slots.with_id(provider_id)
         return self.fleet.slots.get(name)
 
 
@@ -80,4 +77,4 @@ def _split(group: Group, base: list[Slot], resized: list[Slot]) -> list[NodeGrou
 
 
 def _target(slots: list[Slot]) -> int:
-    return sum(not slot.deleting for slot in slots)
+    return sum(slot.counts for slot in slots)

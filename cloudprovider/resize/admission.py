@@ -8,7 +8,7 @@ from cloudprovider.fleet.errors import RefusalError
 from cloudprovider.fleet.k8s.nodes import Node
 from cloudprovider.fleet.k8s.pods import Pod
 from cloudprovider.fleet.k8s.resources import Amounts, amounts_of, format_amounts, total
-from cloudprovider.fleet.placement import NOTHING, free_room
+from cloudprovider.fleet.placement import NOTHING, room_on
 from cloudprovider.fleet.records import BalloonKind, MachineRecord, Resize, Step
 from cloudprovider.fleet.settings.groups import ResizePolicy
 from cloudprovider.fleet.slots import Owner, Slot
@@ -73,7 +73,7 @@ def limits_of(fleet: Fleet, slot: Slot, policy: ResizePolicy) -> ResizeLimits:
         raise RefusalError(f"{slot.name} was made without room to grow; only new machines have it")
     limits = slot.machine.limits
     allowed = Size(policy.max_cpu or record.initial.cpu, policy.max_memory or record.initial.memory)
-    if (slot.backend, slot.host) in fleet.cordons:
+    if slot.host_key in fleet.cordons:
         allowed = record.wanted
     return replace(limits, largest=allowed.at_least(record.wanted).at_most(limits.largest))
 
@@ -92,7 +92,7 @@ def begin_live(
     limits = limits_of(fleet, slot, policy)
     size = aligned(slot, size, limits)
     if not size.fits_in(limits.largest):
-        if (slot.backend, slot.host) in fleet.cordons:
+        if slot.host_key in fleet.cordons:
             raise RefusalError(f"host {slot.host} is cordoned")
         raise RefusalError(f"{size} is above {slot.name}'s ceiling of {limits.largest}")
     if not limits.smallest.fits_in(size):
@@ -100,7 +100,7 @@ def begin_live(
         why = "its backend cannot unplug all that was added" if stuck else "it started with that"
         raise RefusalError(f"{slot.name} cannot go below {limits.smallest}: {why}")
     growth = (replace(slot.record, wanted=size).hardware - slot.record.hardware).at_least(NOTHING)
-    room = free_room(fleet).get((slot.backend, slot.host or ""), growth).at_least(NOTHING)
+    room = (room_on(fleet, slot.host_key) or growth).at_least(NOTHING)
     if not growth.fits_in(room):
         raise RefusalError(f"host {slot.host} has no room for {growth} more; {room} is free")
     guarded = node is not None and not slot.record.wanted.fits_in(size)

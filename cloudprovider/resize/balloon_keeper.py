@@ -3,39 +3,49 @@
 from collections.abc import Mapping
 
 from cloudprovider.fleet import balloons
+from cloudprovider.fleet.changes import Change
 from cloudprovider.fleet.k8s.resources import Amounts
 from cloudprovider.fleet.placement import new_record
-from cloudprovider.fleet.slots import Owner
+from cloudprovider.fleet.slot_map import Trait
+from cloudprovider.fleet.slots import Owner, Slot
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.kube import Cluster, KubeError
 from cloudprovider.runtime.context import Context
+from cloudprovider.runtime.loops import RETRY, Controller
 
 # Puts back a DaemonSet that someone has changed or deleted.
 _DEPLOY_EVERY = 60
 
 
-class BalloonKeeper:
+class BalloonKeeper(Controller):
     def __init__(self, context: Context, kube: Cluster) -> None:
         self._context, self._kube = context, kube
         self._deployed: tuple[Mapping[str, tuple[str, Amounts]], set[str]] | None = None
         self._deploy_at = 0.0
 
-    def reconcile(self) -> bool:
-        context, fleet = self._context, self._context.fleet
-        slots = [slot for slot in fleet.slots.values() if slot.record.balloon]
-        in_use = {slot.record.group for slot in slots}
+    def wants(self, slot: Slot) -> bool:
+        return slot.record.balloon is not None
+
+    def sync(self, slot: Slot) -> float | None:
+        context = self._context
+        balloon, wanted = context.balloon_of(slot), balloons.wanted_requests(slot.record)
+        if not (balloon and balloon.asked != wanted and slot.counts):
+            context.clear_problem(slot, Owner.BALLOON)
+            return None
+        with context.despite_refusal(slot, Owner.BALLOON):
+            self._kube.balloons.resize(balloon, wanted)
+        return RETRY
+
+    def is_woken_by(self, change: Change) -> bool:
+        return not change.fields.isdisjoint(("groups", "descriptions"))
+
+    def reconcile(self) -> None:
+        fleet = self._context.fleet
+        in_use = {slot.record.group for slot in fleet.slots.having(Trait.BALLOON)}
         in_use |= {name for name, group in fleet.groups.items() if group.settings.balloons}
         if in_use:
-            self._kube.balloons.informer.start(context.state.notify)
-        for slot in slots:
-            balloon, wanted = context.balloon_of(slot), balloons.wanted_requests(slot.record)
-            if balloon and balloon.asked != wanted and not slot.deleting:
-                with context.despite_refusal(slot, Owner.BALLOON):
-                    self._kube.balloons.resize(balloon, wanted)
-            else:
-                context.clear_problem(slot, Owner.BALLOON)
+            self._kube.balloons.informer.start()
         self._deploy(_daemon_sets(fleet), in_use)
-        return False
 
     def _deploy(self, wanted: Mapping[str, tuple[str, Amounts]], in_use: set[str]) -> None:
         now = self._context.now()

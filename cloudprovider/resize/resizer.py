@@ -6,6 +6,7 @@ from typing import cast
 
 from cloudprovider.fleet import balloons
 from cloudprovider.fleet.errors import RefusalError
+from cloudprovider.fleet.phases import Phase
 from cloudprovider.fleet.records import BalloonKind, Resize, Step
 from cloudprovider.fleet.slots import Owner, Slot
 from cloudprovider.lifecycle.drain import EVICT_EVERY, evict_pods
@@ -13,6 +14,7 @@ from cloudprovider.lifecycle.record_sync import save_record
 from cloudprovider.resize import admission, confirmation, marks, steps
 from cloudprovider.resize.gauge import memory_in_use
 from cloudprovider.runtime.context import Context
+from cloudprovider.runtime.loops import SOON, Controller
 from cloudprovider.sdk import (
     BackendError,
     Ballooning,
@@ -31,30 +33,31 @@ _WAIT_FOR_SIGHT = 30.0
 _RESTARTED = "the guest restarted during the resize, and so did its pods"
 
 
-class Resizer:
+class Resizer(Controller):
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._first_asked: dict[tuple[str, int, Step], float] = {}
+        self._first_asked: dict[str, tuple[int, Step, float]] = {}
         self._step_began: dict[str, float] = {}
 
-    def reconcile(self) -> bool:
-        slots = self._context.fleet.slots.values()
-        under_way = [(slot, slot.record.resize) for slot in slots if slot.record.resize]
-        for slot, resize in under_way:
-            self._look_at(slot, resize)
-        for slot in slots:
+    def wants(self, slot: Slot) -> bool:
+        return bool(slot.record.resize) or Owner.RESIZE in slot.problems
+
+    def sync(self, slot: Slot) -> float | None:
+        if slot.record.resize is None:
             # From a job that has outlasted its resize.
-            if slot.problems and not slot.record.resize:
-                self._context.clear_problem(slot, Owner.RESIZE)
-        if not under_way:
-            self._first_asked.clear()
-            self._step_began.clear()
-        return bool(under_way)
+            self._context.clear_problem(slot, Owner.RESIZE)
+            return None
+        self._look_at(slot, slot.record.resize)
+        return SOON
+
+    def forget(self, name: str) -> None:
+        self._first_asked.pop(name, None)
+        self._step_began.pop(name, None)
 
     def _look_at(self, slot: Slot, resize: Resize) -> None:
         context = self._context
         self._step_began.setdefault(slot.name, context.now())
-        if slot.deleting:
+        if slot.phase is Phase.DELETING:
             self._move(
                 slot,
                 partial(steps.cancel, why="the machine is being deleted", now=context.now()),
@@ -89,10 +92,10 @@ class Resizer:
 
     def _has_held(self, slot: Slot, resize: Resize, seconds: float) -> bool:
         """Whether this has been asked of the present step for so long."""
-        now = self._context.now()
-        return (
-            now >= self._first_asked.setdefault((slot.name, resize.id, resize.step), now) + seconds
-        )
+        now, asked = self._context.now(), self._first_asked.get(slot.name)
+        if asked is None or asked[:2] != (resize.id, resize.step):
+            asked = self._first_asked[slot.name] = resize.id, resize.step, now
+        return now >= asked[2] + seconds
 
     def _work_for(self, slot: Slot, resize: Resize) -> Callable[[Slot], bool] | None:
         if resize.step is Step.GUARD:
@@ -168,7 +171,7 @@ class Resizer:
         else:
             call = partial(cast(LiveResize, backend).resize, machine, slot.record.wanted)
         self._context.call_with_retries(
-            slot, resize.step, call, lambda s: s.record.resize == resize and not s.deleting
+            slot, resize.step, call, lambda s: s.record.resize == resize and s.counts
         )
         return True
 

@@ -4,28 +4,37 @@ from cloudprovider.fleet.records import BalloonKind
 from cloudprovider.fleet.slots import Slot
 from cloudprovider.resize import confirmation
 from cloudprovider.runtime.context import Context
+from cloudprovider.runtime.loops import Controller
+
+_LOOK_EVERY = 0.5
 
 
-class Siblings:
+class Siblings(Controller):
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._since: dict[tuple[str, int], int] = {}
-        """For a machine and a revision of its record, the Refresh count when it was first back."""
+        self._since: dict[str, tuple[int, int]] = {}
+        """For a machine, its record's revision and the Refresh count when it was first back."""
 
-    def reconcile(self) -> bool:
-        context = self._context
-        back = [s for s in context.fleet.slots.values() if s.record.resized and self._is_back(s)]
-        keys = [(slot.name, slot.record.revision) for slot in back]
-        self._since = {key: self._since.get(key, context.refreshes.count) for key in keys}
-        for slot, key in zip(back, keys, strict=True):
-            if context.refreshes.two_since(self._since[key]):
+    def wants(self, slot: Slot) -> bool:
+        record = slot.record
+        at_initial_size = record.wanted == record.initial and not record.resize
+        return record.resized and at_initial_size and slot.counts
+
+    def sync(self, slot: Slot) -> float:
+        refreshes, since = self._context.refreshes, self._since.pop(slot.name, None)
+        if self._is_back(slot):
+            if since is None or since[0] != slot.record.revision:
+                since = slot.record.revision, refreshes.count
+            self._since[slot.name] = since
+            if refreshes.two_since(since[1]):
                 self._return(slot)
-        return False
+        return _LOOK_EVERY
+
+    def forget(self, name: str) -> None:
+        self._since.pop(name, None)
 
     def _is_back(self, slot: Slot) -> bool:
         context, record, machine = self._context, slot.record, slot.machine
-        if record.wanted != record.initial or record.resize or slot.deleting:
-            return False
         shape = context.fleet.shape(record.group)
         if record.balloon is BalloonKind.POD and not (shape and shape.size == record.ceiling):
             return False

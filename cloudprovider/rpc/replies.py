@@ -3,6 +3,7 @@
 from functools import cached_property
 
 from cloudprovider.fleet import templates
+from cloudprovider.fleet.phases import Phase
 from cloudprovider.fleet.slots import FailureCode, Slot
 from cloudprovider.fleet.status import is_up
 from cloudprovider.requests.views import NodeGroup, View
@@ -19,21 +20,20 @@ class Replies:
     def __init__(self, view: View) -> None:
         self.view = view
         self._instances: dict[str, bytes] = {}
+        self._memberships: dict[str, bytes] = {}
 
     @cached_property
     def node_groups(self) -> bytes:
         return pb.NodeGroupsResponse(nodeGroups=map(_group, self.view.listed)).SerializeToString()
 
-    @cached_property
-    def _memberships(self) -> dict[str, bytes]:
-        return {
-            group.id: pb.NodeGroupForNodeResponse(nodeGroup=_group(group)).SerializeToString()
-            for group in self.view.node_groups.values()
-        }
-
     def group_for(self, provider_id: str, name: str) -> bytes:
         slot = self.view.slot_of(provider_id, name)
-        return self._memberships.get(slot.group_id, b"") if slot else b""
+        if slot is None or slot.record.group not in self.view.fleet.groups:
+            return b""
+        if (group_id := slot.group_id) not in self._memberships:
+            reply = pb.NodeGroupForNodeResponse(nodeGroup=_group(self.view.node_group(group_id)))
+            self._memberships[group_id] = reply.SerializeToString()
+        return self._memberships[group_id]
 
     def instances(self, group_id: str) -> bytes:
         if group_id not in self._instances:
@@ -54,7 +54,7 @@ class Replies:
     def _instance(self, slot: Slot) -> pb.Instance:
         instance = pb.Instance(id=slot.provider_id)
         status = instance.status
-        if slot.deleting:
+        if slot.phase is Phase.DELETING:
             status.instanceState = pb.InstanceStatus.instanceDeleting
         elif is_up(self.view.fleet, slot):
             status.instanceState = pb.InstanceStatus.instanceRunning

@@ -1,4 +1,4 @@
 """What every feature runs on: the state store, loops, jobs, the clock and metrics.
 
-Its loops are StateStore and JournalAudit, which keep the journal up to date.
+Its loops are JournalWriter and JournalAudit, which keep the journal up to date.
 """

@@ -108,7 +108,6 @@ class Context:
             self.clear_problem(slot, owner)
 
     def clear_problem(self, slot: Slot, owner: Owner) -> None:
-        """Cheap enough to call for every slot on each pass."""
         if owner in slot.problems:
             self.state.set_problem(slot.name, owner, "")
 

@@ -226,7 +226,7 @@ def test_a_pod_that_is_bound_during_a_decision_counts_once(site, cluster):
     api, settings = Api(cluster.kubeconfig, "hotnode"), config.load(site.provider.config_file)
     context = app.Provider(settings, {}, ConfigMapStore(api, "test"), Runtime(), api).context
     for informer in (context.kube.nodes, context.kube.pods):
-        informer.start(lambda: None)
+        informer.start()
         site.stack.callback(informer.stop)
     until(lambda: context.kube.is_current)
 

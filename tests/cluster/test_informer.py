@@ -29,7 +29,7 @@ def test_no_change_is_missed_after_an_expired_version_or_a_dropped_connection(cl
     informer = Informer(api, "/api/v1/nodes", parse.node)
     for name in "abc":
         cluster.create_node(name)
-    informer.start(lambda: None)
+    informer.start()
     try:
         until(lambda: len(informer.all()) == 3)
         for name, fault in (("a", KubeError("too old", 410)), ("b", KubeError("reset"))):
@@ -59,7 +59,7 @@ def test_an_object_that_cannot_be_read_hides_no_other(cluster):
     cluster.create_pod("odd", memory="1e300")
     cluster.create_pod("plain")
     informer = Informer(Api(cluster.kubeconfig), "/api/v1/pods", parse.pod)
-    informer.start(lambda: None)
+    informer.start()
     until(lambda: informer.current_since)
     informer.stop()
     assert [pod.name for pod in informer.all()] == ["plain"]
@@ -69,7 +69,7 @@ def test_a_first_listing_is_not_taken_for_an_outage(cluster):
     kube = Cluster(Api(cluster.kubeconfig), "test")
     assert (kube.is_current, "still being read" in kube.why_not_current) == (False, True)
     cluster.plane.stop_api_server()
-    kube.pods.start(lambda: None)
+    kube.pods.start()
     until(lambda: "does not answer" in kube.why_not_current)
     cluster.plane.start_api_server()
     until(lambda: kube.pods.is_current)
@@ -79,6 +79,6 @@ def test_a_first_listing_is_not_taken_for_an_outage(cluster):
 
 def test_nor_is_a_missing_right(cluster):
     kube = Cluster(Api(cluster.plane.service_account_kubeconfig("nobody")), "test")
-    kube.pods.start(lambda: None)
+    kube.pods.start()
     until(lambda: "pods is forbidden" in kube.why_not_current)
     kube.pods.stop()

@@ -8,7 +8,9 @@ from google.protobuf.json_format import MessageToDict
 
 from cloudprovider import app, config
 from cloudprovider.journal import JournalError, MemoryStore
+from cloudprovider.lifecycle.inventory import Inventory
 from cloudprovider.rpc import status
+from cloudprovider.runtime.journaling import JournalWriter
 from cloudprovider.runtime.loops import Runtime
 from providers.sim import Fault
 from tests.support.sim import WORKERS
@@ -68,6 +70,7 @@ class World:
         self.sim = app.open_backends(self.config())["sim"]
         self.hung = set()
         """Work whose thread name starts with one of these does not finish."""
+        self.illegal = []
         self._names = itertools.count(1)
         self.restart()
 
@@ -84,23 +87,32 @@ class World:
             self.runtime,
             new_suffix=lambda: f"{next(self._names):03}",
         )
+        self._check_transitions(self.provider.context.state)
         self.admin_requests = self.provider.admin_requests
         self.client = AutoscalerClient(_DirectChannel(self.provider.service))
         for _ in range(2):
-            self.provider.inventory.reconcile()
+            self.provider.loops[Inventory].step()
             self.work()
+
+    def _check_transitions(self, state):
+        def check(change, passed_on=state.on_change):
+            self.illegal += change.illegal_transitions()
+            passed_on(change)
+
+        state.on_change = check
 
     @property
     def fleet(self):
         return self.provider.context.fleet
 
     def reconcile(self, flush=True):
-        for controller in self.provider.controllers:
-            if flush or controller is not self.provider.context.state:
+        for kind, loop in self.provider.loops.items():
+            if flush or kind is not JournalWriter:
                 try:
-                    controller.reconcile()
+                    loop.step()
                 except JournalError:
                     assert self.journal.failing
+        assert not self.illegal
 
     def work(self, only=""):
         """Run the threads that have been started."""

@@ -6,7 +6,7 @@ from cloudprovider.fleet.k8s.nodes import Node
 from cloudprovider.fleet.k8s.pods import Pod
 from cloudprovider.fleet.k8s.resources import Amounts, amounts_of, largest, total
 from cloudprovider.fleet.placement import NOTHING
-from cloudprovider.fleet.state import HostKey
+from cloudprovider.fleet.slots import HostKey
 from cloudprovider.growth.planner.matching import Matcher
 from cloudprovider.growth.planner.model import Candidate
 from cloudprovider.growth.planner.nodesets import Gauge, NodeSet, node_set

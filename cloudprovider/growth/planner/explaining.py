@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from cloudprovider.fleet.k8s.pods import Pod
 from cloudprovider.fleet.k8s.volumes import Volume, Volumes
-from cloudprovider.fleet.state import HostKey
+from cloudprovider.fleet.slots import HostKey
 from cloudprovider.growth.planner.draft import GROWABLE, Draft, identity, why_closed
 from cloudprovider.growth.planner.matching import Rule
 from cloudprovider.growth.planner.model import Candidate

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from cloudprovider.fleet.k8s.nodes import Node
 from cloudprovider.fleet.k8s.pods import Pod
 from cloudprovider.fleet.k8s.resources import Amounts
-from cloudprovider.fleet.state import HostKey
+from cloudprovider.fleet.slots import HostKey
 from cloudprovider.sdk import Size
 
 

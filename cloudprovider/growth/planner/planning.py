@@ -10,7 +10,7 @@ from cloudprovider.fleet.k8s.pods import Pod
 from cloudprovider.fleet.k8s.resources import Amounts, amounts_of, total
 from cloudprovider.fleet.k8s.volumes import Volumes
 from cloudprovider.fleet.placement import NOTHING
-from cloudprovider.fleet.state import HostKey
+from cloudprovider.fleet.slots import HostKey
 from cloudprovider.growth.planner.draft import GROWABLE, Draft, identity
 from cloudprovider.growth.planner.model import Candidate, Fit, Growth, Plan
 from cloudprovider.growth.planner.nodesets import NodeSet, members

@@ -12,7 +12,7 @@ def lasting(fleet):
 
 
 def reloaded(world):
-    return Journal(world.journal).load(replace(world.fleet, slots={}), 0)
+    return Journal(world.journal).load(world.fleet, 0)
 
 
 @pytest.fixture
@@ -47,7 +47,7 @@ def test_shards_with_no_head_are_not_believed(large):
     journal = Journal(large.journal)
     fleet = journal.load(large.fleet, 0)
     assert not fleet.slots
-    journal.save(fleet)
+    journal.save()
     assert not reloaded(large).slots
 
 
@@ -62,7 +62,7 @@ def test_shard_writes_that_land_but_report_failure_lose_nothing(large):
     store.write = land_and_fail
     added = large.admin_requests.add("workers", 300)
     with pytest.raises(JournalError):
-        large.provider.context.state.reconcile()
+        large.provider.context.state.flush()
     store.write = write
     large.admin_requests.delete([slot.name for slot in added], force=True, timeout=1)
     assert lasting(reloaded(large.run())) == lasting(large.fleet)

@@ -210,7 +210,7 @@ def test_a_machine_that_has_joined_is_not_deleted_as_a_failed_one():
     (slot,) = world.add()
     stale = scaling.NodeRef(slot.id, slot.id, unregistered=True)
     with pytest.raises(RefusalError, match="has joined after all"):
-        scaling.delete_nodes(world.fleet, "workers", [stale], registered={slot.id})
+        scaling.delete_nodes(world.fleet, "workers", [stale], has_node=lambda _: True)
 
 
 def test_an_empty_group_is_listed_only_once_it_has_a_template():

@@ -1,14 +1,15 @@
 import threading
-from types import SimpleNamespace
 
 import pytest
 
-from cloudprovider.runtime.loops import Loop, Runtime
+from cloudprovider.runtime.loops import Controller, Loop, Runtime
+from tests.support.world import World
 
 
 def test_a_loop_that_has_died_is_not_alive():
-    loop = Loop(SimpleNamespace(reconcile=lambda: False))
+    runtime = Runtime(check_lease=lambda: 1 / 0)
+    loop = Loop(Controller(), World().provider.context.state, runtime)
     assert loop.is_alive
     with pytest.raises(ZeroDivisionError):
-        loop.run(Runtime(check_lease=lambda: 1 / 0), threading.Event())
+        loop.run(threading.Event())
     assert not loop.is_alive

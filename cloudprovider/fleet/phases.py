@@ -1,0 +1,45 @@
+"""Where a slot is in its life, and where it may go from there."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+
+
+class Phase(StrEnum):
+    HELD = "held"
+    """Not launched, because growing a node may make it needless."""
+    PENDING = "pending"
+    """It has no host yet."""
+    CREATING = "creating"
+    """It has a host, where no listing has shown the whole machine."""
+    JOINING = "joining"
+    """No Node has registered. With no Kubernetes connection, a machine stays here."""
+    RUNNING = "running"
+    RESIZING = "resizing"
+    DRAINING = "draining"
+    DELETING = "deleting"
+    FAILED = "failed"
+    """Its launch has failed. It stays until someone deletes it, or the machine turns up."""
+    ABSENT = "absent"
+    """There is no such slot, yet or any more."""
+
+
+_MADE = frozenset({Phase.JOINING, Phase.RUNNING, Phase.RESIZING})
+_LEAVING = frozenset({Phase.DRAINING, Phase.DELETING})
+
+# A listing can bring any launch to one of _MADE: a machine may be ahead of a restored journal.
+TRANSITIONS: Mapping[Phase, frozenset[Phase]] = {
+    Phase.ABSENT: _MADE | {Phase.HELD, Phase.PENDING, Phase.CREATING, Phase.DELETING},
+    Phase.HELD: _MADE | {Phase.PENDING, Phase.DELETING},
+    Phase.PENDING: _MADE | {Phase.CREATING, Phase.FAILED, Phase.DELETING},
+    Phase.CREATING: _MADE | {Phase.PENDING, Phase.FAILED, Phase.DELETING, Phase.ABSENT},
+    Phase.JOINING: _MADE | _LEAVING | {Phase.FAILED, Phase.ABSENT},
+    Phase.RUNNING: _LEAVING | {Phase.RESIZING, Phase.ABSENT},
+    Phase.RESIZING: _MADE | _LEAVING | {Phase.ABSENT},
+    Phase.DRAINING: _MADE | {Phase.FAILED, Phase.DELETING, Phase.ABSENT},
+    Phase.DELETING: frozenset({Phase.ABSENT}),
+    Phase.FAILED: _MADE | _LEAVING | {Phase.CREATING, Phase.ABSENT},
+}
+
+
+def may_become(old: Phase, new: Phase) -> bool:
+    return old is new or new in TRANSITIONS[old]
