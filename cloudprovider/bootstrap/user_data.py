@@ -10,7 +10,7 @@ import yaml
 from cloudprovider.bootstrap import scripts, template
 from cloudprovider.bootstrap.kubeadm import JOIN_SCRIPT, Join, join_files
 from cloudprovider.fleet.settings.groups import Group
-from cloudprovider.sdk import ResizeMode, Shape
+from cloudprovider.sdk import Shape
 
 _HOOK_INSTALLER = "/etc/hotnode/install-resize-hook.sh"
 # By default a later cloud-config replaces the lists of an earlier one.
@@ -94,7 +94,7 @@ def _part(filename: str, text: str) -> str:
 
 def _hook(group: Group) -> str | None:
     policy = group.settings.resize
-    return scripts.hook_installer(policy) if policy and policy.mode is ResizeMode.HOTPLUG else None
+    return scripts.hook_installer(policy) if policy and group.settings.mode.has_guest_hook else None
 
 
 def _ssh_keys(group: Group) -> dict[str, Any]:

@@ -13,21 +13,12 @@ from cloudprovider.config.validation import keys_at, nearest, validate
 from cloudprovider.fleet.settings.groups import Group, GroupSettings
 from cloudprovider.sdk import (
     Backend,
-    Ballooning,
     GroupSpec,
-    LiveResize,
-    ResizeMode,
-    RestartResize,
     Settings,
     Size,
 )
 
 _ENTRY_POINTS = "hotnode.backends"
-_PROTOCOL_FOR = {
-    ResizeMode.HOTPLUG: LiveResize,
-    ResizeMode.RESTART: RestartResize,
-    ResizeMode.BALLOON: Ballooning,
-}
 _DEFAULT = b"""
 apiVersion: hotnode/v1
 cluster: demo
@@ -126,7 +117,7 @@ class _Loader:
             implementation.validate_group(spec)
         except ValueError as error:
             fail(path, str(error))
-        if (resize := spec.resize) and not issubclass(implementation, _PROTOCOL_FOR[resize.mode]):
+        if (resize := spec.resize) and not issubclass(implementation, settings.mode.protocol):
             fail((*path, "resize", "mode"), f"backend {settings.backend} cannot do {resize.mode}")
         group = Group(name, settings, spec, self._user_data(name, settings))
         if self._root.kubernetes is None and (feature := group.kubernetes_feature):
@@ -153,11 +144,9 @@ def _spec(
     name: str, settings: GroupSettings, machine: Settings, backend: type[Backend[Any, Any]]
 ) -> GroupSpec[Any]:
     size = Size(settings.cpu, settings.memory) if settings.cpu and settings.memory else None
-    resize = settings.resize.spec if settings.resize else None
-    if size and resize and settings.balloons and not issubclass(backend, Ballooning):
-        # The balloon is only a pod, so the backend makes a plain machine of the largest size.
-        largest = Size(resize.max_cpu or 0, resize.max_memory or 0)
-        size, resize = size.at_least(largest) if largest != Size(0, 0) else None, None
+    resize = None
+    if settings.resize:
+        size, resize = settings.mode.asked_of(backend, size, settings.resize.spec)
     return GroupSpec(
         name=name,
         machine=machine,

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
-from cloudprovider.fleet.records import BalloonKind, Digests, MachineRecord
+from cloudprovider.fleet.records import Digests, MachineRecord
 from cloudprovider.fleet.settings.groups import Group
 from cloudprovider.fleet.slots import Failure, FailureCode, HostKey, Slot
 from cloudprovider.fleet.state import Fleet, Host
@@ -28,7 +28,7 @@ def room_on(fleet: Fleet, key: HostKey) -> Size | None:
     cpu, memory = room.cpu, room.memory
     for slot in fleet.slots.on_host(key):
         if slot.launch or slot.record.resize or not host.has_shown(slot):
-            size, listed = slot.record.hardware, host.listed.get(slot.name, NOTHING)
+            size, listed = slot.hardware, host.listed.get(slot.name, NOTHING)
             cpu -= max(size.cpu - listed.cpu, 0)
             memory -= max(size.memory - listed.memory, 0)
     return Size(cpu, memory)
@@ -173,12 +173,8 @@ def new_record(fleet: Fleet, group: Group, now: float) -> MachineRecord:
     shape, resize = fleet.shape(group.name), group.settings.resize
     size = shape.size if shape else group.spec.size or Size(0, 0)
     ceiling = Size(resize.max_cpu or 0, resize.max_memory or 0) if resize else size
-    balloon = None
-    if group.settings.balloons and shape and shape.boot_size:
-        balloon, ceiling = BalloonKind.BACKED, shape.boot_size
-    elif group.settings.balloons:
-        usable = Size(group.settings.cpu or 0, group.settings.memory or 0)
-        balloon, ceiling, size = BalloonKind.POD, size, usable.at_most(size)
+    configured = Size(group.settings.cpu or 0, group.settings.memory or 0)
+    size, ceiling, balloon = group.settings.mode.birth(configured, ceiling, shape, size)
     return MachineRecord(
         cluster=fleet.cluster,
         group=group.name,

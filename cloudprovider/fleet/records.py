@@ -18,10 +18,7 @@ FORMAT = 1
 
 
 class Step(StrEnum):
-    """A live growth is plug, confirm. A live shrink is guard, [inflate], plug, confirm, release.
-
-    A resize by restart is drain, stop, retype, start, confirm, release.
-    """
+    """Each mode has its own order of them. A live resize that takes no room away begins at plug."""
 
     GUARD = "guard"
     INFLATE = "inflate"
@@ -87,11 +84,6 @@ class MachineRecord:
     resize: Resize | None = None
     joined: bool = False
     initial_resources: NodeResources | None = None
-
-    @property
-    def hardware(self) -> Size:
-        """The size that the backend should report."""
-        return self.ceiling if self.balloon is BalloonKind.POD else self.wanted
 
     def revised(self, **changes: Any) -> "MachineRecord":
         return replace(self, revision=self.revision + 1, **changes)

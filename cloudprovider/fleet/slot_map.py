@@ -114,7 +114,7 @@ def _keys(slot: Slot | None) -> set[Hashable]:
         (Trait.MISSING, slot.missing_since),
         (Trait.RESIZE, record.resize),
         (Trait.RESIZED, record.resized),
-        (Trait.BALLOON, record.balloon),
+        (Trait.BALLOON, slot.mode.has_balloon),
     )
     had = (trait for trait, holds in traits if holds)
     return {("group", record.group), ("host", slot.host_key), slot.phase, *had}

@@ -10,10 +10,11 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import Field
 
+from cloudprovider.fleet import modes
 from cloudprovider.fleet.phases import Phase
 from cloudprovider.fleet.records import MachineRecord
 from cloudprovider.fleet.settings.groups import SIBLING_SUFFIX
-from cloudprovider.sdk import Machine, MachineState, Placement
+from cloudprovider.sdk import Machine, MachineState, Placement, Size
 
 HostKey = tuple[str, str]
 """A backend's name and a host's."""
@@ -126,6 +127,15 @@ class Slot:
         if self.launch and self.launch.held:
             return Phase.HELD
         return Phase.PENDING if self.host is None else Phase.CREATING
+
+    @property
+    def mode(self) -> modes.Mode:
+        return modes.of(self.record)
+
+    @property
+    def hardware(self) -> Size:
+        """The size that the backend should report."""
+        return self.mode.hardware(self.record)
 
     @property
     def id(self) -> str:

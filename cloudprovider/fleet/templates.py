@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from cloudprovider.fleet import modes
 from cloudprovider.fleet.k8s.names import (
     INITIAL_RESOURCES_ANNOTATION,
     KUBELET_INITIAL_CAPACITY_ANNOTATION,
@@ -14,7 +15,6 @@ from cloudprovider.fleet.k8s.resources import (
     MEASURED,
     Amounts,
     NodeResources,
-    amounts_of,
     format_amounts,
     parse_amounts,
 )
@@ -93,7 +93,7 @@ def initial_resources(record: MachineRecord, node: Node) -> NodeResources | None
         return None
     if first := _from_kubelet_annotation(node):
         return now.plus({k: first[k] - amount for k, amount in now.capacity.items() if k in first})
-    return now if record.balloon else now.plus(amounts_of(record.initial - record.wanted))
+    return modes.of(record).first_resources(record, now)
 
 
 def annotation(resources: NodeResources) -> str:

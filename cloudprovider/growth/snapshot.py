@@ -17,7 +17,7 @@ from cloudprovider.fleet.slots import Slot
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.growth import planner, reservations
 from cloudprovider.kube import Cluster, PodSnapshot
-from cloudprovider.resize import admission, confirmation
+from cloudprovider.resize import admission
 from cloudprovider.resize.marks import RESIZING_TAINT
 from cloudprovider.resize.steps import takes_room_away
 from cloudprovider.runtime.context import Context
@@ -170,8 +170,8 @@ class GrowthSnapshot:
         if record.group not in self._growing_groups:
             obstacle = "its group has no resize.auto"
         allocatable = node.resources.allocatable
-        if record.resize or record.balloon:
-            allocatable = admission.allocatable_at(record, node, record.wanted)
+        if record.resize or slot.mode.has_balloon:
+            allocatable = slot.mode.allocatable_at(record, node, record.wanted)
         if (record.resize or reserved_for) and not takes_room_away(slot):
             # It is closed, and perhaps NotReady, for a moment, but the room is still coming.
             passing = (RESIZING_TAINT, NOT_READY_TAINT)
@@ -196,7 +196,7 @@ class GrowthSnapshot:
             return "its last resize failed"
         if (slot.backend, slot.host) in self._fleet.cordons and not slot.record.resize:
             return "its host is cordoned"
-        if slot.record.resized and not confirmation.shows_wanted(
+        if slot.record.resized and not slot.mode.shows_wanted(
             slot.record, node, self._context.balloon_of(slot)
         ):
             return "its Node does not show the size that it has"

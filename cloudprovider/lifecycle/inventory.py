@@ -223,7 +223,7 @@ class Inventory(Controller):
 
 def _awaits_new_size(slot: Slot) -> bool:
     resize = slot.record.resize
-    return resize is not None and resize.step is Step.CONFIRM and not resize.types
+    return resize is not None and resize.step is Step.CONFIRM and slot.mode.is_live
 
 
 def _in_transit(slot: Slot) -> bool:

@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 
 from cloudprovider.fleet import records
 from cloudprovider.fleet.phases import Phase
-from cloudprovider.fleet.records import BalloonKind
 from cloudprovider.fleet.safety import doubted_backends
 from cloudprovider.fleet.slot_map import Trait
 from cloudprovider.fleet.slots import Failure, FailureCode, HostKey, Owner, Slot, slot_id
@@ -107,16 +106,15 @@ def _with_changes(fleet: Fleet, changed: list[Slot]) -> Fleet:
 def _has_drifted(slot: Slot) -> bool:
     if not (slot.machine and slot.is_made) or slot.missing_since or slot.record.resize:
         return False
-    return slot.machine.size != slot.record.hardware
+    return slot.machine.size != slot.hardware
 
 
 def _accept_drift(slot: Slot) -> Slot:
     """Someone chose this size, so it is a floor. What a failed resize left behind is not."""
     assert slot.machine
     size, ours = slot.machine.size, bool(slot.outcome and slot.outcome.error)
-    if slot.record.balloon is BalloonKind.POD:
-        return slot.revised(ceiling=size, wanted=slot.record.wanted.at_most(size), resized=True)
-    return slot.revised(wanted=size, floor=slot.record.floor if ours else size, resized=True)
+    changes = slot.mode.drifted(slot.record, size, floor=slot.record.floor if ours else size)
+    return slot.revised(resized=True, **changes)
 
 
 def _is_for_another_backend(fleet: Fleet, group: str, backend: str) -> bool:

@@ -54,7 +54,7 @@ def zones_of(slot: Slot, node: Node, balloon: Balloon | None) -> tuple[Zone, ...
     record, (cpu, memory) = slot.record, node.shown
     if record.resize and record.resize.step is not Step.RELEASE:
         return None
-    if record.balloon and not balloons.is_settled(record, balloon):
+    if slot.mode.has_balloon and not balloons.is_settled(record, balloon):
         return None
     cells = (slot.machine and slot.machine.cells) or (Size(cpu // 1000, memory),)
     if not (memory and 0 < cpu <= 1000 * sum(cell.cpu for cell in cells)):
@@ -63,7 +63,7 @@ def zones_of(slot: Slot, node: Node, balloon: Balloon | None) -> tuple[Zone, ...
         "cpu": _deal(cpu // 1000, cells),
         "memory": _spread(memory, [cell.memory for cell in cells], KiB),
     }
-    hidden = balloons.wanted_requests(record) if record.balloon else {}
+    hidden = balloons.wanted_requests(record) if slot.mode.has_balloon else {}
     allocatable, available = {}, {}
     for name, unit in (("cpu", 1), ("memory", KiB)):
         offered = node.resources.allocatable.get(name, 0)

@@ -53,11 +53,7 @@ def for_no_join(group: Group, console: str) -> str:
 
 
 def for_resize(group: Group) -> str:
-    needs = (
-        "the guest needs the virtio_balloon driver, and kubelet in-place pod resize"
-        if group.settings.balloons
-        else "the guest needs cloud-init, systemd and udev for the resize hook"
-    )
+    needs = f"the guest needs {group.settings.mode.guest_needs}"
     return f"act on the cause; {needs}, and a slow guest a longer resize.timeout"
 
 

@@ -22,7 +22,6 @@ from cloudprovider.sdk import (
     BackendError,
     Console,
     MachineState,
-    ResizeMode,
     RestartResize,
     Size,
 )
@@ -138,7 +137,7 @@ class Trial:
         slot, policy = self._slot(), self._group.settings.resize
         if policy is None:
             raise _SkippedError("the group has no resize section")
-        if policy.mode is ResizeMode.RESTART:
+        if not self._group.settings.mode.is_live:
             return self._resize(self._next_type(slot, policy.types))
         limits = admission.limits_of(self._context.fleet, slot, policy)
         return self._resize(
@@ -160,7 +159,7 @@ class Trial:
         slot, policy = self._slot(), self._group.settings.resize
         if policy is None or slot.record.wanted == slot.record.initial:
             raise _SkippedError("it has not grown")
-        if policy.mode is ResizeMode.RESTART:
+        if not self._group.settings.mode.is_live:
             return self._resize(slot.record.initial)
         smallest = admission.limits_of(self._context.fleet, slot, policy).smallest
         size = smallest.at_least(slot.record.initial)

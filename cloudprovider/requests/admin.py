@@ -6,14 +6,14 @@ from functools import partial
 
 import structlog
 
-from cloudprovider.fleet import safety
+from cloudprovider.fleet import modes, safety
 from cloudprovider.fleet.errors import InvalidRequestError, RefusalError
 from cloudprovider.fleet.slots import Owner, Slot
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.requests import scaling
 from cloudprovider.resize import admission, steps
 from cloudprovider.runtime.context import Context
-from cloudprovider.sdk import BackendError, MachineType, ResizeMode, RestartResize, Size
+from cloudprovider.sdk import BackendError, MachineType, RestartResize, Size
 
 log = structlog.get_logger()
 
@@ -90,7 +90,7 @@ class AdminRequests:
         """Return None for a machine that is resized live."""
         context = self._context
         policy = admission.policy_for(context.fleet, slot, context.node_of(slot))
-        if policy.mode is not ResizeMode.RESTART:
+        if modes.named(policy.mode).is_live:
             return None
         assert slot.machine
         backend = context.backends[slot.backend]

@@ -4,12 +4,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from cloudprovider.fleet import modes
 from cloudprovider.fleet.errors import RefusalError
 from cloudprovider.fleet.k8s.nodes import Node
 from cloudprovider.fleet.k8s.pods import Pod
-from cloudprovider.fleet.k8s.resources import Amounts, amounts_of, format_amounts, total
+from cloudprovider.fleet.k8s.resources import amounts_of, format_amounts, total
 from cloudprovider.fleet.placement import NOTHING, room_on
-from cloudprovider.fleet.records import BalloonKind, MachineRecord, Resize, Step
+from cloudprovider.fleet.records import MachineRecord, Resize, Step
 from cloudprovider.fleet.settings.groups import ResizePolicy
 from cloudprovider.fleet.slots import Owner, Slot
 from cloudprovider.fleet.state import Fleet
@@ -17,13 +18,10 @@ from cloudprovider.resize.confirmation import boot_digests
 from cloudprovider.sdk import (
     MachineState,
     MachineType,
-    MiB,
     ResizeLimits,
-    ResizeMode,
     Size,
 )
 
-_POD_STEP = 64 * MiB
 _KEEPS_READINESS_FROM = 35
 
 
@@ -33,9 +31,9 @@ def policy_for(fleet: Fleet, slot: Slot, node: Node | None) -> ResizePolicy:
     if group is None or group.settings.resize is None:
         raise RefusalError(f"group {slot.record.group} has no resize section in the config")
     policy = group.settings.resize
-    if slot.is_made and group.settings.balloons != bool(slot.record.balloon):
+    if slot.is_made and group.settings.balloons != slot.mode.has_balloon:
         raise RefusalError(f"{slot.name} was made for another resize mode; replace it")
-    restarts = not slot.record.balloon
+    restarts = not slot.mode.has_balloon
     if restarts and group.settings.kubelet.has_static_manager and not policy.reset_manager_state:
         raise RefusalError(
             f"{slot.name} has a static CPU or memory manager, whose saved state would keep kubelet "
@@ -67,8 +65,8 @@ def _obstacle(fleet: Fleet, slot: Slot, node: Node | None) -> str | None:
 def limits_of(fleet: Fleet, slot: Slot, policy: ResizePolicy) -> ResizeLimits:
     """What the machine allows, within the group's present ceiling. No growth under a cordon."""
     record = slot.record
-    if record.balloon is BalloonKind.POD:
-        return ResizeLimits(smallest=record.initial, largest=record.ceiling, memory_step=_POD_STEP)
+    if own := slot.mode.own_limits(record):
+        return own
     if slot.machine is None or slot.machine.limits is None:
         raise RefusalError(f"{slot.name} was made without room to grow; only new machines have it")
     limits = slot.machine.limits
@@ -99,7 +97,9 @@ def begin_live(
         stuck = not limits.smallest.fits_in(slot.record.initial)
         why = "its backend cannot unplug all that was added" if stuck else "it started with that"
         raise RefusalError(f"{slot.name} cannot go below {limits.smallest}: {why}")
-    growth = (replace(slot.record, wanted=size).hardware - slot.record.hardware).at_least(NOTHING)
+    growth = (slot.mode.hardware(replace(slot.record, wanted=size)) - slot.hardware).at_least(
+        NOTHING
+    )
     room = (room_on(fleet, slot.host_key) or growth).at_least(NOTHING)
     if not growth.fits_in(room):
         raise RefusalError(f"host {slot.host} has no room for {growth} more; {room} is free")
@@ -145,7 +145,7 @@ def _begun(
         deadline=int(deadline) + 1,
         previous=slot.record.wanted,
         shown=node.shown if node else (0, 0),
-        boots=None if types or slot.record.balloon is BalloonKind.POD else boot_digests(slot, node),
+        boots=boot_digests(slot, node) if slot.mode.moves_hardware and not types else None,
         types=types,
         by_hand=by_hand,
     )
@@ -157,7 +157,7 @@ def warnings(fleet: Fleet, slot: Slot, node: Node | None) -> list[str]:
     """What a person should know of the resize that has just been accepted."""
     group = fleet.groups.get(slot.record.group)
     policy = group.settings.resize if group else None
-    restarts = policy and policy.mode is ResizeMode.HOTPLUG and policy.restart_kubelet
+    restarts = policy and modes.named(policy.mode).has_guest_hook and policy.restart_kubelet
     minor = re.match(r"v1\.(\d+)", node.kubelet_version) if node else None
     if not (restarts and minor and int(minor[1]) < _KEEPS_READINESS_FROM):
         return []
@@ -166,21 +166,11 @@ def warnings(fleet: Fleet, slot: Slot, node: Node | None) -> list[str]:
     ]
 
 
-def allocatable_at(record: MachineRecord, node: Node, size: Size) -> Amounts:
-    """What the Node will offer to pods, its balloon aside, once it shows `size`."""
-    if record.balloon:
-        return total([node.resources.allocatable, amounts_of(size - record.ceiling)])
-    assert record.initial_resources
-    then = record.initial_resources.plus(amounts_of(size - record.initial)).capacity
-    change = {name: then[name] - node.resources.capacity.get(name, 0) for name in ("cpu", "memory")}
-    return total([node.resources.allocatable, change])
-
-
 def check_requests(record: MachineRecord, node: Node, pods: Sequence[Pod]) -> None:
     """Refuse a shrink that would leave the node with less than its pods have been promised."""
     assert record.resize
     requested = total(pod.requests for pod in pods)
-    left = allocatable_at(record, node, record.wanted)
+    left = modes.of(record).allocatable_at(record, node, record.wanted)
     for name, change in amounts_of(record.wanted - record.resize.previous).items():
         if change < 0 and requested.get(name, 0) > left[name]:
             need, have = (format_amounts({name: n})[name] for n in (requested[name], left[name]))

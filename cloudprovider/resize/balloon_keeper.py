@@ -24,7 +24,7 @@ class BalloonKeeper(Controller):
         self._deploy_at = 0.0
 
     def wants(self, slot: Slot) -> bool:
-        return slot.record.balloon is not None
+        return slot.mode.has_balloon
 
     def sync(self, slot: Slot) -> float | None:
         context = self._context

@@ -2,7 +2,6 @@
 
 from functools import partial
 
-from cloudprovider.fleet.records import BalloonKind
 from cloudprovider.fleet.slots import Slot
 from cloudprovider.resize import shrinking
 from cloudprovider.runtime.context import Context
@@ -15,7 +14,7 @@ def memory_in_use(context: Context, slot: Slot, if_unknown: int) -> int:
     group = context.fleet.groups.get(slot.record.group)
     if not (isinstance(backend, MemoryGauge) and machine and group):
         return 0
-    if slot.record.balloon is BalloonKind.POD:
+    if not slot.mode.moves_hardware:
         return 0
     spare = context.call_once(slot.backend, "spare_memory", partial(backend.spare_memory, machine))
     if spare is None:

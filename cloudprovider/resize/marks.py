@@ -18,8 +18,8 @@ MARKS_ANNOTATION = "hotnode/marks"
 
 def patch_for(slot: Slot, node: Node, balloon: Balloon | None) -> dict[str, Any] | None:
     """Return the merge patch that the Node needs, or None when it is right."""
-    closed, resize = keeps_pods_off(slot), slot.record.resize
-    restarting = bool(closed and resize and resize.types)
+    closed = keeps_pods_off(slot)
+    restarting = closed and not slot.mode.is_live
     ours = set(filter(None, node.annotations.get(MARKS_ANNOTATION, "").split(",")))
     spec: dict[str, Any] = {}
     annotations: dict[str, str | None] = {}
@@ -30,7 +30,7 @@ def patch_for(slot: Slot, node: Node, balloon: Balloon | None) -> dict[str, Any]
     shielded = node.annotations.get(NO_SCALE_DOWN_ANNOTATION) == "true"
     if _toggle(ours, "shield", wanted=restarting, present=shielded):
         annotations[NO_SCALE_DOWN_ANNOTATION] = "true" if restarting else None
-    unsound = bool(slot.record.balloon) and not is_sound(slot.record, balloon)
+    unsound = slot.mode.has_balloon and not is_sound(slot.record, balloon)
     taints = {
         RESIZING_TAINT: (closed and not restarting) or _is_oversold(slot, node),
         BALLOON_TAINT: unsound,
@@ -45,10 +45,8 @@ def patch_for(slot: Slot, node: Node, balloon: Balloon | None) -> dict[str, Any]
 
 
 def _is_oversold(slot: Slot, node: Node) -> bool:
-    """Whether the Node offers hardware that has gone, as after a shrink that it has missed."""
-    record, (cpu, memory) = slot.record, node.shown
-    settled = record.resized and not (record.resize or record.balloon)
-    return settled and (cpu > record.wanted.cpu * 1000 or memory > record.wanted.memory)
+    record = slot.record
+    return record.resized and not record.resize and slot.mode.is_oversold(record, node)
 
 
 def _toggle(ours: set[str], mark: str, *, wanted: bool, present: bool) -> bool:

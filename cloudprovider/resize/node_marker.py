@@ -16,7 +16,7 @@ class NodeMarker(Controller):
 
     def sync(self, slot: Slot) -> float | None:
         context, kube = self._context, self._kube
-        blind = slot.record.balloon and not kube.balloons.informer.is_current
+        blind = slot.mode.has_balloon and not kube.balloons.informer.is_current
         if blind or not kube.nodes.is_current:
             return None
         node = context.node_of(slot)

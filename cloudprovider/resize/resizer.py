@@ -7,7 +7,7 @@ from typing import cast
 from cloudprovider.fleet import balloons
 from cloudprovider.fleet.errors import RefusalError
 from cloudprovider.fleet.phases import Phase
-from cloudprovider.fleet.records import BalloonKind, Resize, Step
+from cloudprovider.fleet.records import Resize, Step
 from cloudprovider.fleet.slots import Owner, Slot
 from cloudprovider.lifecycle.drain import EVICT_EVERY, evict_pods
 from cloudprovider.lifecycle.record_sync import save_record
@@ -17,8 +17,6 @@ from cloudprovider.runtime.context import Context
 from cloudprovider.runtime.loops import SOON, Controller
 from cloudprovider.sdk import (
     BackendError,
-    Ballooning,
-    LiveResize,
     MiB,
     RestartResize,
     TryAgainError,
@@ -26,8 +24,6 @@ from cloudprovider.sdk import (
 
 # The scheduler may still bind a pod that it placed just before it saw our taint.
 _BINDINGS_SETTLE = 2.0
-# For kubelet's own cache of its Node to show what ours does.
-_KUBELET_CATCHES_UP = 1.0
 # Past the deadline, as after our own restart, a last look can save undoing a resize that worked.
 _WAIT_FOR_SIGHT = 30.0
 _RESTARTED = "the guest restarted during the resize, and so did its pods"
@@ -83,11 +79,11 @@ class Resizer(Controller):
         context = self._context
         if confirmation.has_restarted(slot, context.node_of(slot)):
             self._move(slot, partial(steps.advance_as_failed, why=_RESTARTED, now=context.now()))
-        elif context.kube is None or slot.record.balloon or context.now() > resize.deadline:
+        elif context.kube is None or context.now() > resize.deadline:
             self._advance(slot)
-        elif resize.types:
+        elif not slot.mode.is_live:
             context.jobs.submit(slot, Owner.RESIZE, partial(self._run, self._relabel))
-        elif self._has_held(slot, resize, _KUBELET_CATCHES_UP):
+        elif self._has_held(slot, resize, slot.mode.settling_time):
             self._advance(slot)
 
     def _has_held(self, slot: Slot, resize: Resize, seconds: float) -> bool:
@@ -157,22 +153,10 @@ class Resizer(Controller):
         )
         assert resize
         assert machine
-        if resize.types:
-            restartable, type_name = cast(RestartResize, backend), resize.types[not resize.failed]
-            call = {
-                Step.STOP: partial(restartable.stop, machine),
-                Step.RETYPE: partial(restartable.retype, machine, type_name),
-                Step.START: partial(restartable.start, machine),
-            }[resize.step]
-        elif slot.record.balloon is BalloonKind.POD:
-            return True
-        elif slot.record.balloon:
-            call = partial(cast(Ballooning, backend).balloon, machine, slot.record.wanted)
-        else:
-            call = partial(cast(LiveResize, backend).resize, machine, slot.record.wanted)
-        self._context.call_with_retries(
-            slot, resize.step, call, lambda s: s.record.resize == resize and s.counts
-        )
+        if call := slot.mode.call(backend, machine, resize, slot.record.wanted):
+            self._context.call_with_retries(
+                slot, resize.step, call, lambda s: s.record.resize == resize and s.counts
+            )
         return True
 
     def _relabel(self, slot: Slot) -> bool:
@@ -188,17 +172,17 @@ class Resizer(Controller):
         return True
 
     def _is_shown(self, slot: Slot) -> bool:
-        machine, wanted = slot.machine, slot.record.hardware
+        machine, wanted = slot.machine, slot.hardware
         if not (machine and machine.size == wanted and self._context.fleet.is_current(slot)):
             return False
         if machine.accepted not in (None, wanted) and (
-            slot.record.balloon or not self._context.kube
+            slot.mode.has_balloon or not self._context.kube
         ):
             return False
         node = self._context.node_of(slot)
         if node is None:
             return self._context.kube is None
-        return confirmation.shows_wanted(slot.record, node, self._context.balloon_of(slot))
+        return slot.mode.shows_wanted(slot.record, node, self._context.balloon_of(slot))
 
     def _is_released(self, slot: Slot) -> bool:
         balloon = self._context.balloon_of(slot)

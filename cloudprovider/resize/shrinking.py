@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from cloudprovider.fleet.k8s.nodes import Node
 from cloudprovider.fleet.k8s.pods import Pod
 from cloudprovider.fleet.k8s.resources import largest, total
+from cloudprovider.fleet.modes import JITTER
 from cloudprovider.fleet.settings.kubelet import Kubelet
 from cloudprovider.fleet.slots import Slot
-from cloudprovider.resize.admission import aligned, allocatable_at
-from cloudprovider.resize.confirmation import JITTER
+from cloudprovider.resize.admission import aligned
 from cloudprovider.sdk import ResizeLimits, Size
 
 
@@ -17,7 +17,7 @@ def needed_for_requests(slot: Slot, node: Node, pods: Sequence[Pod], limits: Res
     record = slot.record
     lowest = record.floor.at_least(record.initial).at_least(limits.smallest)
     requested = total(largest(pod.requests, pod.wanted) for pod in pods)
-    offered = allocatable_at(record, node, lowest)
+    offered = slot.mode.allocatable_at(record, node, lowest)
     cpu, memory = (max(requested.get(name, 0) - offered[name], 0) for name in ("cpu", "memory"))
     # Kubelet admits its pods again when it starts, against a MemTotal that may have moved.
     margin = JITTER + (lowest.memory + memory - record.initial.memory) // 50 if memory else 0

@@ -1,8 +1,6 @@
 """Moves a machine back to its base group, once it has been its initial size for long enough."""
 
-from cloudprovider.fleet.records import BalloonKind
 from cloudprovider.fleet.slots import Slot
-from cloudprovider.resize import confirmation
 from cloudprovider.runtime.context import Context
 from cloudprovider.runtime.loops import Controller
 
@@ -35,8 +33,7 @@ class Siblings(Controller):
 
     def _is_back(self, slot: Slot) -> bool:
         context, record, machine = self._context, slot.record, slot.machine
-        shape = context.fleet.shape(record.group)
-        if record.balloon is BalloonKind.POD and not (shape and shape.size == record.ceiling):
+        if not slot.mode.is_like_new(record, context.fleet.shape(record.group)):
             return False
         # A resize that timed out may still be inside a call, or be missing from the last listing.
         if context.jobs.is_busy(slot.name) or not context.fleet.is_current(slot):
@@ -46,7 +43,7 @@ class Siblings(Controller):
         node = context.node_of(slot)
         if not (context.kube.is_current and node):
             return False
-        return confirmation.shows_wanted(record, node, context.balloon_of(slot))
+        return slot.mode.shows_wanted(record, node, context.balloon_of(slot))
 
     def _return(self, slot: Slot) -> None:
         self._context.state.update_slot(

@@ -2,52 +2,35 @@
 
 from dataclasses import replace
 
-from cloudprovider.fleet.records import BalloonKind, Resize, Step
+from cloudprovider.fleet.modes import TIME_TO_REPLUG
+from cloudprovider.fleet.records import Resize, Step
 from cloudprovider.fleet.slots import Owner, ResizeOutcome, Slot
 from cloudprovider.sdk import Size
 
-_NEXT = {
-    Step.GUARD: Step.PLUG,
-    Step.INFLATE: Step.PLUG,
-    Step.PLUG: Step.CONFIRM,
-    Step.DRAIN: Step.STOP,
-    Step.STOP: Step.RETYPE,
-    Step.RETYPE: Step.START,
-    Step.START: Step.CONFIRM,
-    Step.CONFIRM: Step.RELEASE,
-}
 _TIME_TO_RELEASE = 30
-_TIME_TO_REPLUG = 60
-_TIME_TO_FALL_BACK = 15 * 60
 
 
 def takes_room_away(slot: Slot) -> bool:
     """Whether a shrink, its undoing, or a restart is under way."""
-    resize = slot.record.resize
-    if resize is None or resize.step is Step.RELEASE:
-        return False
-    return bool(resize.types or resize.failed or not resize.previous.fits_in(slot.record.wanted))
+    resize = _unreleased(slot)
+    return resize is not None and slot.mode.takes_room_away(resize, slot.record.wanted)
 
 
 def keeps_pods_off(slot: Slot) -> bool:
-    """Whether the Node should be closed to new pods.
+    """Whether the Node should be closed to new pods."""
+    resize = _unreleased(slot)
+    return resize is not None and slot.mode.keeps_pods_off(resize, slot.record.wanted)
 
-    That goes for a hot-plug growth too. A kubelet that has just restarted admits pods against its
-    cached Node, and fails for good a pod that was bound the moment the new size appeared.
-    """
+
+def _unreleased(slot: Slot) -> Resize | None:
     resize = slot.record.resize
-    plugging = resize is not None and resize.step is not Step.RELEASE and not slot.record.balloon
-    return plugging or takes_room_away(slot)
+    return resize if resize and resize.step is not Step.RELEASE else None
 
 
 def advance(slot: Slot, now: float) -> Slot:
     """The present step is done."""
     resize = _resize(slot)
-    step = (
-        Step.INFLATE
-        if resize.step is Step.GUARD and slot.record.balloon
-        else _NEXT.get(resize.step)
-    )
+    step = slot.mode.next_step.get(resize.step)
     if step is Step.CONFIRM and resize.failed:
         step = Step.RELEASE
     if step is None or (step is Step.RELEASE and not keeps_pods_off(slot)):
@@ -75,19 +58,16 @@ def fail(slot: Slot, why: str, now: float) -> Slot:
         return _finish(slot, now)
     if resize.failed or resize.step in (Step.GUARD, Step.INFLATE, Step.DRAIN):
         return _undo(slot, Step.RELEASE, resize.previous, now + _TIME_TO_RELEASE)
-    if resize.types:
-        step = Step.START if resize.step is Step.STOP else Step.STOP
-        return _undo(slot, step, resize.previous, now + _TIME_TO_FALL_BACK)
-    # A shrink left pending could complete later, under new pods.
-    return _undo(slot, Step.PLUG, resize.previous.at_least(wanted), now + _TIME_TO_REPLUG)
+    step, size, seconds = slot.mode.undoing(resize, wanted)
+    return _undo(slot, step, size, now + seconds)
 
 
 def wait_for_host(slot: Slot, now: float) -> Slot:
     """An undoing does not run out of time while it cannot even be tried."""
     resize = _resize(slot)
-    if resize.deadline > now + _TIME_TO_REPLUG / 2:
+    if resize.deadline > now + TIME_TO_REPLUG / 2:
         return slot
-    return slot.revised(resize=replace(resize, deadline=int(now) + _TIME_TO_REPLUG))
+    return slot.revised(resize=replace(resize, deadline=int(now) + TIME_TO_REPLUG))
 
 
 def _finish(slot: Slot, now: float) -> Slot:
@@ -95,7 +75,7 @@ def _finish(slot: Slot, now: float) -> Slot:
     error = _error(slot)
     wanted = record.wanted
     if error and not resize.failed and slot.machine:
-        wanted = resize.previous if record.balloon is BalloonKind.POD else slot.machine.size
+        wanted = slot.mode.size_after_failure(resize, slot.machine)
     floor = wanted if resize.by_hand and not error else record.floor
     ended = slot.revised(resize=None, wanted=wanted, floor=floor)
     return replace(ended, outcome=ResizeOutcome(resize.id, error, now)).without_problem(

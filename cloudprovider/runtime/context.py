@@ -51,7 +51,7 @@ class Context:
         return self.kube.node_with_id(slot.provider_id) if self.kube else None
 
     def balloon_of(self, slot: Slot) -> Balloon | None:
-        node = self.node_of(slot) if slot.record.balloon else None
+        node = self.node_of(slot) if slot.mode.has_balloon else None
         return self.kube.balloons.on(node.name) if self.kube and node else None
 
     def call_once(self, backend: str, operation: str, call: Callable[[], T]) -> T:

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from cloudprovider.fleet import modes
 from cloudprovider.fleet.k8s.names import (
     BALLOON_NODE_LABEL,
     BALLOON_TAINT,
@@ -88,7 +89,7 @@ class Bootstrap(Settings):
 
 
 class ResizePolicy(Settings):
-    mode: ResizeMode = ResizeMode.HOTPLUG
+    mode: ResizeMode = modes.DEFAULT
     max_cpu: Cpus | None = None
     max_memory: Bytes | None = None
     types: tuple[str, ...] = ()
@@ -101,15 +102,8 @@ class ResizePolicy(Settings):
 
     @model_validator(mode="after")
     def _suits_the_mode(self) -> Self:
-        if self.mode is ResizeMode.RESTART:
-            if not self.types:
-                raise ValueError("mode: restart needs types, the machine types to choose from")
-            if self.auto:
-                raise ValueError("auto never restarts a node: remove it, or use another mode")
-        elif self.types:
-            raise ValueError("types is for mode: restart")
-        elif self.mode is ResizeMode.HOTPLUG and self.max_cpu is None and self.max_memory is None:
-            raise ValueError("give maxCpu, maxMemory or both")
+        if mistake := modes.named(self.mode).mistake_in(self.spec, auto=self.auto):
+            raise ValueError(mistake)
         return self
 
     @property
@@ -120,7 +114,7 @@ class ResizePolicy(Settings):
 
     @property
     def time_limit(self) -> float:
-        return self.timeout or (30 * 60 if self.mode is ResizeMode.RESTART else 3 * 60)
+        return self.timeout or modes.named(self.mode).time_limit
 
 
 class Numa(Settings):
@@ -200,8 +194,12 @@ class GroupSettings(Settings):
         return self.resize is not None and self.resize.auto
 
     @property
+    def mode(self) -> modes.Mode:
+        return modes.named(self.resize.mode if self.resize else modes.DEFAULT)
+
+    @property
     def balloons(self) -> bool:
-        return self.resize is not None and self.resize.mode is ResizeMode.BALLOON
+        return self.mode.has_balloon
 
     @model_validator(mode="after")
     def _sizes_agree(self) -> Self:
