@@ -9,7 +9,9 @@ from typing import NamedTuple
 import structlog
 
 from cloudprovider.bootstrap import redact
+from cloudprovider.fleet.errors import RefusalError
 from cloudprovider.fleet.slots import HostKey, Owner, Slot
+from cloudprovider.journal import JournalError
 from cloudprovider.kube import KubeError
 from cloudprovider.runtime.limits import Limits
 from cloudprovider.runtime.loops import Runtime
@@ -124,7 +126,7 @@ class Jobs:
             log.info("no longer wanted", machine=slot.name, job=owner.value)
         except Exception as error:
             message = f"{owner}: {redact(str(error))}"
-            expected = isinstance(error, BackendError | KubeError)
+            expected = isinstance(error, BackendError | JournalError | KubeError | RefusalError)
             log.warning("will try again", machine=slot.name, error=message, exc_info=not expected)
             self.rest(slot, owner)
             self._state.set_problem(slot.name, owner, message)

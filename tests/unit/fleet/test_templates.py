@@ -3,11 +3,10 @@ from dataclasses import replace
 
 import pytest
 
-from cloudprovider.fleet import templates
+from cloudprovider.fleet import modes, templates
 from cloudprovider.fleet.k8s.nodes import Node
 from cloudprovider.fleet.k8s.resources import NodeResources, pod_requests
 from cloudprovider.fleet.records import Resize, Step
-from cloudprovider.resize.confirmation import node_shows_wanted
 from cloudprovider.sdk import GiB, KiB, MiB, Size
 from tests.support.world import World
 
@@ -120,7 +119,7 @@ def test_a_resize_is_done_only_when_the_node_shows_it(record, cpu, extra_mib, sh
     )
     record = replace(record, initial_resources=FIRST, wanted=Size(2, 16 * GiB), resize=resize)
     node = Node(name="n", resources=FIRST.plus({"cpu": cpu - 2000, "memory": extra_mib * MiB}))
-    assert node_shows_wanted(record, node) is shown
+    assert modes.of(record).shows_wanted(record, node, None) is shown
 
 
 def test_a_pods_requests_are_counted_as_the_scheduler_does():
