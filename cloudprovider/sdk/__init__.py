@@ -1,10 +1,13 @@
 """All that a backend may import. docs/writing-a-backend.md is the guide."""
 
 from cloudprovider.sdk.backend import (
+    Adoption,
     Backend,
     Ballooning,
     Console,
+    Headroom,
     ImageStore,
+    LiveHosts,
     LiveResize,
     MemoryGauge,
     Ping,
@@ -21,6 +24,8 @@ from cloudprovider.sdk.errors import (
 from cloudprovider.sdk.settings import Bytes, ConfigPath, Seconds, Settings
 from cloudprovider.sdk.units import GiB, KiB, MiB, format_bytes
 from cloudprovider.sdk.values import (
+    AddressRange,
+    Adoptee,
     Finding,
     GroupSpec,
     Launch,
@@ -39,6 +44,9 @@ from cloudprovider.sdk.values import (
 )
 
 __all__ = [
+    "AddressRange",
+    "Adoptee",
+    "Adoption",
     "Backend",
     "BackendError",
     "Ballooning",
@@ -48,10 +56,12 @@ __all__ = [
     "Finding",
     "GiB",
     "GroupSpec",
+    "Headroom",
     "ImageStore",
     "KiB",
     "Launch",
     "Listing",
+    "LiveHosts",
     "LiveResize",
     "Machine",
     "MachineRef",

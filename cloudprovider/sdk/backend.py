@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar, runtime_checkable
 
 from cloudprovider.sdk.settings import Settings
 from cloudprovider.sdk.values import (
+    Adoptee,
     Finding,
     GroupSpec,
     Launch,
@@ -140,6 +141,49 @@ class RestartResize(Protocol):
 
     def start(self, machine: Machine) -> None:
         """Return once the machine runs. Raises NoCapacityError if it stays stopped for room."""
+
+
+@runtime_checkable
+class Adoption(Protocol):
+    """For `hotnode adopt`. An adopted machine is listed and resized like any other.
+
+    `delete` must refuse it. Its group may have only defaults in `machine`, and no `size`.
+    """
+
+    def find_adoptee(self, host: str, name: str, group: GroupSpec[Any]) -> Adoptee | None:
+        """Return the machine that its owner knows by this name or ID. Changes nothing.
+
+        It may be one that this cluster has adopted. Raises RefusedError, with the reason, if it
+        cannot be adopted or the name fits several.
+        """
+
+    def adopt(self, machine: Machine, record: Record) -> None:
+        """Give it the cluster's mark and the record, both at once, and change nothing else."""
+
+    def release(self, machine: Machine) -> None:
+        """Take the mark and the record off, and nothing else. Succeeds if they are gone."""
+
+
+@runtime_checkable
+class Headroom(Protocol):
+    """For `hotnode adopt --restart`, which makes room for hot-plug. Each call can be repeated."""
+
+    def shut_down(self, machine: Machine) -> None:
+        """Ask the guest to, and return once it is off. Never force it: raise TryAgainError."""
+
+    def boot(self, machine: Machine, group: GroupSpec[Any] | None) -> None:
+        """Start it if it is off, with room to grow as far as `group` allows, or else as it is.
+
+        If it does not start with that room, put its definition back and raise RefusedError.
+        """
+
+
+@runtime_checkable
+class LiveHosts(Protocol):
+    """Lets the backend's `hosts` key change with no restart."""
+
+    def set_hosts(self, settings: Any) -> None:
+        """Go on with these settings, which differ in that key alone. Must not contact a host."""
 
 
 @runtime_checkable

@@ -75,6 +75,8 @@ class GroupSpec(Generic[MachineSettingsT]):
     resize: ResizeSpec | None = None
     numa_cells: int = 1
     """Above 1 only for a backend with `has_numa`."""
+    hosts: tuple[str, ...] = ()
+    """The only hosts that the core will use for it. Empty means all."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +88,14 @@ class Placement:
     """Tells apart placements on one host, such as a subnet and a market. Opaque to the core."""
     rank: int = 0
     """Lower ranks are tried first. Within a rank the core spreads machines over the hosts."""
+
+
+@dataclass(frozen=True, slots=True)
+class AddressRange:
+    """IPv4 or IPv6 addresses, with both ends."""
+
+    first: str
+    last: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -108,6 +118,10 @@ class Shape:
     """A cautious guess at the bytes that the guest will not see. None leaves it to the core."""
     identity_script: str | None = None
     """Shell that sets PROVIDER_ID and NODE_NAME in the guest, where the backend picks them."""
+    zones: Mapping[str, str] = field(default_factory=dict)
+    """For each host that has one, its failure domain as a label value."""
+    address_ranges: tuple[AddressRange, ...] = ()
+    """The core gives each new machine one address of each, which no other machine has."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -123,6 +137,8 @@ class Launch(Generic[MachineSettingsT]):
     record: Record
     user_data: str = field(default="", repr=False)
     """For cloud-init, to be passed on untouched. It may hold secrets."""
+    addresses: tuple[str, ...] = ()
+    """One of each of `Shape.address_ranges`, in that order. Store them with the machine."""
 
 
 class MachineState(StrEnum):
@@ -152,7 +168,7 @@ class Machine:
 
     name: str
     provider_id: str
-    """Equal to its Node's `spec.providerID`, and constant for life."""
+    """Constant for life, and unless it was adopted, equal to its Node's `spec.providerID`."""
     host: str
     state: MachineState
     size: Size
@@ -172,6 +188,8 @@ class Machine:
     """Changes when the guest restarts. Empty where the backend has seen no restart, or cannot."""
     why_not_accepted: str = ""
     """The likely cause, and its fix, should `accepted` never reach `size`."""
+    addresses: tuple[str, ...] = ()
+    """Its IP addresses as far as known, and always those of its `Launch`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -193,6 +211,10 @@ class Listing:
     """What is left after the listed machines and other people's. None if the backend can't tell."""
     lag: float = 0
     """For how many seconds after `create` a machine may still be missing from listings."""
+    free_disk: int | None = None
+    """The bytes left where new machines' disks go."""
+    foreign_addresses: tuple[str, ...] = ()
+    """Static addresses that machines of other clusters have here."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -203,6 +225,20 @@ class MachineType:
     size: Size
     labels: Mapping[str, str] = field(default_factory=dict)
     """Node labels that name the type."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Adoptee:
+    """A machine that somebody else has made, and that could be adopted."""
+
+    machine: Machine
+    """As a listing would show it once adopted, but with no record."""
+    system_uuid: str = ""
+    """What the guest's firmware reports, by which the core finds its Node."""
+    changes: tuple[str, ...] = ()
+    """What `Adoption.adopt` would change, each worded like "add hotnode's metadata"."""
+    headroom: tuple[str, ...] = ()
+    """Likewise for `Headroom.boot`. Empty if it can grow as far as its group allows already."""
 
 
 @dataclass(frozen=True, slots=True)
