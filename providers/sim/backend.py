@@ -15,13 +15,11 @@ from cloudprovider.sdk import (
     Machine,
     MachineRef,
     MachineState,
-    MiB,
     MisconfiguredError,
     NoCapacityError,
     Placement,
     Record,
     RefusedError,
-    ResizeLimits,
     ResizeMode,
     Shape,
     Size,
@@ -29,9 +27,9 @@ from cloudprovider.sdk import (
 )
 from providers.sim.faults import Faults
 from providers.sim.settings import SimMachine, SimSettings
-from providers.sim.store import DiskStore, MemoryStore, Stored
+from providers.sim.store import DiskStore, MemoryStore
+from providers.sim.stored import Stored
 
-_MEMORY_STEP = 128 * MiB
 _DEFAULT_DISK = 20 * GiB
 
 
@@ -45,6 +43,7 @@ class SimBackend(Backend[SimSettings, SimMachine]):
         self.store = DiskStore(settings.state_dir) if settings.state_dir else MemoryStore()
         self.faults = Faults(settings.state_dir)
         self._hosts = {host.name: host for host in settings.hosts}
+        self._placements = tuple(Placement(host) for host in self._hosts)
         self._lock = threading.Lock()
 
     def hosts(self) -> Sequence[str]:
@@ -52,20 +51,19 @@ class SimBackend(Backend[SimSettings, SimMachine]):
 
     def describe(self, group: GroupSpec[SimMachine]) -> Shape:
         assert group.size
-        placements = tuple(Placement(host) for host in self._hosts)
         ballooned = group.resize and group.resize.mode is ResizeMode.BALLOON
         return Shape(
             size=group.size,
             boot_size=_ceiling(group) if ballooned else None,
             disk=group.disk or _DEFAULT_DISK,
-            placements=placements,
+            placements=self._placements,
         )
 
     def list_machines(self, host: str) -> Listing:
         self.faults.strike("list", host)
-        present = self._on(host)
-        ours = tuple(_machine(stored) for stored in present if stored.cluster == self.cluster)
-        return Listing(machines=ours, room=self._room(host, present))
+        present, used = self.store.on(host)
+        ours = tuple(machine for cluster, machine in present if cluster == self.cluster)
+        return Listing(machines=ours, room=self._offered(host) - used)
 
     def create(self, launch: Launch[SimMachine]) -> Machine:
         host, group = launch.placement.host, launch.group.name
@@ -79,7 +77,7 @@ class SimBackend(Backend[SimSettings, SimMachine]):
             self.faults.strike("create", host, group, "midway")
             stored = self._change(stored, state=MachineState.RUNNING)
         self.faults.strike("create", host, group, "after")
-        return _machine(stored)
+        return stored.as_machine()
 
     def delete(self, machine: MachineRef) -> None:
         stored = self.store.get(machine.name)
@@ -102,7 +100,7 @@ class SimBackend(Backend[SimSettings, SimMachine]):
         time.sleep(self.settings.resize_time)
         with self._lock:
             stored = self._ours(machine)
-            limits = _limits(stored)
+            limits = stored.limits
             if not (limits and limits.smallest.fits_in(size) and size.fits_in(limits.largest)):
                 raise RefusedError(f"{machine.name} cannot be given {size}")
             self._claim(stored.host, size - stored.size)
@@ -155,20 +153,14 @@ class SimBackend(Backend[SimSettings, SimMachine]):
         return stored
 
     def _claim(self, host: str, extra: Size) -> None:
-        if not extra.fits_in(self._room(host, self._on(host)).at_least(Size(0, 0))):
+        room = self._offered(host) - self.store.used(host)
+        if not extra.fits_in(room.at_least(Size(0, 0))):
             raise NoCapacityError(f"host {host} has no room for {extra}")
 
-    def _on(self, host: str) -> list[Stored]:
-        if host not in self._hosts:
-            raise MisconfiguredError(f"there is no host {host}")
-        return [stored for stored in self.store.all() if stored.host == host]
-
-    def _room(self, name: str, present: list[Stored]) -> Size:
-        host = self._hosts[name]
-        return Size(
-            host.cpu - host.foreign_cpu - sum(stored.size.cpu for stored in present),
-            host.memory - host.foreign_memory - sum(stored.size.memory for stored in present),
-        )
+    def _offered(self, name: str) -> Size:
+        if (host := self._hosts.get(name)) is None:
+            raise MisconfiguredError(f"there is no host {name}")
+        return Size(host.cpu - host.foreign_cpu, host.memory - host.foreign_memory)
 
     def _ours(self, machine: Machine) -> Stored:
         stored = self.store.get(machine.name)
@@ -188,29 +180,3 @@ def _ceiling(group: GroupSpec[SimMachine]) -> Size | None:
     if not (group.size and group.resize):
         return None
     return group.size.at_least(Size(group.resize.max_cpu or 0, group.resize.max_memory or 0))
-
-
-def _cells(stored: Stored) -> tuple[Size, ...]:
-    size, count = stored.guest_size, stored.cells
-    return tuple(
-        Size((size.cpu + count - 1 - n) // count, size.memory // count) for n in range(count)
-    )
-
-
-def _limits(stored: Stored) -> ResizeLimits | None:
-    if stored.ceiling is None:
-        return None
-    return ResizeLimits(smallest=stored.boot_size, largest=stored.ceiling, memory_step=_MEMORY_STEP)
-
-
-def _machine(stored: Stored) -> Machine:
-    return Machine(
-        name=stored.name,
-        provider_id=stored.provider_id,
-        host=stored.host,
-        state=stored.state,
-        size=stored.size,
-        record=stored.record,
-        limits=_limits(stored),
-        cells=_cells(stored),
-    )

@@ -1,92 +1,172 @@
 """Where simulated machines live: in memory, or one JSON file each under `stateDir/machines`."""
 
 import os
+import threading
+from collections import defaultdict
 from pathlib import Path
-from typing import Literal
+from typing import NamedTuple
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import ValidationError
 
-from cloudprovider.sdk import MachineState, MisconfiguredError, Size
+from cloudprovider.sdk import Machine, MisconfiguredError, Size
+from providers.sim.stored import Stored
+
+__all__ = ["DiskStore", "MemoryStore", "Stored"]
+
+# A directory with no more files than this is looked through at every call.
+_FEW_FILES = 50
+
+_Version = tuple[int, int, int]
 
 
-class Stored(BaseModel):
-    """The stored format. Edit or remove a file to change a machine behind the provider's back."""
-
-    model_config = ConfigDict(frozen=True)
-
-    format: Literal[1] = 1
+class Resident(NamedTuple):
     cluster: str
-    group: str
-    name: str
-    provider_id: str
-    host: str
-    state: MachineState
-    size: Size
-    boot_size: Size
-    ceiling: Size | None
-    disk: int
-    record: dict[str, str]
-    user_data: str
-    ballooned: bool = False
-    cells: int = 1
-    used_memory: int = 0
+    machine: Machine
 
-    @property
-    def guest_size(self) -> Size:
-        """What its kernel would count, which a balloon does not lower."""
-        return self.ceiling if self.ballooned and self.ceiling else self.size
+
+class _Hosts:
+    """What is on each host, and how much it takes."""
+
+    def __init__(self) -> None:
+        self.residents: dict[str, dict[str, Resident]] = defaultdict(dict)
+        self.used: dict[str, Size] = defaultdict(lambda: Size(0, 0))
+        self._host_of: dict[str, str] = {}
+
+    def put(self, name: str, stored: Stored) -> None:
+        if self._host_of.get(name) != stored.host:
+            self.remove(name)
+        if before := self.residents[stored.host].get(name):
+            self.used[stored.host] -= before.machine.size
+        self._host_of[name] = stored.host
+        self.residents[stored.host][name] = Resident(stored.cluster, stored.as_machine())
+        self.used[stored.host] += stored.size
+
+    def remove(self, name: str) -> None:
+        if (host := self._host_of.pop(name, None)) is not None:
+            self.used[host] -= self.residents[host].pop(name).machine.size
 
 
 class MemoryStore:
     def __init__(self) -> None:
         self._machines: dict[str, Stored] = {}
+        self._hosts = _Hosts()
+        self._lock = threading.Lock()
 
     def all(self) -> list[Stored]:
         return list(self._machines.values())
+
+    def on(self, host: str) -> tuple[list[Resident], Size]:
+        """A host's machines, and their total size."""
+        with self._lock:
+            return list(self._hosts.residents[host].values()), self._hosts.used[host]
+
+    def used(self, host: str) -> Size:
+        with self._lock:
+            return self._hosts.used[host]
 
     def get(self, name: str) -> Stored | None:
         return self._machines.get(name)
 
     def put(self, machine: Stored) -> None:
-        self._machines[machine.name] = machine
+        with self._lock:
+            self._machines[machine.name] = machine
+            self._hosts.put(machine.name, machine)
 
     def remove(self, name: str) -> None:
-        self._machines.pop(name, None)
+        with self._lock:
+            self._machines.pop(name, None)
+            self._hosts.remove(name)
 
 
 class DiskStore:
+    """Anyone may change the files.
+
+    A listing checks those of its own host. The whole directory is checked once the calls since the
+    last time have covered as many machines as it holds, which is after one round of listings.
+    """
+
+    # Paths are plain strings, because pathlib would dominate the listing of a large fleet.
+
     def __init__(self, state_dir: Path) -> None:
         self._directory = state_dir / "machines"
-        self._parsed: dict[str, tuple[tuple[int, int, int], Stored]] = {}
+        self._prefix = f"{self._directory}/"
+        self._hosts = _Hosts()
+        self._versions: dict[str, _Version] = {}
+        self._until_sweep = 0
+        self._lock = threading.Lock()
 
     def all(self) -> list[Stored]:
-        files = os.listdir(self._directory) if self._directory.exists() else []  # noqa: PTH208
-        names = (file.removesuffix(".json") for file in files if file.endswith(".json"))
-        return [machine for name in names if (machine := self.get(name))]
+        return [machine for name in self._names() if (machine := self.get(name))]
+
+    def on(self, host: str) -> tuple[list[Resident], Size]:
+        """A host's machines, and their total size."""
+        with self._lock:
+            residents = self._hosts.residents[host]
+            if not self._sweep_if_due(len(residents) + 1):
+                for name in list(residents):
+                    self._check(name)
+            return list(residents.values()), self._hosts.used[host]
+
+    def used(self, host: str) -> Size:
+        with self._lock:
+            self._sweep_if_due(1)
+            return self._hosts.used[host]
 
     def get(self, name: str) -> Stored | None:
-        # Plain strings, because pathlib would dominate the listing of a large fleet.
-        file = f"{self._directory}/{name}.json"
+        file = self._file(name)
         try:
-            status = os.stat(file)  # noqa: PTH116
-            version = (status.st_ino, status.st_mtime_ns, status.st_size)
-            known = self._parsed.get(name)
-            if known is None or known[0] != version:
-                known = version, Stored.model_validate_json(Path(file).read_bytes())
-                self._parsed[name] = known
+            with open(file, "rb") as opened:  # noqa: PTH123
+                return Stored.model_validate_json(opened.read())
         except FileNotFoundError:
             return None
         except ValidationError as error:
             raise MisconfiguredError(f"{file} is not a sim machine of format 1") from error
-        return known[1]
 
     def put(self, machine: Stored) -> None:
         self._directory.mkdir(parents=True, exist_ok=True, mode=0o700)
         draft = self._directory / f"{machine.name}.draft"
-        draft.write_text(machine.model_dump_json(indent=2))
-        draft.replace(self._directory / f"{machine.name}.json")
-        self._parsed.pop(machine.name, None)
+        with self._lock:
+            draft.write_text(machine.model_dump_json(indent=2))
+            version = _version(draft.stat())
+            draft.replace(self._file(machine.name))
+            self._versions[machine.name] = version
+            self._hosts.put(machine.name, machine)
 
     def remove(self, name: str) -> None:
-        (self._directory / f"{name}.json").unlink(missing_ok=True)
-        self._parsed.pop(name, None)
+        with self._lock:
+            Path(self._file(name)).unlink(missing_ok=True)
+            self._forget(name)
+
+    def _file(self, name: str) -> str:
+        return f"{self._prefix}{name}.json"
+
+    def _names(self) -> list[str]:
+        files = os.listdir(self._directory) if self._directory.exists() else []  # noqa: PTH208
+        return [file.removesuffix(".json") for file in files if file.endswith(".json")]
+
+    def _sweep_if_due(self, covered: int) -> bool:
+        self._until_sweep -= covered
+        if self._until_sweep > 0:
+            return False
+        for name in dict.fromkeys([*self._versions, *self._names()]):
+            self._check(name)
+        self._until_sweep = len(self._versions) - _FEW_FILES
+        return True
+
+    def _check(self, name: str) -> None:
+        try:
+            version = _version(os.stat(self._file(name)))  # noqa: PTH116
+        except FileNotFoundError:
+            self._forget(name)
+            return
+        if version != self._versions.get(name) and (stored := self.get(name)):
+            self._versions[name] = version
+            self._hosts.put(name, stored)
+
+    def _forget(self, name: str) -> None:
+        self._versions.pop(name, None)
+        self._hosts.remove(name)
+
+
+def _version(status: os.stat_result) -> _Version:
+    return status.st_ino, status.st_mtime_ns, status.st_size
