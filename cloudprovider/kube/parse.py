@@ -2,6 +2,7 @@
 
 import sys
 from datetime import datetime
+from functools import lru_cache
 
 from cloudprovider.fleet.k8s.names import (
     KUBELET_INITIAL_CAPACITY_ANNOTATION,
@@ -15,6 +16,8 @@ from cloudprovider.kube.api import Json
 from cloudprovider.kube.parse_needs import needs, ports, repels
 from cloudprovider.kube.parse_requests import pending_resize, requests
 from cloudprovider.kube.parse_selectors import node_selector, zone_selectors
+
+_Quantities = tuple[tuple[str, str], ...]
 
 _NO_NEEDS = Needs()
 # The scheduler's words, which spare us a watch of StorageClasses.
@@ -30,11 +33,15 @@ def node(item: Json) -> Node:
         uid=metadata["uid"],
         version=metadata["resourceVersion"],
         provider_id=spec.get("providerID", ""),
-        resources=NodeResources(
-            parse_amounts(status.get("capacity", {})), parse_amounts(status.get("allocatable", {}))
+        resources=_resources(
+            tuple(status.get("capacity", {}).items()), tuple(status.get("allocatable", {}).items())
         ),
         labels={sys.intern(k): sys.intern(v) for k, v in metadata.get("labels", {}).items()},
-        annotations={k: v for k, v in annotations.items() if k.startswith(_KEPT_ANNOTATIONS)},
+        annotations={
+            sys.intern(k): sys.intern(v)
+            for k, v in annotations.items()
+            if k.startswith(_KEPT_ANNOTATIONS)
+        },
         taints=tuple(
             NodeTaint(taint["key"], taint.get("value", ""), taint["effect"], taint.get("timeAdded"))
             for taint in spec.get("taints", ())
@@ -45,6 +52,12 @@ def node(item: Json) -> Node:
         unschedulable=spec.get("unschedulable", False),
         terminating="deletionTimestamp" in metadata,
     )
+
+
+@lru_cache(maxsize=1024)
+def _resources(capacity: _Quantities, allocatable: _Quantities) -> NodeResources:
+    """Shared, because a group's nodes are mostly alike."""
+    return NodeResources(parse_amounts(dict(capacity)), parse_amounts(dict(allocatable)))
 
 
 def pod(item: Json) -> Pod:

@@ -1,6 +1,7 @@
 """The parts of a pod's spec that say where it may run."""
 
-from collections.abc import Hashable
+import sys
+from collections.abc import Hashable, Mapping
 from functools import lru_cache
 from typing import TypeVar
 
@@ -19,13 +20,16 @@ _EXCLUSIVE_DISKS = {"awsElasticBlockStore", "gcePersistentDisk", "iscsi", "rbd"}
 def needs(item: Json) -> Needs:
     metadata, spec = item["metadata"], item["spec"]
     volumes = spec.get("volumes", ())
+    labels = metadata.get("labels", {})
     return Needs(
-        labels=metadata.get("labels", {}),
-        node_selector=exact(spec.get("nodeSelector", {})),
-        node_affinity=node_selector(_affinity(spec, "nodeAffinity").get(_REQUIRED)),
-        tolerations=tuple(
-            Toleration(**{key: each[key] for key in Toleration._fields if each.get(key)})
-            for each in spec.get("tolerations", ())
+        labels=_shared_labels(tuple((sys.intern(k), sys.intern(v)) for k, v in labels.items())),
+        node_selector=_shared(exact(spec.get("nodeSelector", {}))),
+        node_affinity=_shared(node_selector(_affinity(spec, "nodeAffinity").get(_REQUIRED))),
+        tolerations=_shared(
+            tuple(
+                Toleration(**{key: each[key] for key in Toleration._fields if each.get(key)})
+                for each in spec.get("tolerations", ())
+            )
         ),
         claims=tuple(
             claim["claimName"] for each in volumes if (claim := each.get("persistentVolumeClaim"))
@@ -81,3 +85,8 @@ def _shared(value: T) -> T:
 @lru_cache(maxsize=8192)
 def _first_seen(value: Hashable) -> Hashable:
     return value
+
+
+@lru_cache(maxsize=8192)
+def _shared_labels(labels: tuple[tuple[str, str], ...]) -> Mapping[str, str]:
+    return dict(labels)
