@@ -1,9 +1,10 @@
 """The cluster as the growth planner needs it: nodes that may grow, and nodes on their way."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
+from itertools import islice
 
 from cloudprovider.fleet import balloons, templates
 from cloudprovider.fleet.errors import RefusalError
@@ -24,6 +25,8 @@ from cloudprovider.runtime.context import Context
 
 # Otherwise a Deployment's replacement pods would try a broken node again and again.
 _REST_AFTER_FAILURE = 5 * 60
+FLOOD = 200
+"""IncreaseSize looks at no more stuck pods than this, because other writes wait for it."""
 
 
 class GrowthSnapshot:
@@ -31,6 +34,7 @@ class GrowthSnapshot:
 
     def __init__(self, context: Context, kube: Cluster, fleet: Fleet) -> None:
         self._context, self._kube, self._fleet = context, kube, fleet
+        self._templates: dict[str, planner.NewNode] = {}
 
     @cached_property
     def _pods(self) -> PodSnapshot:
@@ -52,7 +56,7 @@ class GrowthSnapshot:
     def unserved(self, also: Sequence[Pod] = ()) -> list[Pod]:
         """Of the pods with no reservation, and then of `also`, those that no new node takes."""
         free = sorted(self._unreserved, key=lambda pod: pod.uid not in self._fleet.given_up)
-        return reservations.not_awaiting_nodes([*free, *also], self._coming())
+        return self._not_awaiting([*free, *also], self.upcoming)
 
     def plan(self, volumes: Volumes) -> planner.Plan:
         room, repelling = free_room(self._fleet), self._pods.repelling
@@ -70,18 +74,26 @@ class GrowthSnapshot:
         return planner.explain(pod, self.candidates, room, volumes, repelling)
 
     def holding(self, added: Sequence[Slot]) -> list[Slot]:
-        name = added[0].record.group
-        if not (self._fleet.reservations and (template := self.templates.get(name))):
+        fleet, name = self._fleet, added[0].record.group
+        if not (reservations.naming(fleet, name) and fleet.shape(name)):
             return list(added)
+        stuck = (pod for pod in self._kube.stuck_pods() if pod.uid not in fleet.reservations)
+        if len(free := list(islice(stuck, FLOOD + 1))) > FLOOD:
+            return reservations.hold_in_a_flood(fleet, added)
         # Another group's node counts only for a pod that can surely use it.
-        plain = [pod for pod in self._unreserved if pod.needs.is_plain]
-        others = [pod for pod in self._unreserved if not pod.needs.is_plain]
-        others += reservations.not_awaiting_nodes(plain, self._coming(outside=name))
-        return reservations.hold(self._fleet, added, others, template, self.upcoming[name])
+        others = [pod for pod in free if not pod.needs.is_plain]
+        if plain := [pod for pod in free if pod.needs.is_plain]:
+            others += self._not_awaiting(plain, {**self.upcoming, name: 0})
+        coming = sum(map(self._is_upcoming, fleet.members(name)))
+        backlog = planner.Backlog(others, self._templates_of([name]))
+        return reservations.hold(
+            fleet, added, backlog.nodes_needed(name, coming + len(added)) - coming
+        )
 
-    def _coming(self, outside: str = "") -> list[tuple[planner.NewNode, int]]:
-        known = (name for name in self.upcoming if name != outside and name in self.templates)
-        return [(self.templates[name], self.upcoming[name]) for name in known]
+    def _not_awaiting(self, pods: list[Pod], upcoming: Mapping[str, int]) -> list[Pod]:
+        if not (pods and (groups := [name for name in self._fleet.groups if upcoming.get(name)])):
+            return pods
+        return reservations.not_awaiting_nodes(pods, self._templates_of(groups), upcoming)
 
     @cached_property
     def upcoming(self) -> Counter[str]:
@@ -103,20 +115,26 @@ class GrowthSnapshot:
         return self._context.now() < slot.launched_at + group.settings.join_timeout
 
     @cached_property
-    def templates(self) -> dict[str, planner.NewNode]:
+    def templates(self) -> planner.NewNodes:
         """Each group's next node, less what DaemonSets will take of it."""
-        found, volumes = {}, self._kube.volumes()
-        for name, group in self._fleet.groups.items():
-            if template := templates.template(self._fleet, group):
-                taken = {resource: -amount for resource, amount in self._daemons(group).items()}
-                node = Node(
-                    name=template.name,
-                    labels=template.labels,
-                    taints=tuple(NodeTaint(t.key, t.value, t.effect) for t in template.taints),
-                    resources=template.resources.plus(taken),
-                )
-                found[name] = planner.NewNode(node, volumes, cache(partial(self._values_in, name)))
-        return found
+        return self._templates_of(self._fleet.groups)
+
+    def _templates_of(self, groups: Iterable[str]) -> planner.NewNodes:
+        found = {name: new for name in groups if (new := self._template(name))}
+        return planner.NewNodes(found, self._kube.volumes())
+
+    def _template(self, name: str) -> planner.NewNode | None:
+        group = self._fleet.groups[name]
+        if name not in self._templates and (template := templates.template(self._fleet, group)):
+            taken = {resource: -amount for resource, amount in self._daemons(group).items()}
+            node = Node(
+                name=template.name,
+                labels=template.labels,
+                taints=tuple(NodeTaint(t.key, t.value, t.effect) for t in template.taints),
+                resources=template.resources.plus(taken),
+            )
+            self._templates[name] = planner.NewNode(node, partial(self._values_in, name))
+        return self._templates.get(name)
 
     def _values_in(self, group: str, label: str) -> set[str | None]:
         """What a group's nodes have for a label, but for their own names, which no new one gets."""
@@ -125,9 +143,10 @@ class GrowthSnapshot:
         return {value for n in nodes if (value := n.labels.get(label)) != n.name} or {None}
 
     def _daemons(self, group: Group) -> Amounts:
-        nodes = (self._context.node_of(slot) for slot in self._fleet.members(group.name))
-        node = next(filter(None, nodes), None)
-        pods = self._pods.on(node) if node else []
+        # The oldest node has had the most time to get its DaemonSets' pods.
+        slots = sorted(self._fleet.members(group.name), key=lambda s: (s.record.created, s.name))
+        node = next(filter(None, map(self._context.node_of, slots)), None)
+        pods = self._kube.pods_on(node) if node else []
         requests = [pod.requests for pod in pods if pod.stays_with_node]
         if group.settings.balloons:
             requests.append(balloons.wanted_requests(new_record(self._fleet, group, 0)))

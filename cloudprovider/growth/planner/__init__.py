@@ -3,19 +3,19 @@
 from cloudprovider.fleet.k8s.volumes import Volumes
 from cloudprovider.growth.planner.explaining import explain
 from cloudprovider.growth.planner.model import Candidate, Fit, Growth, Plan
-from cloudprovider.growth.planner.packing import NewNode, fits, is_large_enough, nodes_needed
+from cloudprovider.growth.planner.new_nodes import NewNode, NewNodes
+from cloudprovider.growth.planner.packing import Backlog
 from cloudprovider.growth.planner.planning import plan
 
 __all__ = [
+    "Backlog",
     "Candidate",
     "Fit",
     "Growth",
     "NewNode",
+    "NewNodes",
     "Plan",
     "Volumes",
     "explain",
-    "fits",
-    "is_large_enough",
-    "nodes_needed",
     "plan",
 ]

@@ -1,76 +1,128 @@
 """How many new nodes some pending pods would take. Where in doubt, more."""
 
-from collections.abc import Callable, Iterable
+import heapq
+from bisect import bisect
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
-from cloudprovider.fleet.k8s.nodes import Node
-from cloudprovider.fleet.k8s.pods import Pod
-from cloudprovider.fleet.k8s.selectors import Requirement
-from cloudprovider.fleet.k8s.volumes import Volumes
-from cloudprovider.growth.planner.matching import Matcher
-from cloudprovider.growth.planner.nodesets import members
+from cloudprovider.fleet.k8s.pods import HostPort, Pod
+from cloudprovider.fleet.k8s.resources import Amounts
+from cloudprovider.growth.planner.new_nodes import NewNodes
+from cloudprovider.growth.planner.nodesets import NodeSet, members
 from cloudprovider.growth.planner.space import Space, demand
 
 
-class NewNode(NamedTuple):
-    """A group's next node, and what tells whether a pod's volumes could follow it there."""
-
-    node: Node
-    volumes: Volumes | None = None
-    """None while they cannot be read. They are then taken to follow."""
-    later_values: Callable[[str], Iterable[str | None]] = lambda _: [None]
-    """What a label that the template lacks may come to be, as when a storage driver adds a zone."""
+class _Waiting(NamedTuple):
+    turn: int
+    pod: Pod
+    choice: NodeSet
 
 
-def fits(pod: Pod, template: NewNode) -> bool:
-    """Whether an empty node like this could be launched for a pod, and would take it."""
-    return (
-        is_large_enough(template, pod)
-        and not (pod.node or pod.expendable or pod.waits_for_volume)
-        and bool(Matcher([template.node]).allowed(pod, {}))
-        and _volumes_may_follow(pod, template)
-    )
+class _Parcel(NamedTuple):
+    """Sorts in the order of packing: the largest first."""
+
+    smallness: float
+    name: str
+    turn: int
+    demand: Amounts
+    pod: Pod
 
 
-def is_large_enough(template: NewNode, pod: Pod) -> bool:
-    offered = template.node.resources.allocatable
-    return all(amount <= offered.get(name, 0) for name, amount in demand(pod).items())
+class Backlog:
+    """Pods in order, of which new nodes take the first.
+
+    A question about some nodes costs the pods that those could hold, however many more wait.
+    """
+
+    def __init__(self, pods: Iterable[Pod], templates: NewNodes) -> None:
+        self._templates = templates
+        self._queues: dict[NodeSet, deque[_Waiting]] = defaultdict(deque)
+        for turn, pod in enumerate(pods):
+            choice = templates.taking(pod)
+            self._queues[choice].append(_Waiting(turn, pod, choice))
+
+    @property
+    def left(self) -> list[Pod]:
+        return [each.pod for each in heapq.merge(*self._queues.values())]
+
+    def nodes_needed(self, group: str, most: int) -> int:
+        """For all the pods that the group's nodes would take, counting no further than `most`."""
+        head, fitting = self._head(group, most)
+        return most if len(head) < fitting else self._packer(group, head).nodes(len(head), most)
+
+    def serve(self, group: str, nodes: int) -> None:
+        """Leave out the first pods, as many as so many of the group's nodes hold."""
+        head, fitting = self._head(group, nodes)
+        packer = self._packer(group, head)
+
+        def needed(pods: int) -> int:
+            return nodes + 1 if pods > len(head) else packer.nodes(pods, nodes + 1)
+
+        for each in head[: bisect(range(1, fitting + 1), nodes, key=needed)]:
+            self._queues[each.choice].popleft()
+
+    def _packer(self, group: str, head: Sequence[_Waiting]) -> "_Packer":
+        return _Packer([each.pod for each in head], self._offered(group))
+
+    def _offered(self, group: str) -> Amounts:
+        return self._templates[group].node.resources.allocatable
+
+    def _head(self, group: str, nodes: int) -> tuple[list[_Waiting], int]:
+        """The first pods that fit, until no packing could hold them; and how many fit in all."""
+        node, offered = self._templates.only(group), self._offered(group)
+        queues = [queue for choice, queue in self._queues.items() if choice & node and queue]
+        head, used = list[_Waiting](), Counter[str | HostPort]()
+        for each in heapq.merge(*queues):
+            taken = offered if _takes_a_node(each.pod) else demand(each.pod)
+            for name, amount in taken.items():
+                used[name] += amount
+            for port in set(each.pod.ports):
+                used[port] += 1
+            if any(used[name] > max(nodes * offered[name], 0) for name in taken):
+                break
+            if any(used[port] > nodes for port in each.pod.ports):
+                break
+            head.append(each)
+        return head, sum(map(len, queues))
 
 
-def _volumes_may_follow(pod: Pod, template: NewNode) -> bool:
-    if template.volumes is None:
-        return True
-    for name in pod.needs.all_claims:
-        claim = template.volumes.claim(f"{pod.namespace}/{name}")
-        if claim is None or claim.terminating:
-            return False
-        volume = template.volumes.volume(claim.volume)
-        for selector in volume.reachable_from if volume else ():
-            if not any(all(_may_meet(each, template) for each in term) for term in selector):
-                return False
-    return True
+def _takes_a_node(pod: Pod) -> bool:
+    return bool(pod.needs.unmodelled or pod.repels)
 
 
-def _may_meet(requirement: Requirement, template: NewNode) -> bool:
-    if (value := template.node.labels.get(requirement.key)) is not None:
-        return requirement.accepts(value)
-    return any(map(requirement.accepts, template.later_values(requirement.key)))
+class _Packer:
+    """First fit, largest first. A pod with unmodelled rules takes a node."""
 
+    def __init__(self, pods: Sequence[Pod], offered: Amounts) -> None:
+        self._offered = offered
+        self._parcels = sorted(
+            self._parcel(turn, pod) for turn, pod in enumerate(pods) if not _takes_a_node(pod)
+        )
 
-def nodes_needed(pods: Iterable[Pod], template: NewNode) -> int:
-    """First fit, largest first, of those that fit. A pod with unmodelled rules takes a node."""
-    offered = template.node.resources.allocatable
-    fitting = [pod for pod in pods if fits(pod, template)]
-    packed = [pod for pod in fitting if not (pod.needs.unmodelled or pod.repels)]
+    def _parcel(self, turn: int, pod: Pod) -> _Parcel:
+        needed = demand(pod)
+        share = max(amount / self._offered[name] for name, amount in needed.items())
+        return _Parcel(-share, str(pod), turn, needed, pod)
 
-    def share(pod: Pod) -> float:
-        return max(amount / offered[name] for name, amount in demand(pod).items())
-
-    space, everyone, used = Space([offered] * len(packed), packed), (1 << len(packed)) - 1, 0
-    for pod in sorted(packed, key=lambda pod: (-share(pod), str(pod))):
-        options = space.with_ports_free(pod.ports, space.having(demand(pod), everyone))
-        position = next(members(options))
-        space.take(position, demand(pod))
-        space.take_ports(position, pod.ports)
-        used = max(used, position + 1)
-    return used + len(fitting) - len(packed)
+    def nodes(self, pods: int, most: int) -> int:
+        """For the first so many pods, counting no further than `most`."""
+        parcels = [each for each in self._parcels if each.turn < pods]
+        alone = pods - len(parcels)
+        if (nodes := min(most - alone, len(parcels))) <= 0:
+            return min(alone, most)
+        runs = [list(run) for _, run in groupby(parcels, lambda p: (p.demand, p.pod.ports))]
+        space, used = Space([self._offered] * nodes, (run[0].pod for run in runs)), 0
+        for run in runs:
+            needed, ports, left = run[0].demand, run[0].pod.ports, len(run)
+            options = members(space.with_ports_free(ports, space.having(needed, (1 << nodes) - 1)))
+            while left:
+                if (position := next(options, None)) is None:
+                    return most
+                free = space.free[position]
+                count = 1 if ports else min(left, *(free[n] // each for n, each in needed.items()))
+                space.take(position, {name: count * each for name, each in needed.items()})
+                space.take_ports(position, ports)
+                left, used = left - count, max(used, position + 1)
+        return used + alone

@@ -7,7 +7,7 @@ from cloudprovider.fleet.k8s.pods import HostPort
 from cloudprovider.fleet.k8s.resources import amounts_of, total
 from cloudprovider.fleet.k8s.selectors import NODE_NAME
 from cloudprovider.fleet.k8s.volumes import Claim, Volume
-from cloudprovider.growth.planner import NewNode, Volumes, explain, fits, nodes_needed, plan
+from cloudprovider.growth.planner import Backlog, NewNode, NewNodes, Volumes, explain, plan
 from cloudprovider.growth.planner.nodesets import Gauge, members
 from cloudprovider.sdk import GiB, MiB, Size
 from tests.support.planner import (
@@ -165,6 +165,10 @@ class TestResizesInPlace:
         assert reasons == ["its node a does not grow automatically"]
 
 
+def fits(pod, template, volumes=None):
+    return bool(NewNodes({"g": template}, volumes).taking(pod))
+
+
 class TestNewNodes:
     @pytest.mark.parametrize(
         ("pods", "count"),
@@ -180,7 +184,9 @@ class TestNewNodes:
         ],
     )
     def test_nodes_needed(self, pods, count):
-        assert nodes_needed(pods, NewNode(node())) == count
+        backlog = Backlog(pods, NewNodes({"g": NewNode(node())}))
+        for most in range(10):
+            assert backlog.nodes_needed("g", most) == min(count, most)
 
     def test_a_pod_fits_a_template_by_size_labels_and_taints(self):
         doubtful = pod(2, 4, claims=("unbound",), unmodelled=("resource claims",))
@@ -207,15 +213,14 @@ class TestNewNodes:
             {"disk": Volume(reachable_from=(((place,),),))}.get,
         )
         later = {"driver/zone": ["a"]}
-        new = NewNode(node(labels={"zone": "a"}), volumes, lambda key: later.get(key, [None]))
-        assert fits(pod(1, claims=("data",)), new) is follows
+        new = NewNode(node(labels={"zone": "a"}), lambda key: later.get(key, [None]))
+        assert fits(pod(1, claims=("data",)), new, volumes) is follows
 
     @pytest.mark.parametrize(
         ("claim", "helps"), [(Claim(), True), (None, False), (Claim(terminating=True), False)]
     )
     def test_no_node_helps_a_pod_whose_claim_is_missing_or_going(self, claim, helps):
-        new = NewNode(node(), Volumes(lambda _: claim))
-        assert fits(pod(1, claims=("data",)), new) is helps
+        assert fits(pod(1, claims=("data",)), NewNode(node()), Volumes(lambda _: claim)) is helps
 
 
 def random_case(rng):
