@@ -6,7 +6,7 @@ import sys
 
 from tests.support import machine
 
-NAMES = ("loop", "planner", "growth")
+NAMES = ("site", "loop", "planner", "growth")
 
 machine.isolate()
 chosen = sys.argv[1:] or NAMES

@@ -10,7 +10,8 @@ from cloudprovider.fleet.placement import new_record
 from cloudprovider.fleet.slots import slot_id
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.sdk import GiB, MachineState
-from providers.sim.store import Stored
+from providers.sim.stored import Stored
+from tests.bench.shape import node_labels
 from tests.support.cluster import NODES, PODS, pod_spec
 
 PODS_PER_NODE = 5
@@ -21,20 +22,15 @@ _RESOURCES = NodeResources(_ROOM, _ROOM)
 def node_of(number):
     """The name, provider ID, labels and annotations that the autoscaler would send."""
     name = f"workers-{number:08}"
-    well_known = {"os": "linux", "arch": "amd64", "hostname": name}
-    labels = {
-        f"{beta}kubernetes.io/{k}": v for k, v in well_known.items() for beta in ("", "beta.")
-    }
     annotations = {
         "hotnode/initial-resources": templates.annotation(_RESOURCES),
         "node.alpha.kubernetes.io/ttl": "0",
         "volumes.kubernetes.io/controller-managed-attach-detach": "true",
     }
-    labels["hotnode/group"] = "workers"
     return {
         "name": name,
         "providerID": slot_id("test", name),
-        "labels": labels,
+        "labels": node_labels(name),
         "annotations": annotations,
     }
 

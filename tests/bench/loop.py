@@ -5,13 +5,12 @@ beforehand and replies are not parsed, to keep the client's share of the time sm
 """
 
 import os
-import re
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import grpc
@@ -19,6 +18,7 @@ import grpc
 from cloudprovider.rpc.generated import externalgrpc_pb2 as pb
 from testbed.controlplane import ControlPlane
 from tests.bench import large_fleet
+from tests.bench.usage import resident_mib
 from tests.support.cluster import find_tools
 from tests.support.machine import free_port
 from tests.support.provider import Provider
@@ -30,27 +30,52 @@ PAIRS = int(os.environ.get("BENCH_PAIRS", 10))
 SERVICE = pb.DESCRIPTOR.services_by_name["CloudProvider"].full_name
 
 
-def one_loop(size):
-    group = pb.NodeGroupNodesRequest(id="workers").SerializeToString()
+def one_loop(nodes, groups):
     defaults = {"scaleDownUtilizationThreshold": 0.5, "scaleDownUnneededDuration": {"seconds": 600}}
-    options = pb.NodeGroupAutoscalingOptionsRequest(id="workers", defaults=defaults)
-    nodes = (pb.NodeGroupForNodeRequest(node=large_fleet.node_of(n)) for n in range(size))
+    options = {
+        group: pb.NodeGroupAutoscalingOptionsRequest(
+            id=group, defaults=defaults
+        ).SerializeToString()
+        for group in groups
+    }
     return [
         ("Refresh", b""),
         ("NodeGroups", b""),
-        *(("NodeGroupForNode", node.SerializeToString()) for node in nodes),
-        *((f"NodeGroup{what}", group) for what in ("TemplateNodeInfo", "TargetSize", "Nodes")),
-        *[("NodeGroupGetOptions", options.SerializeToString())] * (4 * size),
+        *(
+            ("NodeGroupForNode", pb.NodeGroupForNodeRequest(node=n).SerializeToString())
+            for n in nodes
+        ),
+        *(
+            (f"NodeGroup{what}", pb.NodeGroupNodesRequest(id=group).SerializeToString())
+            for group in groups
+            for what in ("TemplateNodeInfo", "TargetSize", "Nodes")
+        ),
+        *[("NodeGroupGetOptions", options[node["labels"]["hotnode/group"]]) for node in nodes] * 4,
     ]
 
 
-def compare(title, calls, channels, before_each=lambda: None):
+@contextmanager
+def idle_server():
+    """Yields a channel to it."""
+    address = f"127.0.0.1:{free_port()}"
+    # In our session, like the provider: Linux may share the CPUs out by session.
+    with subprocess.Popen([sys.executable, "-m", "tests.bench.idle_server", address]) as server:
+        try:
+            with grpc.insecure_channel(address) as channel:
+                grpc.channel_ready_future(channel).result(60)
+                yield channel
+        finally:
+            server.kill()
+
+
+def compare(calls, channels, count, before_each=lambda: None):
+    """So many pairs of seconds, one for each channel."""
     names = {name for name, _ in calls}
     sides = [
         {name: channel.unary_unary(f"/{SERVICE}/{name}") for name in names} for channel in channels
     ]
     pairs = []
-    for _ in range(PAIRS):
+    for _ in range(count):
         before_each()
         seconds = [0.0, 0.0]
         for turn, start in enumerate(range(0, len(calls), SLICE)):
@@ -60,6 +85,12 @@ def compare(title, calls, channels, before_each=lambda: None):
                     methods[name](request, timeout=30)
                 seconds[side] += time.perf_counter() - began
         pairs.append(seconds)
+    return pairs
+
+
+def report(title, size, channels, before_each=lambda: None):
+    calls = one_loop([large_fleet.node_of(number) for number in range(size)], ["workers"])
+    pairs = compare(calls, channels, PAIRS, before_each)
     ours, idle = (statistics.median(side) for side in zip(*pairs, strict=True))
     ratios = sorted(first / second for first, second in pairs)
     print(
@@ -70,11 +101,8 @@ def compare(title, calls, channels, before_each=lambda: None):
 
 
 def resident(provider):
-    status = Path(f"/proc/{provider.process.pid}/status").read_text()
-    now, peak = (
-        int(re.search(rf"{key}:\s+(\d+)", status)[1]) // 1024 for key in ("VmRSS", "VmHWM")
-    )
-    return f"{now} MiB resident, {peak} MiB at the peak"
+    now, peak = resident_mib(provider.process)
+    return f"{now:.0f} MiB resident, {peak:.0f} MiB at the peak"
 
 
 def timed(call):
@@ -130,26 +158,22 @@ def main():
         plane = stack.enter_context(
             ControlPlane(directory / "plane", find_tools(), controllers=("tokencleaner",))
         )
-        sim, address = Sim(directory / "sim"), f"127.0.0.1:{free_port()}"
-        # In our session, like the provider: Linux may share the CPUs out by session.
-        idle = subprocess.Popen([sys.executable, "-m", "tests.bench.idle_server", address])
-        stack.callback(idle.kill)
+        sim = Sim(directory / "sim")
         provider = Provider(directory, config_for(sim, plane))
         stack.callback(provider.kill)
-        channels = provider.channel, grpc.insecure_channel(address)
-        grpc.channel_ready_future(channels[1]).result(60)
+        channels = provider.channel, stack.enter_context(idle_server())
 
         print(f"medians of {PAIRS} pairs, with ranges; {large_fleet.PODS_PER_NODE} pods a node")
         for done, size in zip((0, *SIZES), SIZES, strict=False):
             provider.kill()
             large_fleet.populate(provider.config_file, sim, plane.api, range(done, size))
             provider.start().wait_for(size)
-            compare(f"{size} nodes", one_loop(size), channels)
+            report(f"{size} nodes", size, channels)
             print(f"{size} nodes: {resident(provider)}")
         restarts = [timed(provider.restart) for _ in range(5)]
         print(f"kill -9 until serving again: {spread(restarts, 's')}")
         increases = [increase_and_withdraw(provider) for _ in range(11)]
         print(f"IncreaseSize(500): {spread(increases, 'ms', 1000)}")
         title = f"{size} nodes, {LAUNCHES} launches under way"
-        compare(title, one_loop(size), channels, lambda: keep_launching(provider))
+        report(title, size, channels, lambda: keep_launching(provider))
         print(f"in the end: {resident(provider)}")
