@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from cloudprovider.fleet.k8s.pods import Pod
+from cloudprovider.fleet.phases import Phase
 from cloudprovider.fleet.slots import Reservation, Slot
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.growth import planner
@@ -59,7 +60,7 @@ def hold_in_a_flood(fleet: Fleet, added: Sequence[Slot]) -> list[Slot]:
     A slot that another pod needs is released later, but not for a pod that was given up on.
     """
     group = added[0].record.group
-    held = sum(map(_is_held, fleet.members(group)))
+    held = sum(slot.phase is Phase.HELD for slot in fleet.members(group))
     return hold(fleet, added, len(added) - (naming(fleet, group) - held - len(fleet.given_up)))
 
 
@@ -106,11 +107,7 @@ def close(fleet: Fleet, uids: set[str]) -> Fleet:
 
 
 def held_slots(fleet: Fleet) -> list[Slot]:
-    return list(filter(_is_held, fleet.slots.values()))
-
-
-def _is_held(slot: Slot) -> bool:
-    return bool(slot.launch and slot.launch.held and not slot.deleting)
+    return fleet.slots.in_phase(Phase.HELD)
 
 
 def _earliest(reservations: Iterable[Reservation]) -> dict[str, int]:

@@ -138,8 +138,7 @@ class GrowthSnapshot:
 
     def _values_in(self, group: str, label: str) -> set[str | None]:
         """What a group's nodes have for a label, but for their own names, which no new one gets."""
-        slots = (slot for slot in self._fleet.slots.values() if slot.record.group == group)
-        nodes = filter(None, map(self._context.node_of, slots))
+        nodes = filter(None, map(self._context.node_of, self._fleet.slots.in_group(group)))
         return {value for n in nodes if (value := n.labels.get(label)) != n.name} or {None}
 
     def _daemons(self, group: Group) -> Amounts:

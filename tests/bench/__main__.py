@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import signal
 import sys
 
 from tests.support import machine
@@ -9,6 +10,8 @@ from tests.support import machine
 NAMES = ("site", "loop", "planner", "growth")
 
 machine.isolate()
+# So that the servers are stopped, and their directories removed.
+signal.signal(signal.SIGTERM, signal.default_int_handler)
 chosen = sys.argv[1:] or NAMES
 if unknown := set(chosen) - set(NAMES):
     sys.exit(f"there is no benchmark {', '.join(unknown)}; try {', '.join(NAMES)}")

@@ -12,6 +12,7 @@ from cloudprovider.rpc.generated import externalgrpc_pb2 as pb
 from tests.bench.loop import SERVICE
 
 _DEADLINE, _READS_A_TURN, _TURN = 5, 100, 0.25
+_SPELL, _SCAN_INTERVAL = 5, 10
 
 
 @dataclass
@@ -33,7 +34,10 @@ class Calls:
 
 
 class Caller:
-    """A turn is a Refresh, an IncreaseSize of one, a pause and its end, and some of the loop."""
+    """A turn is a Refresh, an IncreaseSize of one, some of the loop, and a pause and its end.
+
+    A growth is dropped if a machine was added while it was planned, so IncreaseSize comes in spells.
+    """
 
     def __init__(self, provider, groups, loop):
         self._provider, self._reads = provider, itertools.cycle(loop)
@@ -45,10 +49,13 @@ class Caller:
 
     def call_while(self, going_on):
         calls, provider = Calls(), self._provider
+        began = time.monotonic()
         pause = admin_pb2.PauseRequest(group=self._paused)
         while not calls.seconds or going_on():
-            increase = pb.NodeGroupIncreaseSizeRequest(id=next(self._groups), delta=1)
-            writes = [("Refresh", b""), ("NodeGroupIncreaseSize", increase.SerializeToString())]
+            writes = [("Refresh", b"")]
+            if (time.monotonic() - began) % (_SPELL + _SCAN_INTERVAL) < _SPELL:
+                increase = pb.NodeGroupIncreaseSizeRequest(id=next(self._groups), delta=1)
+                writes.append(("NodeGroupIncreaseSize", increase.SerializeToString()))
             for name, request in (*writes, *itertools.islice(self._reads, _READS_A_TURN)):
                 calls.make(name, provider.channel.unary_unary(f"/{SERVICE}/{name}"), request)
             calls.make("Pause", provider.admin.Pause, pause)

@@ -45,7 +45,7 @@ def _provider_with_nodes_coming(site):
     provider = app.Provider(loaded, backends, MemoryStore(), runtime, api)
     kube = provider.context.kube
     for informer in (kube.nodes, kube.pods):
-        informer.start(lambda *_: None)
+        informer.start()
     until(lambda: kube.is_current and kube.volumes(), timeout=300)
     for _ in range(2):
         provider.inventory.reconcile()

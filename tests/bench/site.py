@@ -16,7 +16,7 @@ from tests.bench.usage import resident_mib
 
 MACHINES = int(os.environ.get("BENCH_MACHINES", 5000))
 LARGE, SMALL, ONE_HOST = Shape(MACHINES), Shape(MACHINES // 10), Shape(MACHINES, MACHINES)
-_PAIRS, _CALL_FOR = 3, 15
+_PAIRS, _CALL_FOR = 3, 20
 
 
 def row(work, figure, baseline, unit, most=None, or_below=0):
