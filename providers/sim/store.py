@@ -16,7 +16,7 @@ __all__ = ["DiskStore", "MemoryStore", "Stored"]
 # A directory with no more files than this is looked through at every call.
 _FEW_FILES = 50
 
-_Version = tuple[int, int, int]
+_Version = tuple[int, int, int] | None
 
 
 class Resident(NamedTuple):
@@ -101,15 +101,16 @@ class DiskStore:
     def on(self, host: str) -> tuple[list[Resident], Size]:
         """A host's machines, and their total size."""
         with self._lock:
-            residents = self._hosts.residents[host]
-            if not self._sweep_if_due(len(residents) + 1):
-                for name in list(residents):
-                    self._check(name)
-            return list(residents.values()), self._hosts.used[host]
+            names = list(self._hosts.residents[host])
+        if not self._sweep_if_due(len(names) + 1):
+            for name in names:
+                self._check(name)
+        with self._lock:
+            return list(self._hosts.residents[host].values()), self._hosts.used[host]
 
     def used(self, host: str) -> Size:
+        self._sweep_if_due(1)
         with self._lock:
-            self._sweep_if_due(1)
             return self._hosts.used[host]
 
     def get(self, name: str) -> Stored | None:
@@ -125,9 +126,9 @@ class DiskStore:
     def put(self, machine: Stored) -> None:
         self._directory.mkdir(parents=True, exist_ok=True, mode=0o700)
         draft = self._directory / f"{machine.name}.draft"
+        draft.write_text(machine.model_dump_json(indent=2))
+        version = _version(str(draft))
         with self._lock:
-            draft.write_text(machine.model_dump_json(indent=2))
-            version = _version(draft.stat())
             draft.replace(self._file(machine.name))
             self._versions[machine.name] = version
             self._hosts.put(machine.name, machine)
@@ -145,28 +146,40 @@ class DiskStore:
         return [file.removesuffix(".json") for file in files if file.endswith(".json")]
 
     def _sweep_if_due(self, covered: int) -> bool:
-        self._until_sweep -= covered
-        if self._until_sweep > 0:
-            return False
-        for name in dict.fromkeys([*self._versions, *self._names()]):
-            self._check(name)
-        self._until_sweep = len(self._versions) - _FEW_FILES
+        with self._lock:
+            self._until_sweep -= covered
+            if self._until_sweep > 0:
+                return False
+            known = list(self._versions)
+            self._until_sweep = len(known) - _FEW_FILES
+        try:
+            for name in dict.fromkeys([*known, *self._names()]):
+                self._check(name)
+        except MisconfiguredError:
+            self._until_sweep = 0
+            raise
         return True
 
     def _check(self, name: str) -> None:
-        try:
-            version = _version(os.stat(self._file(name)))  # noqa: PTH116
-        except FileNotFoundError:
-            self._forget(name)
+        """Takes the lock only for a file that has changed, so that hosts do not wait in line."""
+        if _version(self._file(name)) == self._versions.get(name):
             return
-        if version != self._versions.get(name) and (stored := self.get(name)):
-            self._versions[name] = version
-            self._hosts.put(name, stored)
+        with self._lock:
+            version, stored = _version(self._file(name)), self.get(name)
+            if stored:
+                self._versions[name] = version
+                self._hosts.put(name, stored)
+            else:
+                self._forget(name)
 
     def _forget(self, name: str) -> None:
         self._versions.pop(name, None)
         self._hosts.remove(name)
 
 
-def _version(status: os.stat_result) -> _Version:
+def _version(file: str) -> _Version:
+    try:
+        status = os.stat(file)  # noqa: PTH116
+    except FileNotFoundError:
+        return None
     return status.st_ino, status.st_mtime_ns, status.st_size

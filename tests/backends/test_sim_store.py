@@ -41,7 +41,8 @@ def crowded(tmp_path):
         for number in range(ON_EACH):
             DiskStore(tmp_path).put(machine(f"{host}-{number}", host))
     store = DiskStore(tmp_path)
-    store.used("h0")
+    for _ in range(2):
+        store.used("h0")
     return store
 
 

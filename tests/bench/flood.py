@@ -36,7 +36,7 @@ class Calls:
 class Caller:
     """A turn is a Refresh, an IncreaseSize of one, some of the loop, and a pause and its end.
 
-    A growth is dropped if a machine was added while it was planned, so IncreaseSize comes in spells.
+    IncreaseSize comes in spells, because a plan for growth is dropped if a machine was added since.
     """
 
     def __init__(self, provider, groups, loop):
