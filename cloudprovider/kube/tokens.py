@@ -6,6 +6,7 @@ user-data, the journal holds no secret, and we need no right to read kube-system
 
 import base64
 import hmac
+import math
 import secrets
 import string
 import threading
@@ -18,6 +19,7 @@ from cloudprovider.kube.api import Api, KubeError, timestamp
 _SECRETS = "/api/v1/namespaces/kube-system/secrets"
 _CLUSTER_INFO = "/api/v1/namespaces/kube-public/configmaps/cluster-info"
 _ALPHABET = string.ascii_lowercase + string.digits
+_KEEP_CA_FOR = 5
 
 
 class Tokens:
@@ -25,6 +27,7 @@ class Tokens:
         self._api, self._cluster = api, cluster
         self._lock = threading.Lock()
         self._key: bytes | None = None
+        self._ca = -math.inf, ""
 
     def issue(self, machine: str, ttl: float) -> str:
         """Make the machine's token valid for `ttl` seconds from now, and return it."""
@@ -59,6 +62,12 @@ class Tokens:
         self._api.delete(f"{_SECRETS}/bootstrap-token-{self._derive(machine)[0]}")
 
     def cluster_ca(self) -> str:
+        """Kept for a moment, so that a burst of launches reads it once."""
+        if time.monotonic() >= self._ca[0]:
+            self._ca = time.monotonic() + _KEEP_CA_FOR, self._read_ca()
+        return self._ca[1]
+
+    def _read_ca(self) -> str:
         info = self._api.get(_CLUSTER_INFO) or {}
         try:
             (entry,) = yaml.safe_load(info["data"]["kubeconfig"])["clusters"]

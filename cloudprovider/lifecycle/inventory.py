@@ -9,6 +9,7 @@ import structlog
 
 from cloudprovider.fleet.changes import Change
 from cloudprovider.fleet.phases import Phase
+from cloudprovider.fleet.placement import is_behind
 from cloudprovider.fleet.records import Step
 from cloudprovider.fleet.settings.groups import Group
 from cloudprovider.fleet.slot_map import Trait
@@ -26,6 +27,8 @@ _PING_AFTER = 2
 # A daemon that is stuck for good, as on dead storage, may still answer pings.
 _LONGEST_BUSY = 5 * 60
 _SHORTEST_GAP = 0.2
+# Over all hosts, to see our own changes. Otherwise each change in a burst would get its own.
+_MOST_LISTINGS_A_SECOND = 50
 _LONGEST_GAP_IN_TRANSIT = 5
 _DESCRIBE_EVERY = 300
 
@@ -88,13 +91,15 @@ class Inventory(Controller):
         awaited, wait = self._awaited_hosts(fleet), min(intervals.values(), default=math.inf)
         slow = any(interval > _LONGEST_GAP_IN_TRANSIT for interval in intervals.values())
         busy = set(self._in_transit.values()) if slow else ()
-        for key in fleet.hosts:
+        paced = max(_SHORTEST_GAP, len(awaited) / _MOST_LISTINGS_A_SECOND)
+        for key, host in fleet.hosts.items():
             poll = self._listings.setdefault(key, _Poll())
             gap = intervals[key[0]]
             if key in busy:
                 gap = min(gap, _LONGEST_GAP_IN_TRANSIT)
             if key in awaited and not poll.failed:
-                gap = min(gap, max(_SHORTEST_GAP, 3 * (poll.ended - poll.began)))
+                least = _SHORTEST_GAP if is_behind(fleet, host) else paced
+                gap = min(gap, max(least, 3 * (poll.ended - poll.began)))
             if poll.running:
                 self._wait_for_listing(key, poll.began, now)
             elif now >= poll.ended + gap:

@@ -143,6 +143,9 @@ def _seen(fleet: Fleet, slot: Slot, machine: Machine, answer: Answer) -> Slot:
         return slot
     if slot.host_key != answer.host and not _has_moved(fleet, slot, machine):
         return slot
+    if slot.launch and slot.launch.returned and machine.state is MachineState.INCOMPLETE:
+        # The listing lags: the machine has been finished since.
+        return slot
     if machine == slot.machine and _is_settled(slot):
         return slot
     # A record that cannot be read may come from a later release: leave it as it is.
@@ -157,7 +160,10 @@ def _seen(fleet: Fleet, slot: Slot, machine: Machine, answer: Answer) -> Slot:
         missing_at=None,
         delete_returned=False,
     ).without_problem(Owner.LISTING)
-    if slot.launch and (slot.launch.returned or machine.state in _STARTED):
+    # With no placement the journal is older than the machine, and the launch cannot be repeated.
+    if (launch := slot.launch) and (
+        launch.returned or not launch.placement or machine.state in _STARTED
+    ):
         return replace(slot, launch=None, failure=None).without_problem(Owner.CREATE)
     return slot
 

@@ -113,3 +113,35 @@ def test_a_clone_is_known_for_one_with_the_journal_lost():
     world.journal.documents.clear()
     world.restart()
     assert list(world.fleet.slots) == [slot.name]
+
+
+def test_a_listing_that_still_shows_a_finished_machine_half_made_deletes_nothing():
+    world = World()
+    (slot,) = world.admin_requests.add("workers", 1)
+    create, listing = world.sim.create, world.sim.list_machines
+
+    def lagging(host):
+        found = listing(host)
+        half_made = (replace(each, state=MachineState.INCOMPLETE) for each in found.machines)
+        return replace(found, machines=tuple(half_made))
+
+    def create_and_lag(launch):
+        world.sim.list_machines = lagging
+        return create(launch)
+
+    world.sim.create = create_and_lag
+    world.run()
+    world.sim.list_machines = listing
+    assert world.run().state_of(slot)["state"] == "running"
+
+
+@pytest.mark.parametrize(("state", "left"), [("stopped", 1), ("incomplete", 0)])
+def test_a_machine_that_is_ahead_of_a_restored_journal_is_not_launched_again(state, left):
+    world = World()
+    (slot,) = world.admin_requests.add("workers", 1)
+    backup = dict(world.journal.documents)
+    world.run().change(slot.name, state=MachineState(state))
+    world.journal.documents = backup
+    world.restart()
+    assert [each["state"] for each in world.run(20).status()["machines"]] == [state] * left
+    assert len(world.machines()) == left
