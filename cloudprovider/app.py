@@ -10,6 +10,7 @@ from typing import Any
 import structlog
 
 from cloudprovider.config import Config, ConfigError
+from cloudprovider.fleet.changes import Change
 from cloudprovider.fleet.k8s.names import random_suffix
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.growth.grower import Grower
@@ -28,6 +29,7 @@ from cloudprovider.lifecycle.join_tokens import JoinTokens
 from cloudprovider.lifecycle.launch import Launcher
 from cloudprovider.lifecycle.record_sync import RecordSync
 from cloudprovider.lifecycle.registration import Registration
+from cloudprovider.lifecycle.release import Releaser
 from cloudprovider.numa.publisher import TopologyPublisher
 from cloudprovider.requests.admin import AdminRequests
 from cloudprovider.requests.autoscaler import AutoscalerRequests
@@ -39,6 +41,7 @@ from cloudprovider.rpc.admin import AdminService
 from cloudprovider.rpc.externalgrpc import CloudProviderService
 from cloudprovider.runtime.context import Context
 from cloudprovider.runtime.dispatcher import Dispatcher
+from cloudprovider.runtime.history import History
 from cloudprovider.runtime.jobs import Jobs
 from cloudprovider.runtime.journaling import JournalAudit, JournalWriter
 from cloudprovider.runtime.limits import Limits
@@ -46,7 +49,7 @@ from cloudprovider.runtime.loops import Controller, Loop, Runtime
 from cloudprovider.runtime.metrics import Metrics
 from cloudprovider.runtime.refreshes import Refreshes
 from cloudprovider.runtime.store import StateStore
-from cloudprovider.sdk import Backend, BackendError
+from cloudprovider.sdk import Backend, BackendError, LiveHosts, Settings
 
 log = structlog.get_logger()
 
@@ -80,11 +83,13 @@ class Provider:
             refreshes=Refreshes(runtime),
             runtime=runtime,
             limits=limits,
+            history=History(runtime.now),
             metrics=Metrics(state, kube, runtime.stalls),
             kube=kube,
         )
         self.admin_requests = AdminRequests(context, new_suffix)
         self.admin = AdminService(context, self.admin_requests)
+        self._backend_settings: Mapping[str, Settings] = {}
         self.configure(config)
         self.autoscaler = AutoscalerRequests(context, new_suffix)
         self.service = CloudProviderService(self.autoscaler)
@@ -94,6 +99,7 @@ class Provider:
             self.inventory,
             Launcher(context, joins),
             Deleter(context),
+            Releaser(context),
             RecordSync(context),
             Resizer(context),
             Siblings(context),
@@ -119,12 +125,16 @@ class Provider:
     def _connect_loops(self) -> None:
         state, kube, dispatcher = self.context.state, self.context.kube, self._dispatcher
         dispatcher.loops = list(self.loops.values())
-        state.on_change = dispatcher.fleet_changed
+        state.on_change = self._announce
         state.on_unsaved = self.loops[JournalWriter].queue.wake
         if kube:
             kube.nodes.on_change = dispatcher.node_changed
             kube.pods.on_change = lambda _: self.loops[Grower].queue.wake()
             kube.balloons.informer.on_change = partial(dispatcher.balloon_changed, kube)
+
+    def _announce(self, change: Change) -> None:
+        self.context.history.follow(change)
+        self._dispatcher.fleet_changed(change)
 
     def configure(self, config: Config) -> None:
         """Put into force all that can change without a restart."""
@@ -134,12 +144,26 @@ class Provider:
         limits.inventory_interval = {name: each.inventory_interval for name, each in basics.items()}
         limits.deletions = root.deletion_limit
         self.admin.clients = root.admin.clients if root.admin else None
-        groups = before.groups if config.groups == before.groups else config.groups
+        # New groups make the inventory ask every backend for its hosts again.
+        is_same = not self._set_hosts(config) and config.groups == before.groups
+        groups = before.groups if is_same else dict(config.groups)
         self.context.state.update(
             lambda fleet: replace(fleet.with_groups(groups), rates=root.prices, config_error="")
         )
         if groups is not before.groups or before.config_error:
             log.info("the new config is in force")
+
+    def _set_hosts(self, config: Config) -> bool:
+        """Returns whether any have changed."""
+        before, self._backend_settings = (
+            self._backend_settings,
+            {name: choice.settings for name, choice in config.backends.items()},
+        )
+        changed = [name for name, old in before.items() if old != self._backend_settings[name]]
+        for name in changed:
+            if isinstance(backend := self.context.backends[name], LiveHosts):
+                backend.set_hosts(self._backend_settings[name])
+        return bool(changed)
 
     def reject_config(self, why: str) -> None:
         if why != self.context.fleet.config_error:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from cloudprovider.cli import image, local, machines, replace, safety, status
+from cloudprovider.cli import adoption, describe, image, local, machines, replace, safety, status
 from cloudprovider.cli.output import CommandError, printable
 
 cli = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
@@ -15,11 +15,15 @@ for command in (
     local.serve,
     local.check,
     status.status,
+    describe.describe,
     status.template,
     machines.add,
     machines.delete,
     machines.resize,
     replace.replace,
+    adoption.adopt,
+    adoption.release,
+    adoption.hook,
     status.explain,
     safety.pause,
     safety.resume,

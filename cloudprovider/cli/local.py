@@ -60,11 +60,13 @@ def check(
     """Validate a config and what it points to. Without --launch, it changes nothing."""
     from cloudprovider import config, preflight
     from cloudprovider.cli import trials
+    from cloudprovider.sdk import Shape
 
     if (group or host) and not launch:
         raise CommandError("--group and --host choose what --launch tries: add --launch")
     loaded, errors = config.load(file), 0
-    for finding in preflight.findings(loaded):
+    shapes: dict[str, Shape] = {}
+    for finding in preflight.findings(loaded, shapes):
         errors += finding.severity == "error"
         style = "red" if finding.severity == "error" else "yellow"
         out.print(Text(f"{finding.severity}: {finding.problem}", style), soft_wrap=True)
@@ -74,6 +76,6 @@ def check(
     if launch:
         trials.run(loaded, group or [], host or [])
     print(f"{file} is ready: {', '.join(loaded.groups) or 'no groups'}")
-    print("\nRun cluster-autoscaler with:", *preflight.autoscaler_flags(loaded), sep="\n  ")
+    print("\nRun cluster-autoscaler with:", *preflight.autoscaler_flags(loaded, shapes), sep="\n  ")
     lines = yaml.safe_dump(preflight.cloud_config(loaded)).splitlines()
     print("\nand this cloud-config.yaml:", *lines, sep="\n  ")

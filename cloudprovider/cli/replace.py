@@ -46,6 +46,8 @@ def _choose(report: pb.StatusResponse, targets: list[str]) -> list[pb.Machine]:
             found := [m for m in report.machines if target in (m.name, m.provider_id, m.node)]
         ):
             raise CommandError(f"there is no group or machine {target!r}; see hotnode status")
+        if adopted := [machine.name for machine in found if machine.adopted]:
+            raise CommandError(f"{adopted[0]} was adopted, and is never replaced")
         chosen |= {machine.name: machine for machine in found if machine.state != "deleting"}
     return list(chosen.values())
 

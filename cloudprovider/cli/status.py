@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 import typer
 import yaml
 from google.protobuf.json_format import MessageToDict
+from google.protobuf.message import Message
 from rich.console import Group, RenderableType
 from rich.live import Live
 from rich.table import Table
@@ -70,10 +71,14 @@ def size_text(size: pb.Size) -> str:
     return f"{size.cpu} CPU, {size.memory}" if size.memory else "-"
 
 
+def print_json(message: Message, indent: int | None) -> None:
+    fields = MessageToDict(message, always_print_fields_with_no_presence=True)
+    print(json.dumps(fields, indent=indent, sort_keys=True), flush=True)
+
+
 def _print(report: pb.StatusResponse, output: str, indent: int | None) -> None:
     if output == "json":
-        fields = MessageToDict(report, always_print_fields_with_no_presence=True)
-        print(json.dumps(fields, indent=indent, sort_keys=True), flush=True)
+        print_json(report, indent)
     else:
         out.print(Group(*_sections(report)))
 
@@ -85,7 +90,7 @@ def _sections(report: pb.StatusResponse) -> Iterator[RenderableType]:
             (
                 g.name,
                 g.backend,
-                g.size,
+                f"{g.size} + {g.adopted} adopted" if g.adopted else g.size,
                 g.min_size,
                 g.max_size,
                 g.resized,
@@ -98,12 +103,24 @@ def _sections(report: pb.StatusResponse) -> Iterator[RenderableType]:
     if report.machines:
         yield ""
         yield _table(
-            ("MACHINE", "STATE", "HOST", "INITIAL", "WANTED", "ACTUAL"), map(_row, report.machines)
+            ("MACHINE", "STATE", "HOST", "INITIAL", "WANTED", "ACTUAL", "ADDRESS"),
+            map(_row, report.machines),
         )
     yield ""
     yield _table(
-        ("HOST", "BACKEND", "STATE", "MACHINES", "FREE"),
-        ((h.name, h.backend, _host_state(h), h.machines, _room(h.free)) for h in report.hosts),
+        ("HOST", "BACKEND", "STATE", "MACHINES", "FREE", "POOL FREE", "ZONE"),
+        (
+            (
+                h.name,
+                h.backend,
+                _host_state(h),
+                h.machines,
+                _room(h.free),
+                _gibibytes(h.free_disk),
+                h.zone,
+            )
+            for h in report.hosts
+        ),
     )
     if notes := list(_notes(report)):
         yield ""
@@ -113,10 +130,11 @@ def _sections(report: pb.StatusResponse) -> Iterator[RenderableType]:
 def _row(machine: pb.Machine) -> tuple[object, ...]:
     state = Text(machine.state, _STYLES.get(machine.state, "yellow"))
     state.append(", outdated" if machine.outdated else "", "yellow")
+    state.append(", adopted" if machine.adopted else "")
     sizes = (machine.initial, machine.wanted, machine.actual)
     renamed = machine.node not in ("", machine.name)
     name = f"{machine.name}\n({machine.node})" if renamed else machine.name
-    return name, state, machine.host or "-", *map(size_text, sizes)
+    return name, state, machine.host or "-", *map(size_text, sizes), "\n".join(machine.addresses)
 
 
 def _host_state(host: pb.Host) -> Text:
@@ -125,7 +143,11 @@ def _host_state(host: pb.Host) -> Text:
 
 
 def _room(free: pb.Size) -> str:
-    return f"{free.cpu} CPU, {parse_quantity(free.memory) / GiB:.1f}Gi" if free.memory else "-"
+    return f"{free.cpu} CPU, {_gibibytes(free.memory)}" if free.memory else "-"
+
+
+def _gibibytes(quantity: str) -> str:
+    return quantity and f"{parse_quantity(quantity) / GiB:.1f}Gi"
 
 
 def _notes(report: pb.StatusResponse) -> Iterator[Text]:
@@ -146,10 +168,13 @@ def _failure(subject: str, message: str, console: str) -> Text:
 
 
 def _table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
-    table = Table(box=None, pad_edge=False)
-    for header in headers:
+    """A column with nothing in it is left out."""
+    table, cells = Table(box=None, pad_edge=False), list(rows)
+    columns = [at for at in range(len(headers)) if not cells or any(row[at] != "" for row in cells)]
+    for at in columns:
         # A name is there to be copied, so the first column is the last to give way.
-        table.add_column(header, overflow="fold", no_wrap=header == headers[0])
-    for row in rows:
-        table.add_row(*(cell if isinstance(cell, Text) else Text(str(cell)) for cell in row))
+        table.add_column(headers[at], overflow="fold", no_wrap=at == 0)
+    for row in cells:
+        shown = (row[at] for at in columns)
+        table.add_row(*(cell if isinstance(cell, Text) else Text(str(cell)) for cell in shown))
     return table

@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
+
+from pydantic import create_model
 
 from cloudprovider.bootstrap import validate_template
 from cloudprovider.config.document import ConfigError, Document, read_file
@@ -12,6 +15,7 @@ from cloudprovider.config.schema import BackendBasics, Root
 from cloudprovider.config.validation import keys_at, nearest, validate
 from cloudprovider.fleet.settings.groups import Group, GroupSettings
 from cloudprovider.sdk import (
+    Adoption,
     Backend,
     GroupSpec,
     Settings,
@@ -49,9 +53,11 @@ class Config:
 
     @property
     def files(self) -> list[Path]:
-        """The user-data files that were read with it."""
+        """The other files that were read with it."""
         bootstraps = (group.settings.bootstrap for group in self.groups.values())
-        return [each.user_data for each in bootstraps if each and each.user_data]
+        user_data = [each.user_data for each in bootstraps if each and each.user_data]
+        machines = (getattr(group.spec.machine, "files", ()) for group in self.groups.values())
+        return user_data + [file for files in machines for file in files if isinstance(file, Path)]
 
 
 def load(file: Path) -> Config:
@@ -103,23 +109,25 @@ class _Loader:
             hint = nearest(settings.backend, self._backends)
             fail((*path, "backend"), f"there is no backend {settings.backend!r}{hint}")
         implementation = self._backends[settings.backend].implementation
-        machine = validate(
-            implementation.machine_model,
-            settings.machine,
-            self._document,
-            (*path, "machine"),
-            self._directory,
+        launches, model = _launches(settings, implementation), implementation.machine_model
+        if not launches:
+            model = _with_nothing_required(model)
+        machine = (
+            validate(model, settings.machine, self._document, (*path, "machine"), self._directory)
+            if launches or settings.machine
+            else model.model_construct()
         )
         if settings.numa.cells > 1 and not implementation.has_numa:
             fail((*path, "numa", "cells"), f"backend {settings.backend} cannot set NUMA cells")
         spec = _spec(name, settings, machine, implementation)
         try:
-            implementation.validate_group(spec)
+            if launches:
+                implementation.validate_group(spec)
         except ValueError as error:
             fail(path, str(error))
         if (resize := spec.resize) and not issubclass(implementation, settings.mode.protocol):
             fail((*path, "resize", "mode"), f"backend {settings.backend} cannot do {resize.mode}")
-        group = Group(name, settings, spec, self._user_data(name, settings))
+        group = Group(name, settings, spec, self._user_data(name, settings), launches)
         if self._root.kubernetes is None and (feature := group.kubernetes_feature):
             fail((*path, *feature), "this needs a Kubernetes connection: add the kubernetes key")
         return group
@@ -140,6 +148,26 @@ class _Loader:
         return text
 
 
+def _launches(settings: GroupSettings, backend: type[Backend[Any, Any]]) -> bool:
+    """A group that can have no new machine need not say how to make one."""
+    if settings.max_size or not issubclass(backend, Adoption):
+        return True
+    required = {
+        key.alias for key in backend.machine_model.model_fields.values() if key.is_required()
+    }
+    return bool(settings.cpu or settings.machine) and required <= settings.machine.keys()
+
+
+@cache
+def _with_nothing_required(model: type[Settings]) -> type[Settings]:
+    optional: dict[str, Any] = {
+        name: (key.rebuild_annotation(), None)
+        for name, key in model.model_fields.items()
+        if key.is_required()
+    }
+    return create_model(model.__name__, __base__=model, **optional)
+
+
 def _spec(
     name: str, settings: GroupSettings, machine: Settings, backend: type[Backend[Any, Any]]
 ) -> GroupSpec[Any]:
@@ -154,4 +182,5 @@ def _spec(
         disk=settings.disk,
         resize=resize,
         numa_cells=settings.numa.cells,
+        hosts=settings.hosts,
     )

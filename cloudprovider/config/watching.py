@@ -4,8 +4,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from cloudprovider.config.document import ConfigError, read_file
-from cloudprovider.config.loading import Config, load
+from cloudprovider.config.loading import BackendChoice, Config, load
 from cloudprovider.runtime.loops import Controller
+from cloudprovider.sdk import LiveHosts
 
 _LIVE_KEYS = {"groups", "prices", "deletion_limit", "admin", "backends"}
 
@@ -63,6 +64,11 @@ def _needs_restart(old: Config, new: Config) -> str | None:
             return field.alias
     for name in sorted(old.backends.keys() | new.backends.keys()):
         was, now = old.backends.get(name), new.backends.get(name)
-        if not (was and now and (was.basics.type, was.settings) == (now.basics.type, now.settings)):
+        if not (was and now and _lasting(was) == _lasting(now)):
             return f"backends.{name}"
     return None
+
+
+def _lasting(backend: BackendChoice) -> object:
+    live = {"hosts"} if issubclass(backend.implementation, LiveHosts) else set()
+    return backend.basics.type, {key: value for key, value in backend.settings if key not in live}

@@ -17,6 +17,8 @@ class Phase(StrEnum):
     RESIZING = "resizing"
     DRAINING = "draining"
     DELETING = "deleting"
+    RELEASING = "releasing"
+    """It was adopted, and is being let go."""
     FAILED = "failed"
     """Its launch has failed. It stays until someone deletes it, or the machine turns up."""
     ABSENT = "absent"
@@ -32,11 +34,12 @@ TRANSITIONS: Mapping[Phase, frozenset[Phase]] = {
     Phase.HELD: _MADE | {Phase.PENDING, Phase.DELETING},
     Phase.PENDING: _MADE | {Phase.CREATING, Phase.FAILED, Phase.DELETING},
     Phase.CREATING: _MADE | {Phase.PENDING, Phase.FAILED, Phase.DELETING, Phase.ABSENT},
-    Phase.JOINING: _MADE | _LEAVING | {Phase.FAILED, Phase.ABSENT},
-    Phase.RUNNING: _LEAVING | {Phase.RESIZING, Phase.ABSENT},
+    Phase.JOINING: _MADE | _LEAVING | {Phase.RELEASING, Phase.FAILED, Phase.ABSENT},
+    Phase.RUNNING: _MADE | _LEAVING | {Phase.RELEASING, Phase.ABSENT},
     Phase.RESIZING: _MADE | _LEAVING | {Phase.ABSENT},
     Phase.DRAINING: _MADE | {Phase.FAILED, Phase.DELETING, Phase.ABSENT},
     Phase.DELETING: frozenset({Phase.ABSENT}),
+    Phase.RELEASING: frozenset({Phase.ABSENT}),
     Phase.FAILED: _MADE | _LEAVING | {Phase.CREATING, Phase.ABSENT},
 }
 

@@ -1,10 +1,11 @@
 """Choosing a host for each launch."""
 
-import heapq
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import cached_property
 
+from cloudprovider.fleet import addresses
+from cloudprovider.fleet.ranking import Ranking, Spread
 from cloudprovider.fleet.records import Digests, MachineRecord
 from cloudprovider.fleet.settings.groups import Group
 from cloudprovider.fleet.slots import Failure, FailureCode, HostKey, Slot
@@ -61,47 +62,16 @@ def place(fleet: Fleet, names: Iterable[str], now: float) -> list[Slot]:
     return [slot for slot in decided if slot != fleet.slots[slot.name]]
 
 
-class _Ranking:
-    """The placements that are open to a run of like launches, best first."""
-
-    def __init__(
-        self, backend: str, size: Size, untried: list[Placement], spread: Counter[str | None]
-    ) -> None:
-        self.backend, self.size, self.untried = backend, size, untried
-        self._spread = spread
-        self._heap: list[tuple[tuple[int, float, int], int]] = []
-
-    def add(self, position: int, room: Size) -> None:
-        if self.size.fits_in(room):
-            heapq.heappush(self._heap, (self._preference(position, room), position))
-
-    def take(self, room: dict[HostKey, Size]) -> Placement | None:
-        while self._heap:
-            preference, position = heapq.heappop(self._heap)
-            option = self.untried[position]
-            key = (self.backend, option.host)
-            # Another placement on the same host may have been taken since.
-            is_fresh = preference == self._preference(position, room.get(key, self.size))
-            if is_fresh:
-                self._spread[option.host] += 1
-                room |= {key: room[key] - self.size} if key in room else {}
-            self.add(position, room.get(key, self.size))
-            if is_fresh:
-                return option
-        return None
-
-    def _preference(self, position: int, room: Size) -> tuple[int, float, int]:
-        option, size = self.untried[position], self.size
-        would_hold = min(room.cpu / size.cpu, room.memory / size.memory)
-        return option.rank, -would_hold, self._spread[option.host]
-
-
 class _Placer:
     def __init__(self, fleet: Fleet, now: float) -> None:
         self._fleet, self._now = fleet, now
         self._room = free_room(fleet)
-        self._spread: dict[str, Counter[str | None]] = {}
-        self._ranked: tuple[object, _Ranking] | None = None
+        self._spread: dict[str, Spread] = {}
+        self._ranked: tuple[object, list[Placement], Ranking] | None = None
+
+    @cached_property
+    def _addresses(self) -> addresses.AddressBook:
+        return addresses.AddressBook(addresses.in_use(self._fleet, self._now))
 
     def decide(self, slot: Slot) -> Slot:
         assert slot.launch
@@ -115,27 +85,54 @@ class _Placer:
         slot = replace(slot, backend=group.settings.backend)
         if all((slot.backend, each.host) in self._fleet.cordons for each in shape.placements):
             return _failed(slot, FailureCode.NO_CAPACITY, "every host is cordoned")
+        if not (slot := self._addressed(slot, shape)).wants_launch or _lacks_addresses(slot, shape):
+            return slot
         if not (self._ranked and self._ranked[0] == (name, refused)):
-            self._ranked = (name, refused), self._rank(group, shape, refused)
-        if (best := self._ranked[1].take(self._room)) is None:
-            return self._unplaced(slot, self._ranked[1].untried, shape)
+            self._ranked = (name, refused), *self._rank(group, shape, refused)
+        _, untried, ranking = self._ranked
+        if (best := ranking.take()) is None:
+            return self._unplaced(slot, untried, shape)
         record = replace(new_record(self._fleet, group, self._now), created=slot.record.created)
         return replace(slot, record=record).with_launch(
             placement=best, unsent=True, waiting_since=None
         )
 
-    def _rank(self, group: Group, shape: Shape, refused: tuple[Placement, ...]) -> _Ranking:
-        fleet, backend = self._fleet, group.settings.backend
+    def _addressed(self, slot: Slot, shape: Shape) -> Slot:
+        if not _lacks_addresses(slot, shape):
+            return slot
+        if unheard := addresses.unheard_hosts(self._fleet, slot.backend):
+            why = (
+                f"host {unheard[0]} has never answered, so any static address may be in use there: "
+                "mend it, or see hotnode host forget"
+            )
+            return self._wait_or_fail(slot, FailureCode.UNREACHABLE, why)
+        taken = []
+        for span in shape.address_ranges:
+            if (address := self._addresses.take(span)) is None:
+                why = f"every address of {span.first}-{span.last} is in use"
+                return _failed(slot, FailureCode.NO_CAPACITY, why)
+            taken.append(address)
+        return replace(slot, addresses=tuple(taken))
+
+    def _rank(
+        self, group: Group, shape: Shape, refused: tuple[Placement, ...]
+    ) -> tuple[list[Placement], Ranking]:
+        """Also returns the placements that are allowed and have not been tried."""
+        fleet, backend, pack = (
+            self._fleet,
+            group.settings.backend,
+            group.settings.placement == "pack",
+        )
         if group.name not in self._spread:
-            self._spread[group.name] = Counter(s.host for s in fleet.slots.in_group(group.name))
+            self._spread[group.name] = Spread(shape, fleet.members(group.name))
         allowed = (each for each in shape.placements if (backend, each.host) not in fleet.cordons)
         untried = [option for option in allowed if option not in refused]
-        ranking = _Ranking(backend, shape.size, untried, self._spread[group.name])
-        for position, option in enumerate(untried):
+        ranking = Ranking(backend, shape.size, self._spread[group.name], self._room, pack=pack)
+        for option in untried:
             host = fleet.hosts.get((backend, option.host))
             if host and host.answering and not is_behind(fleet, host):
-                ranking.add(position, self._room.get((backend, option.host), shape.size))
-        return ranking
+                ranking.offer(option)
+        return untried, ranking
 
     def _host(self, slot: Slot, option: Placement) -> Host:
         return self._fleet.hosts.get((slot.backend, option.host), _UNHEARD)
@@ -165,8 +162,15 @@ class _Placer:
         return slot if patient else _failed(slot, code, why)
 
 
+def _lacks_addresses(slot: Slot, shape: Shape) -> bool:
+    """Also if its group's ranges have changed since it was given them."""
+    ranges, given = shape.address_ranges, slot.addresses
+    return len(ranges) != len(given) or not all(map(addresses.contains, ranges, given))
+
+
 def _failed(slot: Slot, code: FailureCode, message: str) -> Slot:
-    return replace(slot, failure=Failure(code, message))
+    """It has no host, so no machine has its addresses."""
+    return replace(slot, failure=Failure(code, message), addresses=())
 
 
 def new_record(fleet: Fleet, group: Group, now: float) -> MachineRecord:

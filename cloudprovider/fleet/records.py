@@ -1,10 +1,12 @@
 """The record that each machine carries, and its stored form.
 
 The fields of these classes are stored under their own names. Add one only with a default; any
-other change needs a new FORMAT and a migration in `decode`.
+other change needs a new format and a migration in `decode`. The SDK promises backends 16 entries,
+and the last is `extras`, which holds the record's fields from `adopted` on.
 """
 
 import json
+import zlib
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -15,6 +17,8 @@ from cloudprovider.fleet.k8s.resources import NodeResources
 from cloudprovider.sdk import Record, Size
 
 FORMAT = 1
+ADOPTED_FORMAT = 2
+"""Release 0.1.0 would delete such a machine like any other, but leaves this format alone."""
 
 
 class Step(StrEnum):
@@ -56,6 +60,16 @@ class Resize:
     by_hand: bool = False
     failed: bool = False
     """It has failed, and the remaining steps undo it."""
+    headroom: bool = False
+    """It is the restart that gives an adopted machine room to grow."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Adopted:
+    """How to find its Node, whose provider ID is not ours to set."""
+
+    node: str = ""
+    system_uuid: str = ""
 
 
 class Digests(NamedTuple):
@@ -84,6 +98,7 @@ class MachineRecord:
     resize: Resize | None = None
     joined: bool = False
     initial_resources: NodeResources | None = None
+    adopted: Adopted | None = None
 
     def revised(self, **changes: Any) -> "MachineRecord":
         return replace(self, revision=self.revision + 1, **changes)
@@ -95,6 +110,10 @@ _ADAPTER = TypeAdapter(MachineRecord)
 def encode(record: MachineRecord) -> Record:
     """One entry for each field, so that none outgrows an EC2 tag."""
     fields = {"format": FORMAT, **_ADAPTER.dump_python(record, mode="json")}
+    if adopted := fields.pop("adopted"):
+        fields |= {"format": ADOPTED_FORMAT, "extras": {"adopted": adopted}}
+    if record.resize and not record.resize.headroom:
+        del fields["resize"]["headroom"]
     return {
         name.replace("_", "-"): json.dumps(value, separators=(",", ":"))
         for name, value in fields.items()
@@ -103,10 +122,15 @@ def encode(record: MachineRecord) -> Record:
 
 def decode(stored: Record) -> MachineRecord | None:
     """Return None for a record that is damaged, or that a later release wrote."""
-    if stored.get("format") != str(FORMAT):
+    if stored.get("format") not in (str(FORMAT), str(ADOPTED_FORMAT)):
         return None
     try:
         fields = {key.replace("-", "_"): json.loads(text) for key, text in stored.items()}
-        return _ADAPTER.validate_python(fields)
-    except ValueError:
+        record = _ADAPTER.validate_python(fields | fields.get("extras", {}))
+    except (ValueError, TypeError):
         return None
+    return record if bool(record.adopted) == (fields["format"] == ADOPTED_FORMAT) else None
+
+
+def boot_digest(boot_id: str) -> str:
+    return f"{zlib.crc32(boot_id.encode()):x}" if boot_id else ""

@@ -43,7 +43,7 @@ def resume(fleet: Fleet, group: str, deletions: bool) -> Fleet:
 def find_host(fleet: Fleet, name: str) -> HostKey:
     """By `host`, or by `backend/host` where two backends have one of that name."""
     placed = {(slot.backend, slot.host) for slot in fleet.slots.values() if slot.host}
-    known = sorted(fleet.hosts.keys() | placed | fleet.cordons)
+    known = sorted(fleet.hosts.keys() | placed | fleet.cordons | set(fleet.stranded.values()))
     found = [key for key in known if name in (key[1], "/".join(key))]
     if not found:
         raise UnknownError(f"there is no host {name!r}; see hotnode status")
@@ -73,9 +73,16 @@ def doubted_backends(slots: Iterable[Slot]) -> dict[str, int]:
     return {backend: count for backend, count in missing.items() if count > _MOST_MISSING}
 
 
-def forget(fleet: Fleet, slots: list[Slot], now: float) -> Fleet:
-    forgotten = fleet.forgotten | {slot.name for slot in slots}
-    return replace(fleet.without_slots(slots, now), forgotten=forgotten)
+def forget(fleet: Fleet, name: str, now: float) -> Fleet:
+    """The second time, it also frees the static addresses that the first has held back."""
+    key, slots = find_host(fleet, name), machines_to_forget(fleet, name)
+    stranded = {address: host for address, host in fleet.stranded.items() if slots or host != key}
+    return replace(
+        fleet.without_slots(slots, now),
+        forgotten=fleet.forgotten | {slot.name for slot in slots if not slot.record.adopted},
+        heard=fleet.heard | {key},
+        stranded=stranded | {address: key for slot in slots for address in slot.addresses},
+    )
 
 
 def admit_deletions(fleet: Fleet, limit: DeletionLimit, names: list[str], now: float) -> Fleet:

@@ -7,6 +7,7 @@ from typing import Any, cast
 
 from immutables import Map
 
+from cloudprovider.fleet.k8s.nodes import Node
 from cloudprovider.fleet.phases import Phase
 from cloudprovider.fleet.slots import HostKey, Slot
 
@@ -56,6 +57,9 @@ class SlotMap(Mapping[str, Slot]):
         """A slot's own id resolves for life, also after a backend has given it another."""
         return self.get(self._names_by_id.get(provider_id, ""))
 
+    def of_node(self, node: Node) -> Slot | None:
+        return next(filter(None, map(self.with_id, sorted(node.identities))), None)
+
     def in_group(self, group: str) -> list[Slot]:
         """With those of its sibling."""
         return self._under(("group", group))
@@ -103,7 +107,7 @@ def slot_map(slots: Iterable[Slot]) -> SlotMap:
 
 
 def _ids(slot: Slot | None) -> set[str]:
-    return {slot.id, slot.provider_id} if slot else set()
+    return slot.node_identities if slot else set()
 
 
 def _keys(slot: Slot | None) -> set[Hashable]:

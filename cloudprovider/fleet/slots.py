@@ -11,6 +11,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import Field
 
 from cloudprovider.fleet import modes
+from cloudprovider.fleet.k8s.nodes import identities
 from cloudprovider.fleet.phases import Phase
 from cloudprovider.fleet.records import MachineRecord
 from cloudprovider.fleet.settings.groups import SIBLING_SUFFIX
@@ -50,6 +51,7 @@ class Owner(StrEnum):
     DRAIN = "drain"
     DELETION_LIMIT = "deletion limit"
     DELETE = "delete"
+    RELEASE = "release"
     UNKNOWN = "unknown"
     """0.1.0 stored no owner. The next problem or change of the record clears this one."""
 
@@ -92,6 +94,8 @@ class Slot:
     launch: Launching | None = None
     replaces: str = ""
     """The machine that `hotnode replace` added it for."""
+    addresses: tuple[str, ...] = ()
+    """The static ones that we have given it."""
     launched_at: float = 0
     """The end of the last attempt to create the machine."""
     machine: Machine | None = None
@@ -101,11 +105,13 @@ class Slot:
     deleting: bool = False
     delete_admitted: bool = False
     """The limit on deletions has let this one start."""
+    releasing: bool = False
     outcome: ResizeOutcome | None = None
     problems: Mapping[Owner, str] = field(default_factory=dict)
     """What is going wrong, short of a failed launch."""
     saved_revision: Transient[int] = field(default=0, compare=False)
     delete_returned: Transient[bool] = field(default=False, compare=False)
+    """Or the call that releases it has."""
     touched: Transient[int] = field(default=0, compare=False)
     """The tick of our last change to the machine. A listing begun before it says nothing."""
     missing_since: Transient[int | None] = field(default=None, compare=False)
@@ -117,6 +123,8 @@ class Slot:
     def phase(self) -> Phase:
         if self.deleting:
             return Phase.DELETING
+        if self.releasing:
+            return Phase.RELEASING
         if self.drain_deadline is not None:
             return Phase.DRAINING
         if self.failure:
@@ -167,12 +175,18 @@ class Slot:
 
     @property
     def leaving(self) -> bool:
-        return self.phase in (Phase.DRAINING, Phase.DELETING)
+        return self.phase in (Phase.DRAINING, Phase.DELETING, Phase.RELEASING)
 
     @property
-    def counts(self) -> bool:
-        """Whether it is part of its group's target size."""
-        return self.phase is not Phase.DELETING
+    def is_kept(self) -> bool:
+        return self.phase not in (Phase.DELETING, Phase.RELEASING)
+
+    @property
+    def node_identities(self) -> set[str]:
+        """Its Node has one of these."""
+        if adopted := self.record.adopted:
+            return identities(self.provider_id, adopted.node, adopted.system_uuid)
+        return {self.id, self.provider_id}
 
     @property
     def wants_launch(self) -> bool:
@@ -213,6 +227,8 @@ class Departed:
     deleted: bool
     """We were asked to delete it, so we do again if it turns up late."""
     failure: Failure | None = None
+    addresses: tuple[str, ...] = ()
+    """Those of a launch that was sent and never answered."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

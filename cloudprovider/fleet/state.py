@@ -35,6 +35,9 @@ class Host:
     silent_since: float = 0
     ignored: Mapping[str, str] = field(default_factory=dict)
     """Machines with our mark that are left alone, and why."""
+    addresses: tuple[str, ...] = ()
+    """Those of the machines that are left alone, and of other clusters' machines."""
+    free_disk: int | None = None
 
     @property
     def answering(self) -> bool:
@@ -91,6 +94,10 @@ class Fleet:
     """Machines that were declared gone with their host."""
     deletions: tuple[float, ...] = ()
     """When recent deletions started, while there is a limit on them."""
+    heard: frozenset[HostKey] = frozenset()
+    """The hosts that have answered since the journal was begun."""
+    stranded: Mapping[str, HostKey] = field(default_factory=dict)
+    """The static addresses of forgotten machines, until their host answers."""
 
     def is_paused(self, group: str) -> bool:
         return bool(self.pauses) and not self.pauses.isdisjoint((ALL, group_scope(group)))
@@ -115,10 +122,11 @@ class Fleet:
         return replace(self, slots=self.slots.updated(changed)) if changed else self
 
     def without_slots(self, slots: Iterable[Slot], now: float) -> "Fleet":
-        gone = {slot.name: _departure(slot, now) for slot in slots}
-        if not gone:
+        if not (going := {slot.name: slot for slot in slots}):
             return self
-        kept = self.slots.updated(dict.fromkeys(gone))
+        kept = self.slots.updated(dict.fromkeys(going))
+        # The Node of an adopted machine is not ours to delete.
+        gone = {name: _departure(s, now) for name, s in going.items() if not s.record.adopted}
         return replace(self, slots=kept, departed={**self.departed, **gone})
 
     def group(self, name: str) -> Group:
@@ -139,7 +147,7 @@ class Fleet:
 
     def members(self, group: str) -> list[Slot]:
         """The slots of a group and its sibling that count toward their target sizes."""
-        return [slot for slot in self.slots.in_group(group) if slot.counts]
+        return [s for s in self.slots.in_group(group) if s.is_kept and not s.record.adopted]
 
     def host_of(self, slot: Slot) -> Host:
         return self.hosts.get(slot.host_key, _UNCONFIGURED)
@@ -158,12 +166,15 @@ _UNCONFIGURED = Host(error="it is not in the config, or its backend has not answ
 
 
 def _departure(slot: Slot, now: float) -> Departed:
+    launch = slot.launch
+    in_doubt = launch and launch.placement and not (launch.unsent or launch.returned)
     return Departed(
         name=slot.name,
         group=slot.record.group,
         provider_id=slot.provider_id,
         at=now,
         had_machine=slot.host is not None,
-        deleted=not slot.counts,
+        deleted=not slot.is_kept,
         failure=slot.failure,
+        addresses=slot.addresses if in_doubt else (),
     )

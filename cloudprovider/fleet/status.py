@@ -5,7 +5,7 @@ from collections import Counter
 from cloudprovider.fleet.phases import Phase
 from cloudprovider.fleet.safety import doubted_backends
 from cloudprovider.fleet.slot_map import Trait
-from cloudprovider.fleet.slots import Slot
+from cloudprovider.fleet.slots import HostKey, Slot
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.sdk import MachineState
 
@@ -22,6 +22,7 @@ STATES = (
     "missing",
     "draining",
     "deleting",
+    "releasing",
     "failed",
 )
 
@@ -47,7 +48,8 @@ def last_error(fleet: Fleet, slot: Slot) -> str:
         return "deletions are paused"
     if slot.failure:
         return slot.failure.message
-    if state_of(fleet, slot) == "unreachable":
+    held_up = slot.phase is Phase.RELEASING and fleet.host_of(slot).error
+    if held_up or state_of(fleet, slot) == "unreachable":
         return slot.error or fleet.host_of(slot).error
     reason = slot.machine.reason if slot.machine and not slot.record.resize else ""
     return slot.error or (slot.outcome.error if slot.outcome else "") or reason
@@ -55,7 +57,8 @@ def last_error(fleet: Fleet, slot: Slot) -> str:
 
 def is_outdated(fleet: Fleet, slot: Slot) -> bool:
     group = fleet.groups.get(slot.record.group)
-    return bool(group and slot.machine and group.launch_digest != slot.record.digests.launch)
+    is_ours = slot.machine and not slot.record.adopted
+    return bool(group and is_ours and group.launch_digest != slot.record.digests.launch)
 
 
 def warnings(fleet: Fleet) -> list[str]:
@@ -78,6 +81,17 @@ def warnings(fleet: Fleet) -> list[str]:
             for group, count in sorted(orphans.items())
         ),
         *(
+            f"host {host} is not in backend {backend}; its {count} machine(s) are kept, but cannot "
+            "be changed: list the host again, or see hotnode host forget"
+            for (backend, host), count in sorted(_on_removed_hosts(fleet).items())
+        ),
+        *(
+            f"group {name} names the host {host}, which its backend does not have"
+            for name, group in fleet.groups.items()
+            for host in group.settings.hosts
+            if fleet.shape(name) and (group.settings.backend, host) not in fleet.hosts
+        ),
+        *(
             f"{name} on {host} {why}; it is left alone"
             for (_, host), known in fleet.hosts.items()
             for name, why in known.ignored.items()
@@ -88,6 +102,12 @@ def warnings(fleet: Fleet) -> list[str]:
             for group in sorted(fleet.miscopied)
         ),
     ]
+
+
+def _on_removed_hosts(fleet: Fleet) -> Counter[HostKey]:
+    surveyed = {backend for backend, _ in fleet.hosts}
+    placed = (slot.host_key for slot in fleet.slots.values() if slot.host)
+    return Counter(key for key in placed if key not in fleet.hosts and key[0] in surveyed)
 
 
 def is_up(fleet: Fleet, slot: Slot) -> bool:

@@ -84,14 +84,15 @@ def estimate(group: Group, shape: Shape) -> NodeResources:
 
 def initial_resources(record: MachineRecord, node: Node) -> NodeResources | None:
     """What a node had at first, or None if it is too early to tell."""
-    if annotated := _from_our_annotation(node):
+    # An adopted machine starts from what it had when it was adopted.
+    if not record.adopted and (annotated := _from_our_annotation(node)):
         return annotated
     now = NodeResources(_measured(node.resources.capacity), _measured(node.resources.allocatable))
     # Kubelet may register before it has looked at its disk.
     complete = node.ready or all(now.capacity.get(name) for name in MEASURED)
     if not (complete and now.capacity.get("memory") and now.allocatable):
         return None
-    if first := _from_kubelet_annotation(node):
+    if not record.adopted and (first := _from_kubelet_annotation(node)):
         return now.plus({k: first[k] - amount for k, amount in now.capacity.items() if k in first})
     return modes.of(record).first_resources(record, now)
 

@@ -8,6 +8,7 @@ from itertools import islice
 
 from cloudprovider.fleet import balloons, templates
 from cloudprovider.fleet.errors import RefusalError
+from cloudprovider.fleet.k8s.names import RESIZING_TAINT
 from cloudprovider.fleet.k8s.nodes import NOT_READY_TAINT, Node, NodeTaint
 from cloudprovider.fleet.k8s.pods import Pod
 from cloudprovider.fleet.k8s.resources import Amounts, total
@@ -19,7 +20,6 @@ from cloudprovider.fleet.state import Fleet
 from cloudprovider.growth import planner, reservations
 from cloudprovider.kube import Cluster, PodSnapshot
 from cloudprovider.resize import admission
-from cloudprovider.resize.marks import RESIZING_TAINT
 from cloudprovider.resize.steps import takes_room_away
 from cloudprovider.runtime.context import Context
 
@@ -104,13 +104,13 @@ class GrowthSnapshot:
         if not group or slot.failure or slot.leaving or (slot.launch and slot.launch.held):
             return False
         if not slot.record.joined:
-            return True
+            return not slot.record.adopted
         node = self._context.node_of(slot) if self._is_new(slot) else None
         return node is not None and not node.is_open
 
     def _is_new(self, slot: Slot) -> bool:
         group = self._fleet.groups.get(slot.record.group)
-        if not group or slot.record.resized:
+        if not group or slot.record.resized or slot.record.adopted:
             return False
         return self._context.now() < slot.launched_at + group.settings.join_timeout
 

@@ -24,8 +24,8 @@ from cloudprovider.journal.stores import HEAD, JournalError, Store
 FORMAT = 1
 _SHARDS = 16
 _COMPACT_ABOVE = 200
-_SETS = ("miscopied", "tokens", "given_up", "pauses", "cordons", "forgotten")
-JOURNALLED = (*_SETS, "departed", "recorded", "reservations", "deletions")
+_SETS = ("miscopied", "tokens", "given_up", "pauses", "cordons", "forgotten", "heard")
+JOURNALLED = (*_SETS, "departed", "recorded", "reservations", "deletions", "stranded")
 """The fleet's fields that are kept, beside its slots."""
 
 
@@ -34,6 +34,8 @@ class _Shard:
     format: int
     cluster: str
     slots: list[Slot] = field(default_factory=list)
+    adopted: list[Slot] = field(default_factory=list)
+    """Apart, because release 0.1.0 would take them for its own, and could delete them."""
 
 
 @dataclass(kw_only=True)
@@ -50,6 +52,12 @@ class _Head(_Shard):
     cordons: list[HostKey] = field(default_factory=list)
     forgotten: list[str] = field(default_factory=list)
     deletions: tuple[float, ...] = ()
+    heard: list[HostKey] = field(default_factory=list)
+    stranded: dict[str, HostKey] = field(default_factory=dict)
+
+
+class _AdoptedSlot(bytes):
+    """Serialised."""
 
 
 _DocumentT = TypeVar("_DocumentT", _Shard, _Head)
@@ -102,6 +110,7 @@ class Journal:
             recorded=head.recorded,
             reservations=head.promises,
             deletions=head.deletions,
+            stranded=head.stranded,
             **sets,
         )
         self.stage(fleet, [*removed, *(slot.name for slot in head.slots)])
@@ -137,6 +146,7 @@ class Journal:
             recorded=dict(rest["recorded"]),
             promises=dict(rest["reservations"]),
             deletions=rest["deletions"],
+            stranded=dict(rest["stranded"]),
             **{name: sorted(rest[name]) for name in _SETS},
         )
         self._write(HEAD, _dump(_HEAD_FORMAT, head, overrides.values()))
@@ -205,20 +215,24 @@ class Journal:
             ) from error
         if parsed.cluster != self._cluster:
             raise JournalError(f"{where} belongs to cluster {parsed.cluster}, not {self._cluster}")
-        return parsed
+        return replace(parsed, slots=parsed.slots + parsed.adopted)
 
 
 def _dump(
     adapter: TypeAdapter[_DocumentT], document: _DocumentT, slots: Iterable[bytes | None]
 ) -> bytes:
     """Slots come serialised, so that each is worked on once for each change to it."""
-    rest = adapter.dump_json(document, exclude_defaults=True)
-    return b'%s,"slots":[%s]}' % (rest.removesuffix(b"}"), b",".join(filter(None, slots)))
+    rest = adapter.dump_json(document, exclude_defaults=True).removesuffix(b"}")
+    texts = list(filter(None, slots))
+    ours = b",".join(text for text in texts if not isinstance(text, _AdoptedSlot))
+    adopted = b",".join(text for text in texts if isinstance(text, _AdoptedSlot))
+    return b'%s,"slots":[%s],"adopted":[%s]}' % (rest, ours, adopted)
 
 
 def _dump_slot(slot: Slot) -> bytes:
     # A machine's stored record says no more than its slot's does.
-    return _SLOT_FORMAT.dump_json(slot, exclude_defaults=True, exclude={"machine": {"record"}})
+    text = _SLOT_FORMAT.dump_json(slot, exclude_defaults=True, exclude={"machine": {"record"}})
+    return _AdoptedSlot(text) if slot.record.adopted else text
 
 
 def _restored(slot: Slot, now: float) -> Slot:

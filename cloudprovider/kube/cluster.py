@@ -1,6 +1,6 @@
 """Nodes and Pods: what we know of them, and the few things that we do to them."""
 
-from cloudprovider.fleet.k8s.nodes import Node
+from cloudprovider.fleet.k8s.nodes import Node, identities
 from cloudprovider.fleet.k8s.pods import Pod
 from cloudprovider.fleet.k8s.volumes import Volumes
 from cloudprovider.kube import parse
@@ -14,6 +14,10 @@ _PODS = "/api/v1/pods"
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 # Groups of pods, beside those named for a node.
 _STUCK, _REPELLING = "/stuck", "/repelling"
+
+
+def _node_groups(node: Node) -> set[str]:
+    return identities(node.provider_id, system_uuid=node.system_uuid)
 
 
 def _pod_groups(pod: Pod) -> list[str]:
@@ -37,7 +41,7 @@ class Cluster:
         self.api = api
         self.balloons = Balloons(api, name)
         self.events = Events(api)
-        self.nodes = Informer(api, _NODES, parse.node, lambda node: (node.provider_id,))
+        self.nodes = Informer(api, _NODES, parse.node, _node_groups)
         self.pods = Informer(api, _PODS, self._workload, _pod_groups, fieldSelector=_UNFINISHED)
         self._claims = Informer(api, "/api/v1/persistentvolumeclaims", parse.claim)
         self._volumes = Informer(api, "/api/v1/persistentvolumes", parse.volume)

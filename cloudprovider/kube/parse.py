@@ -48,6 +48,7 @@ def node(item: Json) -> Node:
         ),
         kubelet_version=sys.intern(status.get("nodeInfo", {}).get("kubeletVersion", "")),
         boot_id=status.get("nodeInfo", {}).get("bootID", ""),
+        system_uuid=status.get("nodeInfo", {}).get("systemUUID", ""),
         ready=_condition(status, "Ready").get("status") == "True",
         unschedulable=spec.get("unschedulable", False),
         terminating="deletionTimestamp" in metadata,

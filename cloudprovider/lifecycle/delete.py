@@ -98,7 +98,8 @@ def _withdrawn(names: list[str], now: float, fleet: Fleet) -> Fleet:
 def _is_abandoned(slot: Slot) -> bool:
     """Our own half-made machine, whose launch was lost with the journal."""
     half_made = slot.machine is not None and slot.machine.state is MachineState.INCOMPLETE
-    return half_made and slot.counts and not (slot.launch or slot.record.revision > 1)
+    has_run = slot.record.revision > 1 or slot.record.adopted
+    return half_made and slot.is_kept and not (slot.launch or has_run)
 
 
 def _given_up(slot: Slot, fleet: Fleet) -> list[Slot]:

@@ -1,7 +1,7 @@
 """Asks each host for its machines, each in a thread of its own so that none waits for another."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -31,6 +31,7 @@ _SHORTEST_GAP = 0.2
 _MOST_LISTINGS_A_SECOND = 50
 _LONGEST_GAP_IN_TRANSIT = 5
 _DESCRIBE_EVERY = 300
+_ENDS = {Phase.DELETING: "deleted", Phase.RELEASING: "released"}
 
 
 @dataclass
@@ -77,7 +78,9 @@ class Inventory(Controller):
         self._in_transit.pop(name, None)
 
     def is_woken_by(self, change: Change) -> bool:
-        new_hosts = len(change.after.hosts) != len(change.before.hosts)
+        new_hosts = (
+            "hosts" in change.fields and change.after.hosts.keys() != change.before.hosts.keys()
+        )
         return new_hosts or not change.fields.isdisjoint(("groups", "listings_wanted"))
 
     def reconcile(self) -> float:
@@ -156,11 +159,13 @@ class Inventory(Controller):
         worked = True
         try:
             hosts = context.call_once(name, "hosts", backend.hosts)
-            context.state.update(partial(_with_hosts, [(name, host) for host in hosts]))
+            context.state.update(partial(_with_hosts, name, hosts))
         except BackendError as error:
             log.warning("a backend does not name its hosts", backend=name, error=str(error))
             worked = False
-        ours = [group for group in groups.values() if group.settings.backend == name]
+        ours = [
+            group for group in groups.values() if group.settings.backend == name and group.launches
+        ]
         return all([worked, *map(self._describe, ours)])
 
     def _describe(self, group: Group) -> bool:
@@ -169,7 +174,7 @@ class Inventory(Controller):
 
         def describe() -> Description:
             price = backend.hourly_price(group.spec) if isinstance(backend, Pricing) else None
-            return Description(backend.describe(group.spec), price)
+            return Description(group.on_its_hosts(backend.describe(group.spec)), price)
 
         try:
             answer: Description | str = context.call_once(name, "describe", describe)
@@ -209,8 +214,15 @@ class Inventory(Controller):
 
     def _update(self, key: HostKey, change: Callable[[Fleet], Fleet]) -> None:
         made = self._context.state.update(
-            lambda fleet: listings.sweep(change(fleet), self._may_be_ready, self._context.now())
+            lambda fleet: (
+                listings.sweep(change(fleet), self._may_be_ready, self._context.now())
+                # It may have left the config during the call.
+                if key in fleet.hosts
+                else fleet
+            )
         )
+        if not made:
+            return
         before, after = made.before, made.after
         if (error := after.hosts[key].error) != before.hosts[key].error:
             report = partial(log.warning, "a host is silent", error=error)
@@ -219,7 +231,7 @@ class Inventory(Controller):
             if (old := before.slots.get(name)) is None:
                 continue
             if (new := after.slots.get(name)) is None:
-                log.info("gone from its host" if old.counts else "deleted", machine=name)
+                log.info(_ENDS.get(old.phase, "gone from its host"), machine=name)
             elif new.failure and not old.failure:
                 self._context.report(new, "LaunchFailed", new.failure.message, warning=True)
             elif new.record.resized and not old.record.resized:
@@ -234,13 +246,15 @@ def _awaits_new_size(slot: Slot) -> bool:
 def _in_transit(slot: Slot) -> bool:
     """One listing after our call may not show its end: EC2 takes a while over each."""
     starting = slot.machine is not None and slot.machine.state is MachineState.STARTING
-    changing = slot.phase in (Phase.CREATING, Phase.RESIZING, Phase.DELETING)
+    changing = slot.phase in (Phase.CREATING, Phase.RESIZING) or not slot.is_kept
     return bool(slot.host and (starting or changing or slot.launch or slot.missing_since))
 
 
-def _with_hosts(keys: list[HostKey], fleet: Fleet) -> Fleet:
-    new = {key: Host() for key in keys if key not in fleet.hosts}
-    return replace(fleet, hosts={**fleet.hosts, **new}) if new else fleet
+def _with_hosts(backend: str, names: Sequence[str], fleet: Fleet) -> Fleet:
+    """The machines of a host that has left stay, like those of a silent one."""
+    hosts = {key: host for key, host in fleet.hosts.items() if key[0] != backend}
+    hosts |= {(backend, name): fleet.hosts.get((backend, name), Host()) for name in names}
+    return fleet if hosts.keys() == fleet.hosts.keys() else replace(fleet, hosts=hosts)
 
 
 def _with_description(group: Group, answer: Description | str, fleet: Fleet) -> Fleet:

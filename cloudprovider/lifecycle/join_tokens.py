@@ -67,4 +67,4 @@ class JoinTokens(Controller):
 def _may_still_join(slot: Slot) -> bool:
     """A launch that failed for want of an answer may have worked."""
     uncertain = slot.failure and slot.failure.code is FailureCode.UNREACHABLE and slot.host
-    return slot.counts and not (slot.record.joined or (slot.failure and not uncertain))
+    return slot.is_kept and not (slot.record.joined or (slot.failure and not uncertain))

@@ -151,9 +151,10 @@ class Launcher(Controller):
             group=group.spec,
             placement=slot.launch.placement,
             record=records.encode(slot.record),
+            addresses=slot.addresses,
             user_data=render_user_data(
                 group,
-                shape,
+                replace(shape, placements=(slot.launch.placement,)),
                 cluster=slot.record.cluster,
                 name=slot.name,
                 provider_id=slot.id,
@@ -208,7 +209,7 @@ def _unplaced(why: str, failure: Failure | None, slot: Slot) -> Slot:
         return slot
     refused = (*slot.launch.refused, slot.launch.placement)
     slot = slot.with_launch(placement=None, refused=refused, refusal=why)
-    return replace(slot, machine=None, failure=failure)
+    return replace(slot, machine=None, failure=failure, addresses=() if failure else slot.addresses)
 
 
 def _is_ready_to_create(fleet: Fleet, slot: Slot) -> bool:

@@ -55,7 +55,7 @@ def apply(fleet: Fleet, answer: Answer) -> Fleet:
         elif (record := records.decode(machine.record)) is None:
             ignored[name] = "has a damaged record, or one from a later release"
         elif not _is_for_another_backend(fleet, record.group, answer.host[0]):
-            changed.append(_adopted(fleet, record, machine, answer))
+            changed.append(_found(fleet, record, machine, answer))
     for slot in fleet.slots.on_host(answer.host):
         if slot.name not in living:
             changed.append(_absent(slot, remains.get(slot.name), answer))
@@ -66,9 +66,21 @@ def apply(fleet: Fleet, answer: Answer) -> Fleet:
         listed_tick=answer.began_tick,
         listed_at=answer.began_at,
         ignored=ignored,
+        addresses=(
+            *answer.listing.foreign_addresses,
+            *(address for each in alive if each.name in ignored for address in each.addresses),
+        ),
+        free_disk=answer.listing.free_disk,
     )
     fleet = _with_changes(fleet, [s for s in changed if s is not fleet.slots.get(s.name)])
-    return replace(fleet, hosts={**fleet.hosts, answer.host: host})
+    return replace(_heard_from(fleet, answer.host), hosts={**fleet.hosts, answer.host: host})
+
+
+def _heard_from(fleet: Fleet, key: HostKey) -> Fleet:
+    if key in fleet.heard and key not in fleet.stranded.values():
+        return fleet
+    stranded = {address: host for address, host in fleet.stranded.items() if host != key}
+    return replace(fleet, heard=fleet.heard | {key}, stranded=stranded)
 
 
 def _impostors(fleet: Fleet, machines: list[Machine]) -> dict[str, str]:
@@ -85,7 +97,7 @@ def _impostors(fleet: Fleet, machines: list[Machine]) -> dict[str, str]:
                 found[name] = f"has another machine's provider ID, {machine.provider_id}"
         elif slot.is_made and machine.provider_id != slot.provider_id:
             found[name] = f"has the name of another machine, {slot.provider_id}"
-        elif slot.is_made and slot.counts and machine.state is MachineState.INCOMPLETE:
+        elif slot.is_made and slot.is_kept and machine.state is MachineState.INCOMPLETE:
             found[name] = "has never booted, and has the name of a machine that has"
     return found
 
@@ -95,7 +107,9 @@ def _with_changes(fleet: Fleet, changed: list[Slot]) -> Fleet:
     if not changed:
         return fleet
     drifted = [slot for slot in changed if _has_drifted(slot)]
-    if miscopied := {slot.record.group for slot in drifted if not slot.record.resized}:
+    if miscopied := {
+        slot.record.group for slot in drifted if not (slot.record.resized or slot.record.adopted)
+    }:
         fleet = replace(fleet, miscopied=fleet.miscopied | miscopied)
     if returned := {slot.name for slot in changed if slot.name in fleet.departed}:
         departed = {name: gone for name, gone in fleet.departed.items() if name not in returned}
@@ -125,7 +139,7 @@ def _is_for_another_backend(fleet: Fleet, group: str, backend: str) -> bool:
     )
 
 
-def _adopted(fleet: Fleet, record: records.MachineRecord, machine: Machine, answer: Answer) -> Slot:
+def _found(fleet: Fleet, record: records.MachineRecord, machine: Machine, answer: Answer) -> Slot:
     gone = fleet.departed.get(machine.name)
     return Slot(
         name=machine.name,
@@ -134,7 +148,7 @@ def _adopted(fleet: Fleet, record: records.MachineRecord, machine: Machine, answ
         machine=machine,
         launched_at=record.created,
         saved_revision=record.revision,
-        deleting=bool(gone and gone.deleted),
+        deleting=bool(gone and gone.deleted and not record.adopted),
     )
 
 
@@ -185,10 +199,11 @@ def _has_moved(fleet: Fleet, slot: Slot, there: Machine) -> bool:
 def _absent(slot: Slot, remains: Machine | None, answer: Answer) -> Slot:
     if answer.began_tick < slot.touched or (slot.missing_since and slot.missing_at is None):
         return slot
-    if remains is None and answer.began_at < slot.launched_at + answer.listing.lag:
+    lagging = answer.began_at < slot.launched_at + answer.listing.lag
+    if remains is None and lagging and slot.phase is not Phase.RELEASING:
         # A machine that is not visible yet may have escaped the delete, so that is repeated.
         return replace(slot, delete_returned=False) if slot.delete_returned else slot
-    if slot.phase is Phase.DELETING:
+    if not slot.is_kept:
         return _missing(slot, answer, since=None) if slot.delete_returned else slot
     if slot.failure or (slot.launch and not slot.launch.returned):
         return slot
@@ -197,7 +212,8 @@ def _absent(slot: Slot, remains: Machine | None, answer: Answer) -> Slot:
     if slot.missing_since:
         return slot
     missing = _missing(slot, answer, since=answer.began_at)
-    return missing.with_problem(Owner.LISTING, f"host {slot.host} does not list it")
+    hint = "; if its mark was erased, adopt it again" if slot.record.adopted else ""
+    return missing.with_problem(Owner.LISTING, f"host {slot.host} does not list it{hint}")
 
 
 def _missing(slot: Slot, answer: Answer, since: float | None) -> Slot:
@@ -241,7 +257,7 @@ def _may_have_moved(slot: Slot, laggards: dict[str, list[tuple[int, str]]]) -> b
 
 def _never_came_up(fleet: Fleet, slot: Slot) -> bool:
     waiting = slot.launch is not None or (fleet.tracks_nodes and not slot.record.joined)
-    return waiting and slot.counts
+    return waiting and slot.is_kept and not slot.record.adopted
 
 
 def _lost(slot: Slot) -> Slot:

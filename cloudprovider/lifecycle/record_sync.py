@@ -25,7 +25,7 @@ class RecordSync(Controller):
 
 
 def _is_behind(slot: Slot) -> bool:
-    return slot.saved_revision < slot.record.revision and slot.is_made and slot.counts
+    return slot.saved_revision < slot.record.revision and slot.is_made and slot.is_kept
 
 
 def save_record(context: Context, slot: Slot) -> None:

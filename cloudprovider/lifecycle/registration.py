@@ -29,14 +29,15 @@ class Registration(Controller):
         """Machines whose initial resources their group's template has allowed for."""
 
     def wants(self, slot: Slot) -> bool:
-        return bool(slot.is_made or (slot.launch and slot.launch.returned)) and slot.counts
+        return bool(slot.is_made or (slot.launch and slot.launch.returned)) and slot.is_kept
 
     def sync(self, slot: Slot) -> float | None:
         if (since := self._kube.nodes.current_since) is None:
             return None
         if node := self._context.node_of(slot):
             return self._follow(slot, node)
-        if slot.phase in (Phase.CREATING, Phase.JOINING) and not slot.record.joined:
+        expected = not (slot.record.joined or slot.record.adopted)
+        if expected and slot.phase in (Phase.CREATING, Phase.JOINING):
             return self._await(slot, since)
         return None
 
@@ -46,42 +47,44 @@ class Registration(Controller):
     def _follow(self, slot: Slot, node: Node) -> float | None:
         context, state = self._context, self._context.state
         resources = slot.record.initial_resources
-        if introducing := INITIAL_RESOURCES_ANNOTATION not in node.annotations:
+        if metadata := self._lacking(slot, node):
             with context.despite_refusal(slot, Owner.LABELS):
-                self._introduce(slot, node)
+                self._kube.patch_node(node, {"metadata": metadata})
         else:
             context.clear_problem(slot, Owner.LABELS)
         context.clear_problem(slot, Owner.REGISTRATION)
         if resources is None:
             if resources := templates.initial_resources(slot.record, node):
                 state.update_slot(slot.name, lambda s: s.revised(initial_resources=resources))
-        elif slot.name not in self._counted:
+        elif not (slot.name in self._counted or slot.record.adopted):
             state.update(partial(_with_recording, slot))
             self._counted.add(slot.name)
         # Last, so that whoever sees the machine running can also resize it.
         if not slot.record.joined:
             state.update_slot(slot.name, lambda s: replace(s.revised(joined=True), failure=None))
-            context.launch_took(slot, "join", since=slot.launched_at)
-            context.report(slot, "Joined", f"joined as Node {node.name}")
+            if not slot.record.adopted:
+                context.launch_took(slot, "join", since=slot.launched_at)
+                context.report(slot, "Joined", f"joined as Node {node.name}")
         elif slot.failure and node.ready:
             # From a journal that was older than the machine's record.
             state.update_slot(slot.name, lambda s: replace(s, failure=None))
-        return RETRY if introducing else None
+        return RETRY if metadata else None
 
-    def _introduce(self, slot: Slot, node: Node) -> None:
-        """Give a new Node its annotation, and the group's labels that its kubelet has not set."""
-        fleet = self._context.fleet
-        metadata: dict[str, dict[str, str]] = {}
+    def _lacking(self, slot: Slot, node: Node) -> dict[str, dict[str, str]]:
+        """A new Node's annotation and group labels, and at any time the labels of its place."""
+        if slot.record.adopted:
+            return {}
+        fleet, labels, annotations = self._context.fleet, dict[str, str](), {}
+        is_new = INITIAL_RESOURCES_ANNOTATION not in node.annotations
         group, shape = fleet.groups.get(slot.record.group), fleet.shape(slot.record.group)
-        if group and shape and group.launch_digest == slot.record.digests.launch:
-            missing = {k: v for k, v in group.node_labels(shape).items() if k not in node.labels}
-            metadata |= {"labels": missing} if missing else {}
-        if resources := slot.record.initial_resources:
-            metadata["annotations"] = {
-                INITIAL_RESOURCES_ANNOTATION: templates.annotation(resources)
-            }
-        if metadata:
-            self._kube.patch_node(node, {"metadata": metadata})
+        if group and shape:
+            if is_new and group.launch_digest == slot.record.digests.launch:
+                labels = {k: v for k, v in group.node_labels(shape).items() if k not in node.labels}
+            place = group.place_labels(shape, [slot.host or ""])
+            labels |= {key: value for key, value in place.items() if node.labels.get(key) != value}
+        if is_new and (resources := slot.record.initial_resources):
+            annotations[INITIAL_RESOURCES_ANNOTATION] = templates.annotation(resources)
+        return {k: v for k, v in (("labels", labels), ("annotations", annotations)) if v}
 
     def _await(self, slot: Slot, api_up_since: float) -> float | None:
         context = self._context

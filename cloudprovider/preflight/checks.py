@@ -3,13 +3,14 @@
 import math
 import queue
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from cloudprovider import app
 from cloudprovider.config import Config
 from cloudprovider.fleet import templates
+from cloudprovider.fleet.k8s.names import GROUP_LABEL, HOST_LABEL
 from cloudprovider.fleet.settings.groups import Group
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.journal import (
@@ -22,8 +23,9 @@ from cloudprovider.journal import (
 )
 from cloudprovider.kube import KubeError, Tokens, access
 from cloudprovider.numa.objects import Topologies
+from cloudprovider.preflight import zones
 from cloudprovider.rpc import tls
-from cloudprovider.sdk import Backend, BackendError, Finding
+from cloudprovider.sdk import Backend, BackendError, Finding, Shape
 
 _ANY_HOST = "HOTNODE_HOST"
 # Only a backstop. A backend keeps to its own timeouts, and then says which host is slow.
@@ -31,7 +33,8 @@ _BACKEND_TIMEOUT = 15 * 60
 _AUTOSCALER_PROVISION_TIME = 15 * 60
 
 
-def findings(config: Config) -> Iterator[Finding]:
+def findings(config: Config, shapes: dict[str, Shape]) -> Iterator[Finding]:
+    """Fills `shapes` with what the backends say of the groups."""
     root = config.root
     if root.tls:
         yield from _tls(config, root.tls.files)
@@ -45,10 +48,10 @@ def findings(config: Config) -> Iterator[Finding]:
         yield from _journal(config)
     for name, backend in app.open_backends(config).items():
         groups = [group for group in config.groups.values() if group.settings.backend == name]
-        yield from _bounded(name, backend, groups)
+        yield from _bounded(name, backend, groups, shapes)
 
 
-def autoscaler_flags(config: Config) -> list[str]:
+def autoscaler_flags(config: Config, shapes: Mapping[str, Shape]) -> list[str]:
     flags = ["--cloud-provider=externalgrpc", "--cloud-config=cloud-config.yaml"]
     settings = [group.settings for group in config.groups.values()]
     longest_join = max((group.join_timeout for group in settings), default=0)
@@ -60,6 +63,12 @@ def autoscaler_flags(config: Config) -> list[str]:
     if any(group.balloons for group in settings):
         # Otherwise a balloon counts as use, and an idle node is never scaled down.
         flags.append("--ignore-daemonsets-utilization")
+    if zones.has_zonal_twins(config.groups, shapes):
+        # Otherwise one of them takes every new node.
+        flags.append("--balance-similar-node-groups")
+        flags.append(f"--balancing-ignore-label={GROUP_LABEL}")
+    if any(group.host_label for group in settings):
+        flags.append(f"--balancing-ignore-label={HOST_LABEL}")
     return flags
 
 
@@ -131,12 +140,14 @@ def _kubernetes(config: Config) -> Iterator[Finding]:
         yield Finding("error", str(error), "run: kubeadm init phase bootstrap-token")
 
 
-def _bounded(name: str, backend: Backend[Any, Any], groups: Sequence[Group]) -> list[Finding]:
+def _bounded(
+    name: str, backend: Backend[Any, Any], groups: Sequence[Group], shapes: dict[str, Shape]
+) -> list[Finding]:
     answer: queue.SimpleQueue[list[Finding]] = queue.SimpleQueue()
 
     def check() -> None:
         try:
-            answer.put(_backend(backend, groups))
+            answer.put(_backend(backend, groups, shapes))
         except Exception as error:
             kind = "" if isinstance(error, BackendError) else f"{type(error).__name__}: "
             answer.put([Finding("error", f"{kind}{error}", f"correct backends.{name}")])
@@ -151,12 +162,26 @@ def _bounded(name: str, backend: Backend[Any, Any], groups: Sequence[Group]) -> 
     return [Finding(f.severity, f"backend {name}: {f.problem}", f.fix) for f in found]
 
 
-def _backend(backend: Backend[Any, Any], groups: Sequence[Group]) -> list[Finding]:
-    found = list(backend.check([group.spec for group in groups]))
+def _backend(
+    backend: Backend[Any, Any], groups: Sequence[Group], shapes: dict[str, Shape]
+) -> list[Finding]:
+    hosts = backend.hosts() if any(group.settings.hosts for group in groups) else ()
+    found = [
+        Finding(
+            "error", f"group {group.name} names no such host, {host}", f"use {', '.join(hosts)}"
+        )
+        for group in groups
+        for host in group.settings.hosts
+        if host not in hosts
+    ]
+    groups = [group for group in groups if group.launches]
+    found += backend.check([group.spec for group in groups])
     if any(finding.severity == "error" for finding in found):
         return found
     for group in groups:
-        allocatable = templates.estimate(group, backend.describe(group.spec)).allocatable
+        shape = shapes[group.name] = group.on_its_hosts(backend.describe(group.spec))
+        found += zones.findings(group, shape)
+        allocatable = templates.estimate(group, shape).allocatable
         if not (allocatable["cpu"] and allocatable["memory"]):
             problem = f"a node of group {group.name} would have no CPU or memory left for pods"
             found.append(Finding("error", problem, "enlarge it, or lower kubelet's reservations"))

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from cloudprovider import app
 from cloudprovider.config import Config
-from cloudprovider.fleet import status
+from cloudprovider.fleet import addresses, status
 from cloudprovider.fleet.k8s.names import random_suffix
 from cloudprovider.fleet.k8s.nodes import Node
 from cloudprovider.fleet.settings.groups import Group
@@ -15,6 +15,7 @@ from cloudprovider.fleet.slots import Slot
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.journal import MemoryStore
 from cloudprovider.kube import Tokens
+from cloudprovider.preflight.checks import stored_fleet
 from cloudprovider.preflight.reports import TrialError
 from cloudprovider.preflight.trial_config import TRIAL_TAINT, trial_config
 from cloudprovider.preflight.turns import Turn
@@ -38,6 +39,7 @@ class Rehearsal:
             trial, app.open_backends(trial), MemoryStore(), Runtime(turn.check), api, self._tokens
         )
         self.context, self.admin_requests = self._provider.context, self._provider.admin_requests
+        self._config = config
         self._stopping = threading.Event()
 
     def start(self) -> None:
@@ -57,9 +59,21 @@ class Rehearsal:
         return self._provider.inventory.has_heard_from_all and bool(seen)
 
     def launch(self, group: str, host: str) -> Slot:
+        shape = self.context.fleet.shape(group)
+        ranges = shape.address_ranges if shape else ()
+        theirs = (
+            list(addresses.in_use(stored_fleet(self._config), self.context.now())) if ranges else []
+        )
+
         def decide(fleet: Fleet) -> list[Slot]:
             (slot,) = scaling.increase(fleet, group, 1, self.context.now(), random_suffix)
-            shape = fleet.shape(group)
+            # A running provider counts from the bottom, and learns of ours at its next listing.
+            taken = [*theirs, *addresses.in_use(fleet, self.context.now())]
+            book = addresses.AddressBook(taken, from_the_top=True)
+            given = tuple(filter(None, map(book.take, ranges)))
+            if len(given) < len(ranges):
+                raise TrialError(f"{group} has no static address left for a trial machine")
+            slot = replace(slot, addresses=given)
             elsewhere = [each for each in shape.placements if each.host != host] if shape else []
             return [slot.with_launch(refused=tuple(elsewhere))]
 

@@ -29,6 +29,7 @@ def run_trials(
     """Empty `groups` or `hosts` means all. Once `interrupted`, it only clears up, and returns."""
     _require_known("group", groups, config.groups)
     chosen = [group for name, group in config.groups.items() if name in (groups or config.groups)]
+    chosen = [group for group in chosen if group.launches]
 
     def on_wait(place: str) -> None:
         observer.doing("", f"waiting for another run of --launch, on {place}")

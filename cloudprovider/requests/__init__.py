@@ -1,5 +1,5 @@
 """What the autoscaler and operators ask for. A request records an intent and returns.
 
-It has no loops. It adds slots, marks them for draining or deletion, begins resizes, and sets pauses
-and cordons.
+It has no loops. It adds slots, marks them for draining, deletion or release, begins resizes, and
+sets pauses and cordons.
 """

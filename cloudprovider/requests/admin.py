@@ -52,7 +52,7 @@ class AdminRequests:
         return slots
 
     def _leaving(self, slot: Slot, force: bool, deadline: float) -> Slot:
-        if force or not slot.counts or not slot.is_made:
+        if force or not slot.is_kept or not slot.is_made:
             return replace(slot, deleting=True)
         self._require_kubernetes(f"{slot.name} cannot be drained")
         return replace(slot, drain_deadline=deadline).without_problem(Owner.DRAIN)
@@ -90,7 +90,7 @@ class AdminRequests:
         """Return None for a machine that is resized live."""
         context = self._context
         policy = admission.policy_for(context.fleet, slot, context.node_of(slot))
-        if modes.named(policy.mode).is_live:
+        if not modes.named(policy.mode).changes_type:
             return None
         assert slot.machine
         backend = context.backends[slot.backend]
@@ -117,9 +117,7 @@ class AdminRequests:
         if dry_run:
             return safety.machines_to_forget(self._context.fleet, host)
         now = self._context.now()
-        made = self._context.state.commit(
-            lambda fleet: safety.forget(fleet, safety.machines_to_forget(fleet, host), now)
-        )
+        made = self._context.state.commit(lambda fleet: safety.forget(fleet, host, now))
         slots = [made.before.slots[name] for name in made.names]
         for slot in slots:
             self._context.report(slot, "Forgotten", f"declared gone from host {host}", warning=True)
@@ -138,5 +136,4 @@ class AdminRequests:
         """By name or provider ID, or by the name of its Node where that differs."""
         kube = self._context.kube
         node = kube.nodes.get(machine) if kube and machine not in fleet.slots else None
-        known = node is not None and fleet.slots.with_id(node.provider_id)
-        return fleet.find(node.provider_id if node and known else machine)
+        return (node and fleet.slots.of_node(node)) or fleet.find(machine)

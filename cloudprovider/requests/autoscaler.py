@@ -98,7 +98,7 @@ class AutoscalerRequests:
         self._hidden_for = {
             name: self._hidden_for.get(name, 0) + 1
             for name in view.fleet.miscopied
-            if quiet and not (name in view.fleet.groups and view.node_group(name).slots)
+            if quiet and not view.has_base_slots(name)
         }
         if done := {name for name, loops in self._hidden_for.items() if loops > _LOOPS_TO_HIDE}:
             self._context.runtime.spawn("forget", lambda: self._forget(done))

@@ -33,6 +33,8 @@ def increase(
         raise InvalidRequestError(f"the increase must be positive, not {delta}")
     if group_id != group.name:
         raise RefusalError(f"{group_id} holds resized machines only; add to {group.name}")
+    if not group.launches:
+        raise RefusalError(f"{group.name} holds only adopted machines; see hotnode adopt")
     if fleet.is_paused(group.name):
         raise RefusalError(f"{group.name} is paused; see hotnode resume")
     size, limit = len(fleet.members(group.name)), group.settings.max_size
@@ -52,6 +54,7 @@ def increase(
 def successor(fleet: Fleet, old: Slot, now: float, new_suffix: Callable[[], str]) -> Slot:
     """The slot that takes over from `old`: an earlier one, or a new one, even past maxSize."""
     group = old.record.group
+    _refuse_adopted(old)
     if not fleet.may_delete(group):
         raise RefusalError(f"deletions in {group} are paused; see hotnode resume")
     for slot in fleet.members(group):
@@ -96,11 +99,11 @@ def delete_nodes(
         named[slot.name] = slot
         if node.unregistered and not has_node(slot.provider_id):
             unregistered.add(slot.name)
-        elif node.unregistered and is_up(fleet, slot) and slot.counts:
+        elif node.unregistered and is_up(fleet, slot) and slot.is_kept:
             # The autoscaler's list of instances can be minutes old, and it has drained nothing.
             raise RefusalError(f"{slot.name} has joined after all")
     check_removal(fleet, named.values(), unregistered)
-    return [replace(slot, deleting=True) for slot in named.values() if slot.counts]
+    return [replace(slot, deleting=True) for slot in named.values() if slot.is_kept]
 
 
 def _resolve(fleet: Fleet, provider_id: str, name: str) -> Slot | None:
@@ -122,7 +125,8 @@ def check_removal(fleet: Fleet, going: Iterable[Slot], unregistered: Collection[
     """Refuse during a pause, or if healthy machines would take a group below its minSize."""
     slots = {slot.name: slot for slot in going}
     for slot in slots.values():
-        if slot.host and slot.counts and not fleet.may_delete(slot.record.group):
+        _refuse_adopted(slot)
+        if slot.host and slot.is_kept and not fleet.may_delete(slot.record.group):
             raise RefusalError(f"deletions in {slot.record.group} are paused; see hotnode resume")
     healthy = [s for s in slots.values() if s.name not in unregistered and _is_healthy(fleet, s)]
     for name in {slot.record.group for slot in healthy} & fleet.groups.keys():
@@ -134,6 +138,11 @@ def check_removal(fleet: Fleet, going: Iterable[Slot], unregistered: Collection[
             raise RefusalError(f"that would leave {name} with {left}, below its minSize {minimum}")
 
 
+def _refuse_adopted(slot: Slot) -> None:
+    if slot.record.adopted:
+        raise RefusalError(f"{slot.name} was adopted, and is never deleted; see hotnode release")
+
+
 def _is_healthy(fleet: Fleet, slot: Slot) -> bool:
     stopped = slot.machine is not None and slot.machine.state is MachineState.STOPPED
-    return is_up(fleet, slot) and slot.counts and not (stopped and not slot.record.resize)
+    return is_up(fleet, slot) and slot.is_kept and not (stopped and not slot.record.resize)

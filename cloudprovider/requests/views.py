@@ -27,8 +27,9 @@ class View:
 
     def _node_groups_of(self, name: str) -> list[NodeGroup]:
         """Worked out when first asked for, so that a write costs only its own group."""
-        if name not in self._by_group and (group := self.fleet.groups.get(name)):
-            slots = self.fleet.slots.in_group(name)
+        group = self.fleet.groups.get(name)
+        if name not in self._by_group and group and group.launches:
+            slots = [slot for slot in self.fleet.slots.in_group(name) if not slot.record.adopted]
             base = [slot for slot in slots if not slot.record.resized]
             resized = [slot for slot in slots if slot.record.resized]
             self._by_group[name] = [self._braked(each) for each in _split(group, base, resized)]
@@ -59,10 +60,15 @@ class View:
                 return each
         raise UnknownError(f"there is no node group {group_id!r}")
 
+    def has_base_slots(self, group: str) -> bool:
+        return any(each.slots for each in self._node_groups_of(group)[:1])
+
     def slot_of(self, provider_id: str, name: str) -> Slot | None:
-        if provider_id:
-            return self.fleet.slots.with_id(provider_id)
-        return self.fleet.slots.get(name)
+        """None for a machine that is in no node group."""
+        slots = self.fleet.slots
+        slot = slots.with_id(provider_id) if provider_id else slots.get(name)
+        shown = slot and not slot.record.adopted and self._node_groups_of(slot.record.group)
+        return slot if shown else None
 
 
 def _split(group: Group, base: list[Slot], resized: list[Slot]) -> list[NodeGroup]:
@@ -77,4 +83,4 @@ def _split(group: Group, base: list[Slot], resized: list[Slot]) -> list[NodeGrou
 
 
 def _target(slots: list[Slot]) -> int:
-    return sum(slot.counts for slot in slots)
+    return sum(slot.is_kept for slot in slots)

@@ -9,6 +9,7 @@ from cloudprovider.fleet.errors import RefusalError
 from cloudprovider.fleet.k8s.nodes import Node
 from cloudprovider.fleet.k8s.pods import Pod
 from cloudprovider.fleet.k8s.resources import amounts_of, format_amounts, total
+from cloudprovider.fleet.phases import Phase
 from cloudprovider.fleet.placement import NOTHING, room_on
 from cloudprovider.fleet.records import MachineRecord, Resize, Step
 from cloudprovider.fleet.settings.groups import ResizePolicy
@@ -45,6 +46,8 @@ def policy_for(fleet: Fleet, slot: Slot, node: Node | None) -> ResizePolicy:
 
 
 def _obstacle(fleet: Fleet, slot: Slot, node: Node | None) -> str | None:
+    if slot.phase is Phase.RELEASING:
+        return "is being released"
     if slot.leaving or (node and node.being_deleted):
         return "is being deleted"
     if fleet.is_paused(slot.record.group):
@@ -67,9 +70,11 @@ def limits_of(fleet: Fleet, slot: Slot, policy: ResizePolicy) -> ResizeLimits:
     record = slot.record
     if own := slot.mode.own_limits(record):
         return own
-    if slot.machine is None or slot.machine.limits is None:
+    limits = slot.machine.limits if slot.machine else None
+    if record.adopted and (limits is None or limits.largest == limits.smallest == record.initial):
+        raise RefusalError(f"{slot.name} has no room for hot-plug yet; see hotnode adopt --restart")
+    if limits is None:
         raise RefusalError(f"{slot.name} was made without room to grow; only new machines have it")
-    limits = slot.machine.limits
     allowed = Size(policy.max_cpu or record.initial.cpu, policy.max_memory or record.initial.memory)
     if slot.host_key in fleet.cordons:
         allowed = record.wanted
@@ -127,6 +132,24 @@ def begin_restart(
         raise RefusalError(f"{slot.name} is already {best.name}, the smallest type with {size}")
     step, change = Step.DRAIN if node else Step.STOP, (slot.machine.type, best.name)
     return _begun(slot, best.size, step, now + policy.time_limit, node, change, True)
+
+
+def begin_headroom(
+    fleet: Fleet, slot: Slot, node: Node | None, deadline: float, *, drain: bool
+) -> Slot:
+    if fleet.is_paused(slot.record.group):
+        raise RefusalError(f"{slot.record.group} is paused; see hotnode resume")
+    if slot.record.resize:
+        raise RefusalError(f"{slot.name} is being resized to {slot.record.wanted}")
+    resize = Resize(
+        id=slot.record.revision + 1,
+        step=Step.DRAIN if drain else Step.STOP,
+        deadline=int(deadline) + 1,
+        previous=slot.record.wanted,
+        boots=boot_digests(slot, node),
+        headroom=True,
+    )
+    return replace(slot.revised(resize=resize), outcome=None)
 
 
 def _begun(

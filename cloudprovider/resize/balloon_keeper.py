@@ -29,7 +29,7 @@ class BalloonKeeper(Controller):
     def sync(self, slot: Slot) -> float | None:
         context = self._context
         balloon, wanted = context.balloon_of(slot), balloons.wanted_requests(slot.record)
-        if not (balloon and balloon.asked != wanted and slot.counts):
+        if not (balloon and balloon.asked != wanted and slot.is_kept):
             context.clear_problem(slot, Owner.BALLOON)
             return None
         with context.despite_refusal(slot, Owner.BALLOON):

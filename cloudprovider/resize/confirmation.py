@@ -1,10 +1,8 @@
 """Why a resize is not done, and whether the guest has restarted during it."""
 
-import zlib
-
 from cloudprovider.fleet.k8s.nodes import Node
+from cloudprovider.fleet.records import boot_digest
 from cloudprovider.fleet.slots import Slot
-from cloudprovider.sdk import Machine
 
 
 def why_not_shown(slot: Slot, node: Node | None) -> str:
@@ -18,15 +16,15 @@ def why_not_shown(slot: Slot, node: Node | None) -> str:
 
 
 def boot_digests(slot: Slot, node: Node | None) -> tuple[str, str]:
-    def digest(source: Node | Machine | None) -> str:
-        return f"{zlib.crc32(source.boot_id.encode()):x}" if source and source.boot_id else ""
-
-    return digest(node), digest(slot.machine)
+    machine = slot.machine
+    return boot_digest(node.boot_id if node else ""), boot_digest(
+        machine.boot_id if machine else ""
+    )
 
 
 def has_restarted(slot: Slot, node: Node | None) -> bool:
     """Whether the guest has booted again since its live resize began."""
-    if not (slot.record.resize and (before := slot.record.resize.boots)):
+    if not (slot.mode.is_live and slot.record.resize and (before := slot.record.resize.boots)):
         return False
     return any(
         now not in ("", then) for now, then in zip(boot_digests(slot, node), before, strict=True)

@@ -7,13 +7,16 @@ the marks that we set, so that we never lift someone else's cordon.
 from typing import Any
 
 from cloudprovider.fleet.balloons import Balloon, is_sound
-from cloudprovider.fleet.k8s.names import BALLOON_TAINT, NO_SCALE_DOWN_ANNOTATION
+from cloudprovider.fleet.k8s.names import (
+    BALLOON_TAINT,
+    MARKS_ANNOTATION,
+    NO_SCALE_DOWN_ANNOTATION,
+    RESIZING_TAINT,
+)
 from cloudprovider.fleet.k8s.nodes import Node
+from cloudprovider.fleet.phases import Phase
 from cloudprovider.fleet.slots import Slot
 from cloudprovider.resize.steps import keeps_pods_off
-
-RESIZING_TAINT = "hotnode/resizing"
-MARKS_ANNOTATION = "hotnode/marks"
 
 
 def patch_for(slot: Slot, node: Node, balloon: Balloon | None) -> dict[str, Any] | None:
@@ -24,7 +27,7 @@ def patch_for(slot: Slot, node: Node, balloon: Balloon | None) -> dict[str, Any]
     spec: dict[str, Any] = {}
     annotations: dict[str, str | None] = {}
 
-    cordon = restarting or slot.leaving
+    cordon = restarting or slot.phase in (Phase.DRAINING, Phase.DELETING)
     if _toggle(ours, "cordon", wanted=cordon, present=node.unschedulable):
         spec["unschedulable"] = cordon
     shielded = node.annotations.get(NO_SCALE_DOWN_ANNOTATION) == "true"
@@ -46,7 +49,8 @@ def patch_for(slot: Slot, node: Node, balloon: Balloon | None) -> dict[str, Any]
 
 def _is_oversold(slot: Slot, node: Node) -> bool:
     record = slot.record
-    return record.resized and not record.resize and slot.mode.is_oversold(record, node)
+    settled = record.resized and not record.resize and slot.phase is not Phase.RELEASING
+    return settled and slot.mode.is_oversold(record, node)
 
 
 def _toggle(ours: set[str], mark: str, *, wanted: bool, present: bool) -> bool:

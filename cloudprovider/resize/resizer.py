@@ -81,7 +81,7 @@ class Resizer(Controller):
             self._move(slot, partial(steps.advance_as_failed, why=_RESTARTED, now=context.now()))
         elif context.kube is None or context.now() > resize.deadline:
             self._advance(slot)
-        elif not slot.mode.is_live:
+        elif slot.mode.changes_type:
             context.jobs.submit(slot, Owner.RESIZE, partial(self._run, self._relabel))
         elif self._has_held(slot, resize, slot.mode.settling_time):
             self._advance(slot)
@@ -153,9 +153,12 @@ class Resizer(Controller):
         )
         assert resize
         assert machine
-        if call := slot.mode.call(backend, machine, resize, slot.record.wanted):
+        group = self._context.fleet.groups.get(slot.record.group)
+        if call := slot.mode.call(
+            backend, machine, resize, slot.record.wanted, group.spec if group else None
+        ):
             self._context.call_with_retries(
-                slot, resize.step, call, lambda s: s.record.resize == resize and s.counts
+                slot, resize.step, call, lambda s: s.record.resize == resize and s.is_kept
             )
         return True
 
@@ -172,16 +175,19 @@ class Resizer(Controller):
         return True
 
     def _is_shown(self, slot: Slot) -> bool:
-        machine, wanted = slot.machine, slot.hardware
-        if not (machine and machine.size == wanted and self._context.fleet.is_current(slot)):
+        machine = slot.machine
+        if not (machine and self._context.fleet.is_current(slot)):
             return False
-        if machine.accepted not in (None, wanted) and (
+        if not slot.mode.has_hardware(slot.record, machine):
+            return False
+        if machine.accepted not in (None, machine.size) and (
             slot.mode.has_balloon or not self._context.kube
         ):
             return False
         node = self._context.node_of(slot)
         if node is None:
-            return self._context.kube is None
+            never_had_one = slot.record.adopted and not slot.record.joined
+            return self._context.kube is None or bool(never_had_one and not slot.mode.is_live)
         return slot.mode.shows_wanted(slot.record, node, self._context.balloon_of(slot))
 
     def _is_released(self, slot: Slot) -> bool:

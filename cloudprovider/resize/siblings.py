@@ -16,7 +16,7 @@ class Siblings(Controller):
     def wants(self, slot: Slot) -> bool:
         record = slot.record
         at_initial_size = record.wanted == record.initial and not record.resize
-        return record.resized and at_initial_size and slot.counts
+        return record.resized and at_initial_size and slot.is_kept
 
     def sync(self, slot: Slot) -> float:
         refreshes, since = self._context.refreshes, self._since.pop(slot.name, None)

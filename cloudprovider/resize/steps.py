@@ -77,7 +77,7 @@ def _finish(slot: Slot, now: float) -> Slot:
     if error and not resize.failed and slot.machine:
         wanted = slot.mode.size_after_failure(resize, slot.machine)
     floor = wanted if resize.by_hand and not error else record.floor
-    ended = slot.revised(resize=None, wanted=wanted, floor=floor)
+    ended = slot.revised(resize=None, wanted=wanted, floor=floor, **slot.mode.afterwards)
     return replace(ended, outcome=ResizeOutcome(resize.id, error, now)).without_problem(
         Owner.RESIZE
     )

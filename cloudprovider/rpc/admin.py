@@ -11,6 +11,7 @@ from cloudprovider.fleet.settings.groups import SIBLING_SUFFIX
 from cloudprovider.fleet.slots import Slot
 from cloudprovider.growth.explain import explain
 from cloudprovider.requests.admin import AdminRequests
+from cloudprovider.requests.adoption import AdoptionRequests, Wish
 from cloudprovider.resize import admission
 from cloudprovider.rpc import status
 from cloudprovider.rpc.generated import admin_pb2 as pb
@@ -19,12 +20,14 @@ from cloudprovider.runtime.context import Context
 from cloudprovider.sdk.units import parse_bytes
 
 _DRAIN_TIMEOUT = 10 * 60
+_RESTART_TIMEOUT = 15 * 60
 
 
 class AdminService:
     DESCRIPTOR = pb.DESCRIPTOR.services_by_name["Admin"]
 
     def __init__(self, context: Context, requests: AdminRequests) -> None:
+        self._adoptions = AdoptionRequests(context)
         self._context, self._requests = context, requests
         self.clients: Collection[str] | None = None
         """The identities that may call. None admits every client of the port."""
@@ -60,6 +63,8 @@ class AdminService:
     def Template(self, request: pb.TemplateRequest) -> pb.TemplateResponse:
         fleet = self._context.fleet
         group = fleet.group(request.group.removesuffix(SIBLING_SUFFIX))
+        if not group.launches:
+            raise RefusalError(f"{group.name} holds only adopted machines, so it has no template")
         if (template := templates.template(fleet, group)) is None:
             why = fleet.group_errors.get(group.name, "its backend has not answered")
             raise RefusalError(f"{group.name} has no template yet: {why}")
@@ -86,6 +91,31 @@ class AdminService:
     def ForgetHost(self, request: pb.ForgetHostRequest) -> pb.ForgetHostResponse:
         slots = self._requests.forget(request.host, dry_run=request.dry_run)
         return pb.ForgetHostResponse(machines=sorted(slot.name for slot in slots))
+
+    def Adopt(self, request: pb.AdoptRequest) -> pb.AdoptResponse:
+        if not 0 < (timeout := request.timeout_seconds or _RESTART_TIMEOUT) < float("inf"):
+            raise InvalidRequestError("the timeout must be positive")
+        wish = Wish(
+            vm=request.vm,
+            group=request.group,
+            node=request.node,
+            host=request.host,
+            provider_id=request.provider_id,
+            restart=request.restart,
+            force=request.force,
+            timeout=timeout,
+        )
+        plan = self._adoptions.adopt(wish, dry_run=request.dry_run)
+        (machine,) = self._machines([plan.slot])
+        return pb.AdoptResponse(machine=machine, changes=plan.changes, warnings=plan.warnings)
+
+    def Release(self, request: pb.ReleaseRequest) -> pb.ReleaseResponse:
+        slot = self._adoptions.release(self._requests.find(self._context.fleet, request.machine))
+        return pb.ReleaseResponse(machine=self._machines([slot])[0])
+
+    def Describe(self, request: pb.DescribeRequest) -> pb.DescribeResponse:
+        fleet = self._context.fleet
+        return status.description(self._context, fleet, self._requests.find(fleet, request.machine))
 
     def _machines(self, slots: Iterable[Slot]) -> list[pb.Machine]:
         return [status.machine(self._context, self._context.fleet, slot) for slot in slots]

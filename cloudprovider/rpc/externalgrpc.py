@@ -86,7 +86,9 @@ class CloudProviderService:
     def GPULabel(self, _: bytes) -> bytes:
         """The first answer is kept for good, so a group that is not described yet counts as GPU."""
         fleet = self._autoscaler.view().fleet
-        possible = fleet.gpu_types or fleet.groups.keys() - fleet.descriptions.keys()
+        possible = fleet.gpu_types or any(
+            group.launches and not fleet.shape(name) for name, group in fleet.groups.items()
+        )
         return pb.GPULabelResponse(label=GPU_LABEL if possible else "").SerializeToString()
 
     def GetAvailableGPUTypes(self, _: bytes) -> bytes:

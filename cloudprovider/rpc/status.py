@@ -5,11 +5,13 @@ from collections.abc import Sequence
 
 from cloudprovider import clock
 from cloudprovider.fleet import status, templates
+from cloudprovider.fleet.errors import RefusalError
 from cloudprovider.fleet.placement import free_room
 from cloudprovider.fleet.settings.groups import Group
 from cloudprovider.fleet.slots import Failure, Slot
 from cloudprovider.fleet.state import Fleet, Host
 from cloudprovider.kube.api import timestamp
+from cloudprovider.resize import admission
 from cloudprovider.rpc.generated import admin_pb2 as pb
 from cloudprovider.runtime.context import Context
 from cloudprovider.sdk import Size, format_bytes
@@ -57,7 +59,7 @@ def machine(context: Context, fleet: Fleet, slot: Slot) -> pb.Machine:
         name=slot.name,
         provider_id=slot.provider_id,
         group=slot.record.group,
-        node_group=slot.group_id,
+        node_group=None if slot.record.adopted else slot.group_id,
         backend=slot.backend,
         host=slot.host,
         node=node.name if node else None,
@@ -71,12 +73,42 @@ def machine(context: Context, fleet: Fleet, slot: Slot) -> pb.Machine:
         failure=_failure(slot.failure),
         last_error=status.last_error(fleet, slot),
         ready=node.is_open if node else slot.is_made and not fleet.tracks_nodes,
+        addresses=known.addresses if known and known.addresses else slot.addresses,
+        adopted=bool(slot.record.adopted),
+        created=timestamp(clock.to_wall(slot.record.created)),
+        largest=_size(_largest(fleet, slot)),
     )
+
+
+def description(context: Context, fleet: Fleet, slot: Slot) -> pb.DescribeResponse:
+    silence = fleet.host_of(slot).error if slot.host else ""
+    problems = [*slot.problems.values(), silence and f"host {slot.host}: {silence}"]
+    if (summary := status.last_error(fleet, slot)) not in (slot.error, silence):
+        problems.insert(0, summary)
+    return pb.DescribeResponse(
+        machine=machine(context, fleet, slot),
+        problems=filter(None, problems),
+        history=[
+            pb.HistoryEntry(at=timestamp(clock.to_wall(entry.at)), text=entry.text)
+            for entry in context.history.of(slot.name)
+        ],
+    )
+
+
+def _largest(fleet: Fleet, slot: Slot) -> Size | None:
+    group = fleet.groups.get(slot.record.group)
+    if not (group and group.settings.resize and group.settings.mode.is_live):
+        return None
+    try:
+        return admission.limits_of(fleet, slot, group.settings.resize).largest
+    except RefusalError:
+        return None
 
 
 def _group(fleet: Fleet, group: Group) -> pb.Group:
     members, shape = fleet.members(group.name), fleet.shape(group.name)
     template = templates.template(fleet, group)
+    source = ("recorded" if template.recorded else "estimated") if template else "unavailable"
     return pb.Group(
         name=group.name,
         backend=group.settings.backend,
@@ -85,13 +117,19 @@ def _group(fleet: Fleet, group: Group) -> pb.Group:
         size=len(members),
         resized=sum(slot.record.resized for slot in members),
         machine_size=_size(shape.size) if shape else None,
-        template=("recorded" if template.recorded else "estimated") if template else "unavailable",
+        template=source if group.launches else "none",
+        adopted=sum(bool(slot.record.adopted) for slot in fleet.slots.in_group(group.name)),
         error=fleet.group_errors.get(group.name),
     )
 
 
 def _hosts(fleet: Fleet) -> list[pb.Host]:
     room = free_room(fleet)
+    zones = {
+        (fleet.groups[name].settings.backend, host): zone
+        for name, description in fleet.descriptions.items()
+        for host, zone in description.shape.zones.items()
+    }
     placed = [slot for slot in fleet.slots.values() if slot.host]
     counts = Counter((slot.backend, slot.host or "") for slot in placed)
     hosts: dict[tuple[str, str], Host] = {
@@ -106,6 +144,8 @@ def _hosts(fleet: Fleet) -> list[pb.Host]:
             free=_size(room.get(key)),
             machines=counts[key],
             cordoned=key in fleet.cordons,
+            free_disk=None if host.free_disk is None else format_bytes(host.free_disk),
+            zone=zones.get(key),
         )
         for key, host in sorted({**hosts, **fleet.hosts}.items())
     ]

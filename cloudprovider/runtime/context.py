@@ -14,6 +14,7 @@ from cloudprovider.fleet.k8s.nodes import Node
 from cloudprovider.fleet.slots import Owner, Slot
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.kube import Cluster, KubeError
+from cloudprovider.runtime.history import History
 from cloudprovider.runtime.jobs import Jobs, OvertakenError
 from cloudprovider.runtime.limits import Limits
 from cloudprovider.runtime.loops import Runtime
@@ -38,6 +39,7 @@ class Context:
     runtime: Runtime
     limits: Limits
     metrics: Metrics
+    history: History
     kube: Cluster | None = None
 
     @property
@@ -48,7 +50,12 @@ class Context:
         return self.runtime.now()
 
     def node_of(self, slot: Slot) -> Node | None:
-        return self.kube.node_with_id(slot.provider_id) if self.kube else None
+        if self.kube is None:
+            return None
+        if (adopted := slot.record.adopted) is None:
+            return self.kube.node_with_id(slot.provider_id)
+        others = map(self.kube.node_with_id, sorted(slot.node_identities))
+        return self.kube.nodes.get(adopted.node) or next(filter(None, others), None)
 
     def balloon_of(self, slot: Slot) -> Balloon | None:
         node = self.node_of(slot) if slot.mode.has_balloon else None
@@ -117,6 +124,8 @@ class Context:
     def report(self, slot: Slot, reason: str, message: str, *, warning: bool = False) -> None:
         """Tell people, in the log and in an Event on the machine's Node."""
         (log.warning if warning else log.info)(message, machine=slot.name, reason=reason)
+        if slot.name in self.fleet.slots:
+            self.history.note(slot.name, message)
         self.metrics.events.labels(slot.record.group, reason).inc()
         if self.kube:
             node = self.node_of(slot)

@@ -33,7 +33,7 @@ class Dispatcher:
         if node is None:
             self.slots_changed(slots)
         else:
-            found = slots.with_id(node.provider_id), slots.get(node.name)
+            found = *map(slots.with_id, node.identities), slots.get(node.name)
             self.slots_changed({slot.name for slot in found if slot})
 
     def balloon_changed(self, kube: Cluster, balloon: Balloon | None) -> None:

@@ -3,9 +3,11 @@
 import threading
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from cloudprovider.sdk import (
+    Adoptee,
     Backend,
     Finding,
     GiB,
@@ -42,9 +44,13 @@ class SimBackend(Backend[SimSettings, SimMachine]):
         super().__init__(cluster, settings)
         self.store = DiskStore(settings.state_dir) if settings.state_dir else MemoryStore()
         self.faults = Faults(settings.state_dir)
+        self._lock = threading.Lock()
+        self.set_hosts(settings)
+
+    def set_hosts(self, settings: SimSettings) -> None:
         self._hosts = {host.name: host for host in settings.hosts}
         self._placements = tuple(Placement(host) for host in self._hosts)
-        self._lock = threading.Lock()
+        self._zones = {host.name: host.zone for host in settings.hosts if host.zone}
 
     def hosts(self) -> Sequence[str]:
         return list(self._hosts)
@@ -57,13 +63,18 @@ class SimBackend(Backend[SimSettings, SimMachine]):
             boot_size=_ceiling(group) if ballooned else None,
             disk=group.disk or _DEFAULT_DISK,
             placements=self._placements,
+            zones=self._zones,
+            address_ranges=(group.machine.addresses.span,) if group.machine.addresses else (),
         )
 
     def list_machines(self, host: str) -> Listing:
         self.faults.strike("list", host)
         present, used = self.store.on(host)
         ours = tuple(machine for cluster, machine in present if cluster == self.cluster)
-        return Listing(machines=ours, room=self._offered(host) - used)
+        theirs = (a for cluster, m in present if cluster != self.cluster for a in m.addresses)
+        return Listing(
+            machines=ours, room=self._offered(host) - used, foreign_addresses=tuple(theirs)
+        )
 
     def create(self, launch: Launch[SimMachine]) -> Machine:
         host, group = launch.placement.host, launch.group.name
@@ -84,6 +95,8 @@ class SimBackend(Backend[SimSettings, SimMachine]):
         group = stored.group if stored else ""
         self.faults.strike("delete", machine.host, group)
         if stored and stored.cluster == self.cluster and stored.host == machine.host:
+            if stored.adopted:
+                raise RefusedError(f"{machine.name} was adopted, and is never deleted")
             self._change(stored, state=MachineState.STOPPED)
             self.faults.strike("delete", machine.host, group, "midway")
             self.store.remove(machine.name)
@@ -113,6 +126,44 @@ class SimBackend(Backend[SimSettings, SimMachine]):
     def spare_memory(self, machine: Machine) -> int | None:
         stored = self._ours(machine)
         return stored.size.memory - stored.used_memory
+
+    def find_adoptee(self, host: str, name: str, group: GroupSpec[SimMachine]) -> Adoptee | None:
+        if not any(machine.name == name for _, machine in self.store.on(host)[0]):
+            return None
+        stored = self._adoptable(name)
+        most = _headroom(stored, group)
+        return Adoptee(
+            machine=replace(stored.as_machine(), record={}),
+            system_uuid=stored.system_uuid,
+            changes=("add hotnode's mark",),
+            headroom=(f"raise its ceiling to {most}",) if most != stored.ceiling else (),
+        )
+
+    def adopt(self, machine: Machine, record: Record) -> None:
+        self.faults.strike("adopt", machine.host)
+        stored = self._adoptable(machine.name)
+        self._change(stored, cluster=self.cluster, record=dict(record), adopted=True)
+        self.faults.strike("adopt", machine.host, when="after")
+
+    def release(self, machine: Machine) -> None:
+        self.faults.strike("release", machine.host)
+        if (stored := self.store.get(machine.name)) and stored.cluster == self.cluster:
+            self._change(self._adoptable(machine.name), cluster="", record={}, adopted=False)
+        self.faults.strike("release", machine.host, when="after")
+
+    def shut_down(self, machine: Machine) -> None:
+        self.faults.strike("shutDown", machine.host)
+        self._change(self._ours(machine), state=MachineState.STOPPED)
+        self.faults.strike("shutDown", machine.host, when="after")
+
+    def boot(self, machine: Machine, group: GroupSpec[SimMachine] | None) -> None:
+        self.faults.strike("boot", machine.host)
+        if (stored := self._ours(machine)).state is not MachineState.RUNNING:
+            ceiling = _headroom(stored, group) if group else stored.ceiling
+            self._change(
+                stored, state=MachineState.RUNNING, ceiling=ceiling, boots=stored.boots + 1
+            )
+        self.faults.strike("boot", machine.host, when="after")
 
     def check(self, groups: Sequence[GroupSpec[SimMachine]]) -> Sequence[Finding]:
         totals = [Size(host.cpu, host.memory) for host in self._hosts.values()]
@@ -148,6 +199,7 @@ class SimBackend(Backend[SimSettings, SimMachine]):
             disk=shape.disk,
             record=dict(launch.record),
             user_data=launch.user_data,
+            addresses=launch.addresses,
         )
         self.store.put(stored)
         return stored
@@ -170,6 +222,15 @@ class SimBackend(Backend[SimSettings, SimMachine]):
             raise RefusedError(f"{machine.name} belongs to another cluster")
         return stored
 
+    def _adoptable(self, name: str) -> Stored:
+        if (stored := self.store.get(name)) is None:
+            raise RefusedError(f"there is no machine {name}")
+        if stored.cluster not in ("", self.cluster):
+            raise RefusedError(f"{name} belongs to cluster {stored.cluster}")
+        if stored.cluster and not stored.adopted:
+            raise RefusedError(f"{name} was made by hotnode")
+        return stored
+
     def _change(self, stored: Stored, **changes: object) -> Stored:
         changed = stored.model_copy(update=changes)
         self.store.put(changed)
@@ -180,3 +241,11 @@ def _ceiling(group: GroupSpec[SimMachine]) -> Size | None:
     if not (group.size and group.resize):
         return None
     return group.size.at_least(Size(group.resize.max_cpu or 0, group.resize.max_memory or 0))
+
+
+def _headroom(stored: Stored, group: GroupSpec[SimMachine]) -> Size | None:
+    """The ceiling that an adopted machine needs."""
+    if group.resize is None:
+        return stored.ceiling
+    most = Size(group.resize.max_cpu or 0, group.resize.max_memory or 0)
+    return most.at_least(stored.ceiling or stored.size)

@@ -1,18 +1,22 @@
 """The sim backend's part of the config, and the faults that it can be told to have."""
 
-from typing import Literal
+from ipaddress import ip_address
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from cloudprovider.sdk import Bytes, ConfigPath, Seconds, Settings
+from cloudprovider.sdk import AddressRange, Bytes, ConfigPath, Seconds, Settings
 
-Operation = Literal["list", "create", "delete", "saveRecord", "resize"]
+Operation = Literal[
+    "list", "create", "delete", "saveRecord", "resize", "adopt", "release", "shutDown", "boot"
+]
 
 
 class SimHost(Settings):
     name: str = Field(pattern=r"^[\w.-]+$")
     cpu: int = Field(default=100_000, ge=0)
     memory: Bytes = 2**50
+    zone: str = Field(default="", pattern=r"^([A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?)?$")
     foreign_cpu: int = Field(default=0, ge=0)
     foreign_memory: Bytes = 0
 
@@ -24,7 +28,25 @@ class SimSettings(Settings):
     resize_time: Seconds = 0
 
 
+class SimAddresses(Settings):
+    range: str = Field(exclude=True)
+    """Excluded from the group's digest, so that widening it outdates no machine."""
+
+    @property
+    def span(self) -> AddressRange:
+        first, _, last = self.range.partition("-")
+        return AddressRange(first.strip(), last.strip())
+
+    @model_validator(mode="after")
+    def _is_a_range(self) -> Self:
+        first, last = ip_address(self.span.first), ip_address(self.span.last)
+        if first.version != last.version or int(first) > int(last):
+            raise ValueError(f"{self.range} is not FIRST-LAST, such as 10.0.5.20-10.0.5.99")
+        return self
+
+
 class SimMachine(Settings):
+    addresses: SimAddresses | None = None
     image: str = ""
     hourly_price: float | None = Field(default=None, ge=0)
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from cloudprovider.sdk import Machine, MachineState, MiB, ResizeLimits, Size
 
@@ -15,21 +15,26 @@ class Stored(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     format: Literal[1] = 1
-    cluster: str
-    group: str
+    cluster: str = ""
+    """Empty for a machine that somebody else has made, and that can be adopted."""
+    group: str = ""
     name: str
     provider_id: str
     host: str
     state: MachineState
     size: Size
     boot_size: Size
-    ceiling: Size | None
-    disk: int
-    record: dict[str, str]
-    user_data: str
+    ceiling: Size | None = None
+    disk: int = 0
+    record: dict[str, str] = Field(default_factory=dict)
+    user_data: str = ""
     ballooned: bool = False
     cells: int = 1
     used_memory: int = 0
+    addresses: tuple[str, ...] = ()
+    system_uuid: str = ""
+    adopted: bool = False
+    boots: int = 0
 
     @property
     def guest_size(self) -> Size:
@@ -52,6 +57,7 @@ class Stored(BaseModel):
             size=self.size,
             record=self.record,
             limits=self.limits,
+            addresses=self.addresses,
             cells=tuple(
                 Size((size.cpu + count - 1 - n) // count, size.memory // count)
                 for n in range(count)

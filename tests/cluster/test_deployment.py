@@ -131,7 +131,7 @@ def test_the_autoscaler_is_given_what_check_would_print(shipped):
     patch = yaml.safe_load((DEPLOY / "autoscaler/patch.yaml").read_text())
     arguments = patch["spec"]["template"]["spec"]["containers"][0]["args"]
     loaded = config_in(shipped)
-    assert [re.sub("=/.*/", "=", a) for a in arguments] == preflight.autoscaler_flags(loaded)
+    assert [re.sub("=/.*/", "=", a) for a in arguments] == preflight.autoscaler_flags(loaded, {})
     file = PurePosixPath(arguments[1].partition("=")[2])
     cloud = yaml.safe_load(
         find(shipped, "ConfigMap", source_of(file.parent, patch))["data"][file.name]

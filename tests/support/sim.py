@@ -3,7 +3,8 @@
 import json
 from pathlib import Path
 
-from providers.sim.store import DiskStore
+from cloudprovider.sdk import GiB, Size
+from providers.sim.store import DiskStore, Stored
 
 WORKERS = {
     "backend": "sim",
@@ -12,6 +13,12 @@ WORKERS = {
     "memory": "4Gi",
     "resize": {"maxCpu": 8, "maxMemory": "16Gi"},
 }
+
+
+def foreign_machine(name, host, **fields):
+    size = Size(2, 4 * GiB)
+    plain = {"provider_id": f"sim:///{name}", "state": "running", "size": size, "boot_size": size}
+    return Stored(name=name, host=host, **plain | fields)
 
 
 class Sim:

@@ -13,7 +13,7 @@ from cloudprovider.rpc import status
 from cloudprovider.runtime.journaling import JournalWriter
 from cloudprovider.runtime.loops import Runtime
 from providers.sim import Fault
-from tests.support.sim import WORKERS
+from tests.support.sim import WORKERS, foreign_machine
 from tests.support.wire import AutoscalerClient
 
 
@@ -143,6 +143,10 @@ class World:
 
     def machines(self):
         return {machine.name: machine for machine in self.sim.store.all()}
+
+    def by_hand(self, name, host="a", **fields):
+        """A machine that somebody else has made."""
+        self.sim.store.put(foreign_machine(name, host, **fields))
 
     def change(self, name, **changes):
         """Behind the provider's back."""

@@ -7,11 +7,15 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 GROUP_LABEL = "hotnode/group"
+HOST_LABEL = "hotnode/host"
+ZONE_LABEL = "topology.kubernetes.io/zone"
 GPU_LABEL = "hotnode/gpu"
 BALLOON_NODE_LABEL = "hotnode/ballooned"
 BALLOON_POD_LABEL = "hotnode/balloon"
 # The autoscaler takes a node with this prefix for not ready, and never copies it.
 BALLOON_TAINT = "startup-taint.cluster-autoscaler.kubernetes.io/hotnode-balloon"
+RESIZING_TAINT = "hotnode/resizing"
+MARKS_ANNOTATION = "hotnode/marks"
 INITIAL_RESOURCES_ANNOTATION = "hotnode/initial-resources"
 NO_SCALE_DOWN_ANNOTATION = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 KUBELET_INITIAL_CAPACITY_ANNOTATION = "resize.node.kubernetes.io/initial-capacity"
@@ -28,6 +32,10 @@ _SUFFIX_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
 def random_suffix() -> str:
     number, base = secrets.randbits(64), len(_SUFFIX_ALPHABET)
     return "".join(_SUFFIX_ALPHABET[number // base**place % base] for place in range(8))
+
+
+def as_label_value(text: str) -> str:
+    return re.sub(r"[^-A-Za-z0-9_.]", "-", text)[:63].strip("-_.")
 
 
 def _name(text: str) -> str:

@@ -36,9 +36,14 @@ class Node:
     taints: tuple[NodeTaint, ...] = ()
     kubelet_version: str = ""
     boot_id: str = ""
+    system_uuid: str = ""
     ready: bool = True
     unschedulable: bool = False
     terminating: bool = False
+
+    @property
+    def identities(self) -> set[str]:
+        return identities(self.provider_id, self.name, self.system_uuid)
 
     @property
     def being_deleted(self) -> bool:
@@ -56,3 +61,12 @@ class Node:
 
     def has_taint(self, key: str) -> bool:
         return any(taint.key == key for taint in self.taints)
+
+
+def identities(provider_id: str = "", name: str = "", system_uuid: str = "") -> set[str]:
+    """The keys by which a machine and a Node find each other."""
+    digits = system_uuid.lower().replace("-", "")
+    # Firmware and kernels differ on the byte order of a UUID's first three fields.
+    swapped = "".join(digits[at : at + 2] for at in (6, 4, 2, 0, 10, 8, 14, 12)) + digits[16:]
+    found = provider_id, name and f"name {name}", digits and f"uuid {min(digits, swapped)}"
+    return set(filter(None, found))

@@ -13,6 +13,7 @@ from cloudprovider.fleet.records import BalloonKind, MachineRecord, Resize, Step
 from cloudprovider.sdk import (
     Backend,
     Ballooning,
+    GroupSpec,
     Machine,
     MiB,
     ResizeLimits,
@@ -71,7 +72,12 @@ class BackedBalloon(Mode):
         return "kubelet has not applied the balloon's new size"
 
     def call(
-        self, backend: Ballooning, machine: Machine, resize: Resize, wanted: Size
+        self,
+        backend: Ballooning,
+        machine: Machine,
+        resize: Resize,
+        wanted: Size,
+        group: GroupSpec[Any] | None,
     ) -> Callable[[], None] | None:
         return partial(backend.balloon, machine, wanted)
 
@@ -93,7 +99,14 @@ class PodBalloon(BackedBalloon):
     def is_like_new(self, record: MachineRecord, shape: Shape | None) -> bool:
         return shape is not None and shape.size == record.ceiling
 
-    def call(self, backend: Any, machine: Machine, resize: Resize, wanted: Size) -> None:
+    def call(
+        self,
+        backend: Any,
+        machine: Machine,
+        resize: Resize,
+        wanted: Size,
+        group: GroupSpec[Any] | None,
+    ) -> None:
         return None
 
     def size_after_failure(self, resize: Resize, machine: Machine) -> Size:

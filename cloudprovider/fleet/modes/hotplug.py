@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from functools import partial
 from types import MappingProxyType
+from typing import Any
 
 from cloudprovider.fleet.balloons import Balloon
 from cloudprovider.fleet.k8s.nodes import Node
 from cloudprovider.fleet.k8s.resources import amounts_of
 from cloudprovider.fleet.modes.mode import JITTER, Mode
 from cloudprovider.fleet.records import MachineRecord, Resize, Step
-from cloudprovider.sdk import LiveResize, Machine, ResizeSpec, Size
+from cloudprovider.sdk import GroupSpec, LiveResize, Machine, ResizeSpec, Size
 
 
 class Hotplug(Mode):
@@ -47,6 +48,11 @@ class Hotplug(Mode):
         return True
 
     def call(
-        self, backend: LiveResize, machine: Machine, resize: Resize, wanted: Size
+        self,
+        backend: LiveResize,
+        machine: Machine,
+        resize: Resize,
+        wanted: Size,
+        group: GroupSpec[Any] | None,
     ) -> Callable[[], None]:
         return partial(backend.resize, machine, wanted)

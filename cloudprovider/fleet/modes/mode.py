@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple
 
 from cloudprovider.fleet.balloons import Balloon
@@ -10,6 +11,7 @@ from cloudprovider.fleet.k8s.resources import Amounts, NodeResources, amounts_of
 from cloudprovider.fleet.records import BalloonKind, MachineRecord, Resize, Step
 from cloudprovider.sdk import (
     Backend,
+    GroupSpec,
     Machine,
     MiB,
     ResizeLimits,
@@ -46,10 +48,13 @@ class Mode(ABC):
     """Then the Node's capacity never changes, and a pod hides what is not to be used."""
     has_guest_hook: ClassVar[bool] = False
     is_live: ClassVar[bool] = True
-    """Otherwise sizes are machine types, and the Node is drained, and labelled anew."""
+    """Otherwise the Node is drained, and the machine restarts."""
+    changes_type: ClassVar[bool] = False
     moves_hardware: ClassVar[bool] = True
     settling_time: ClassVar[float] = 0
     """For how long the Node must have shown the new size."""
+    afterwards: ClassVar[Mapping[str, Any]] = MappingProxyType({})
+    """Changes to the record at the end."""
 
     # A group
 
@@ -71,6 +76,9 @@ class Mode(ABC):
     def hardware(self, record: MachineRecord) -> Size:
         """The size that the backend should report."""
         return record.wanted
+
+    def has_hardware(self, record: MachineRecord, machine: Machine) -> bool:
+        return machine.size == self.hardware(record)
 
     def own_limits(self, record: MachineRecord) -> ResizeLimits | None:
         """None where they are the backend's."""
@@ -122,7 +130,12 @@ class Mode(ABC):
 
     @abstractmethod
     def call(
-        self, backend: Any, machine: Machine, resize: Resize, wanted: Size
+        self,
+        backend: Any,
+        machine: Machine,
+        resize: Resize,
+        wanted: Size,
+        group: GroupSpec[Any] | None,
     ) -> Callable[[], None] | None:
         """What the backend has to do for the present step, if anything."""
 

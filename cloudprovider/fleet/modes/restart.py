@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from functools import partial
 from types import MappingProxyType
+from typing import Any
 
 from cloudprovider.fleet.balloons import Balloon
 from cloudprovider.fleet.k8s.nodes import Node
 from cloudprovider.fleet.modes.mode import Mode, Undoing
 from cloudprovider.fleet.records import MachineRecord, Resize, Step
-from cloudprovider.sdk import Machine, ResizeSpec, RestartResize, Size
+from cloudprovider.sdk import GroupSpec, Machine, ResizeSpec, RestartResize, Size
 
 _TIME_TO_FALL_BACK = 15 * 60
 
@@ -26,6 +27,7 @@ class Restart(Mode):
     )
     time_limit = 30 * 60
     is_live = False
+    changes_type = True
 
     def mistake_in(self, spec: ResizeSpec, *, auto: bool) -> str | None:
         if not spec.types:
@@ -42,7 +44,12 @@ class Restart(Mode):
         return True
 
     def call(
-        self, backend: RestartResize, machine: Machine, resize: Resize, wanted: Size
+        self,
+        backend: RestartResize,
+        machine: Machine,
+        resize: Resize,
+        wanted: Size,
+        group: GroupSpec[Any] | None,
     ) -> Callable[[], None]:
         assert resize.types
         return {

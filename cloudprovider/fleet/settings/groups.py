@@ -3,7 +3,8 @@
 import hashlib
 import json
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
@@ -15,8 +16,11 @@ from cloudprovider.fleet.k8s.names import (
     BALLOON_TAINT,
     GPU_LABEL,
     GROUP_LABEL,
+    HOST_LABEL,
+    ZONE_LABEL,
     LabelKey,
     LabelValue,
+    as_label_value,
 )
 from cloudprovider.fleet.settings.kubelet import DEFAULT_MAX_PODS, Kubelet
 from cloudprovider.sdk import (
@@ -24,6 +28,7 @@ from cloudprovider.sdk import (
     ConfigPath,
     GroupSpec,
     MiB,
+    MisconfiguredError,
     ResizeMode,
     ResizeSpec,
     Seconds,
@@ -128,6 +133,9 @@ class GroupSettings(Settings):
     backend: str
     min_size: Count = 0
     max_size: Count
+    hosts: tuple[str, ...] = ()
+    placement: Literal["spread", "pack"] = "spread"
+    host_label: bool = False
     cpu: Cpus | None = None
     memory: Bytes | None = None
     disk: Bytes | None = Field(default=None, gt=0)
@@ -142,6 +150,19 @@ class GroupSettings(Settings):
     hourly_price: float | None = Field(default=None, ge=0)
     machine: dict[str, Any] = Field(default_factory=dict)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _no_size_for_adopted_machines(cls, keys: Any) -> Any:
+        launches = not isinstance(keys, dict) or keys.keys() & {"cpu", "machine", "max_size"}
+        return keys if launches else {"maxSize": 0, **keys}
+
+    @field_validator("hosts")
+    @classmethod
+    def _not_none(cls, hosts: tuple[str, ...]) -> tuple[str, ...]:
+        if not hosts:
+            raise ValueError("name at least one host, or remove the key to use them all")
+        return hosts
+
     @field_validator("resources")
     @classmethod
     def _only_extended(cls, resources: dict[str, int]) -> dict[str, int]:
@@ -153,7 +174,7 @@ class GroupSettings(Settings):
     @field_validator("labels")
     @classmethod
     def _not_our_labels(cls, labels: dict[str, str]) -> dict[str, str]:
-        for key in labels.keys() & {GROUP_LABEL, "kubernetes.io/hostname"}:
+        for key in labels.keys() & {GROUP_LABEL, HOST_LABEL, "kubernetes.io/hostname"}:
             raise ValueError(f"{key} is set for you: remove it")
         return labels
 
@@ -228,6 +249,8 @@ class Group:
     settings: GroupSettings
     spec: GroupSpec[Any]
     user_data_template: str | None = None
+    launches: bool = True
+    """Otherwise it holds only adopted machines, and the autoscaler does not see it."""
 
     @cached_property
     def hardware_digest(self) -> str:
@@ -287,10 +310,31 @@ class Group:
         return {
             **vendor,
             **shape.labels,
+            **self.place_labels(shape, (option.host for option in shape.placements)),
             **self.settings.labels,
             **ballooned,
             GROUP_LABEL: self.name,
         }
+
+    def place_labels(self, shape: Shape, hosts: Iterable[str]) -> dict[str, str]:
+        """The zone's and the host's label, where all of these hosts agree on one."""
+        if not (shape.zones or self.settings.host_label):
+            return {}
+        names, labels = set(hosts), {}
+        zones = {shape.zones.get(host, "") for host in names}
+        if len(zones) == 1 and (zone := zones.pop()) and ZONE_LABEL not in self.settings.labels:
+            labels[ZONE_LABEL] = zone
+        if len(names) == 1 and self.settings.host_label:
+            labels[HOST_LABEL] = as_label_value(names.pop())
+        return labels
+
+    def on_its_hosts(self, shape: Shape) -> Shape:
+        if not (hosts := self.settings.hosts):
+            return shape
+        if not (placements := tuple(each for each in shape.placements if each.host in hosts)):
+            usable = ", ".join(dict.fromkeys(each.host for each in shape.placements))
+            raise MisconfiguredError(f"none of its hosts exists: the backend has {usable}")
+        return replace(shape, placements=placements)
 
     @property
     def joining_taints(self) -> tuple[Taint, ...]:

@@ -43,7 +43,7 @@ class StatusResponse(_message.Message):
     def __init__(self, api_version: _Optional[str] = ..., cluster: _Optional[str] = ..., groups: _Optional[_Iterable[_Union[Group, _Mapping]]] = ..., machines: _Optional[_Iterable[_Union[Machine, _Mapping]]] = ..., hosts: _Optional[_Iterable[_Union[Host, _Mapping]]] = ..., failures: _Optional[_Iterable[_Union[PastFailure, _Mapping]]] = ..., warnings: _Optional[_Iterable[str]] = ..., pauses: _Optional[_Iterable[str]] = ..., kubernetes: _Optional[bool] = ...) -> None: ...
 
 class Group(_message.Message):
-    __slots__ = ("name", "backend", "min_size", "max_size", "size", "resized", "machine_size", "template", "error")
+    __slots__ = ("name", "backend", "min_size", "max_size", "size", "resized", "machine_size", "template", "error", "adopted")
     NAME_FIELD_NUMBER: _ClassVar[int]
     BACKEND_FIELD_NUMBER: _ClassVar[int]
     MIN_SIZE_FIELD_NUMBER: _ClassVar[int]
@@ -53,6 +53,7 @@ class Group(_message.Message):
     MACHINE_SIZE_FIELD_NUMBER: _ClassVar[int]
     TEMPLATE_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
+    ADOPTED_FIELD_NUMBER: _ClassVar[int]
     name: str
     backend: str
     min_size: int
@@ -62,10 +63,11 @@ class Group(_message.Message):
     machine_size: Size
     template: str
     error: str
-    def __init__(self, name: _Optional[str] = ..., backend: _Optional[str] = ..., min_size: _Optional[int] = ..., max_size: _Optional[int] = ..., size: _Optional[int] = ..., resized: _Optional[int] = ..., machine_size: _Optional[_Union[Size, _Mapping]] = ..., template: _Optional[str] = ..., error: _Optional[str] = ...) -> None: ...
+    adopted: int
+    def __init__(self, name: _Optional[str] = ..., backend: _Optional[str] = ..., min_size: _Optional[int] = ..., max_size: _Optional[int] = ..., size: _Optional[int] = ..., resized: _Optional[int] = ..., machine_size: _Optional[_Union[Size, _Mapping]] = ..., template: _Optional[str] = ..., error: _Optional[str] = ..., adopted: _Optional[int] = ...) -> None: ...
 
 class Machine(_message.Message):
-    __slots__ = ("name", "provider_id", "group", "node_group", "backend", "host", "node", "state", "initial", "wanted", "actual", "type", "outdated", "resize", "failure", "last_error", "ready")
+    __slots__ = ("name", "provider_id", "group", "node_group", "backend", "host", "node", "state", "initial", "wanted", "actual", "type", "outdated", "resize", "failure", "last_error", "ready", "addresses", "adopted", "created", "largest")
     NAME_FIELD_NUMBER: _ClassVar[int]
     PROVIDER_ID_FIELD_NUMBER: _ClassVar[int]
     GROUP_FIELD_NUMBER: _ClassVar[int]
@@ -83,6 +85,10 @@ class Machine(_message.Message):
     FAILURE_FIELD_NUMBER: _ClassVar[int]
     LAST_ERROR_FIELD_NUMBER: _ClassVar[int]
     READY_FIELD_NUMBER: _ClassVar[int]
+    ADDRESSES_FIELD_NUMBER: _ClassVar[int]
+    ADOPTED_FIELD_NUMBER: _ClassVar[int]
+    CREATED_FIELD_NUMBER: _ClassVar[int]
+    LARGEST_FIELD_NUMBER: _ClassVar[int]
     name: str
     provider_id: str
     group: str
@@ -100,7 +106,11 @@ class Machine(_message.Message):
     failure: Failure
     last_error: str
     ready: bool
-    def __init__(self, name: _Optional[str] = ..., provider_id: _Optional[str] = ..., group: _Optional[str] = ..., node_group: _Optional[str] = ..., backend: _Optional[str] = ..., host: _Optional[str] = ..., node: _Optional[str] = ..., state: _Optional[str] = ..., initial: _Optional[_Union[Size, _Mapping]] = ..., wanted: _Optional[_Union[Size, _Mapping]] = ..., actual: _Optional[_Union[Size, _Mapping]] = ..., type: _Optional[str] = ..., outdated: _Optional[bool] = ..., resize: _Optional[_Union[Resize, _Mapping]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., last_error: _Optional[str] = ..., ready: _Optional[bool] = ...) -> None: ...
+    addresses: _containers.RepeatedScalarFieldContainer[str]
+    adopted: bool
+    created: str
+    largest: Size
+    def __init__(self, name: _Optional[str] = ..., provider_id: _Optional[str] = ..., group: _Optional[str] = ..., node_group: _Optional[str] = ..., backend: _Optional[str] = ..., host: _Optional[str] = ..., node: _Optional[str] = ..., state: _Optional[str] = ..., initial: _Optional[_Union[Size, _Mapping]] = ..., wanted: _Optional[_Union[Size, _Mapping]] = ..., actual: _Optional[_Union[Size, _Mapping]] = ..., type: _Optional[str] = ..., outdated: _Optional[bool] = ..., resize: _Optional[_Union[Resize, _Mapping]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., last_error: _Optional[str] = ..., ready: _Optional[bool] = ..., addresses: _Optional[_Iterable[str]] = ..., adopted: _Optional[bool] = ..., created: _Optional[str] = ..., largest: _Optional[_Union[Size, _Mapping]] = ...) -> None: ...
 
 class Resize(_message.Message):
     __slots__ = ("id", "state", "step", "error")
@@ -137,7 +147,7 @@ class PastFailure(_message.Message):
     def __init__(self, machine: _Optional[str] = ..., group: _Optional[str] = ..., deleted_at: _Optional[str] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ...) -> None: ...
 
 class Host(_message.Message):
-    __slots__ = ("backend", "name", "answering", "error", "free", "machines", "cordoned")
+    __slots__ = ("backend", "name", "answering", "error", "free", "machines", "cordoned", "free_disk", "zone")
     BACKEND_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     ANSWERING_FIELD_NUMBER: _ClassVar[int]
@@ -145,6 +155,8 @@ class Host(_message.Message):
     FREE_FIELD_NUMBER: _ClassVar[int]
     MACHINES_FIELD_NUMBER: _ClassVar[int]
     CORDONED_FIELD_NUMBER: _ClassVar[int]
+    FREE_DISK_FIELD_NUMBER: _ClassVar[int]
+    ZONE_FIELD_NUMBER: _ClassVar[int]
     backend: str
     name: str
     answering: bool
@@ -152,7 +164,9 @@ class Host(_message.Message):
     free: Size
     machines: int
     cordoned: bool
-    def __init__(self, backend: _Optional[str] = ..., name: _Optional[str] = ..., answering: _Optional[bool] = ..., error: _Optional[str] = ..., free: _Optional[_Union[Size, _Mapping]] = ..., machines: _Optional[int] = ..., cordoned: _Optional[bool] = ...) -> None: ...
+    free_disk: str
+    zone: str
+    def __init__(self, backend: _Optional[str] = ..., name: _Optional[str] = ..., answering: _Optional[bool] = ..., error: _Optional[str] = ..., free: _Optional[_Union[Size, _Mapping]] = ..., machines: _Optional[int] = ..., cordoned: _Optional[bool] = ..., free_disk: _Optional[str] = ..., zone: _Optional[str] = ...) -> None: ...
 
 class AddRequest(_message.Message):
     __slots__ = ("group", "count", "replaces")
@@ -273,3 +287,71 @@ class ForgetHostResponse(_message.Message):
     MACHINES_FIELD_NUMBER: _ClassVar[int]
     machines: _containers.RepeatedScalarFieldContainer[str]
     def __init__(self, machines: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class AdoptRequest(_message.Message):
+    __slots__ = ("vm", "group", "node", "host", "restart", "force", "timeout_seconds", "dry_run", "provider_id")
+    VM_FIELD_NUMBER: _ClassVar[int]
+    GROUP_FIELD_NUMBER: _ClassVar[int]
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    HOST_FIELD_NUMBER: _ClassVar[int]
+    RESTART_FIELD_NUMBER: _ClassVar[int]
+    FORCE_FIELD_NUMBER: _ClassVar[int]
+    TIMEOUT_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    DRY_RUN_FIELD_NUMBER: _ClassVar[int]
+    PROVIDER_ID_FIELD_NUMBER: _ClassVar[int]
+    vm: str
+    group: str
+    node: str
+    host: str
+    restart: bool
+    force: bool
+    timeout_seconds: float
+    dry_run: bool
+    provider_id: str
+    def __init__(self, vm: _Optional[str] = ..., group: _Optional[str] = ..., node: _Optional[str] = ..., host: _Optional[str] = ..., restart: _Optional[bool] = ..., force: _Optional[bool] = ..., timeout_seconds: _Optional[float] = ..., dry_run: _Optional[bool] = ..., provider_id: _Optional[str] = ...) -> None: ...
+
+class AdoptResponse(_message.Message):
+    __slots__ = ("machine", "changes", "warnings")
+    MACHINE_FIELD_NUMBER: _ClassVar[int]
+    CHANGES_FIELD_NUMBER: _ClassVar[int]
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    machine: Machine
+    changes: _containers.RepeatedScalarFieldContainer[str]
+    warnings: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, machine: _Optional[_Union[Machine, _Mapping]] = ..., changes: _Optional[_Iterable[str]] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class ReleaseRequest(_message.Message):
+    __slots__ = ("machine",)
+    MACHINE_FIELD_NUMBER: _ClassVar[int]
+    machine: str
+    def __init__(self, machine: _Optional[str] = ...) -> None: ...
+
+class ReleaseResponse(_message.Message):
+    __slots__ = ("machine",)
+    MACHINE_FIELD_NUMBER: _ClassVar[int]
+    machine: Machine
+    def __init__(self, machine: _Optional[_Union[Machine, _Mapping]] = ...) -> None: ...
+
+class DescribeRequest(_message.Message):
+    __slots__ = ("machine",)
+    MACHINE_FIELD_NUMBER: _ClassVar[int]
+    machine: str
+    def __init__(self, machine: _Optional[str] = ...) -> None: ...
+
+class DescribeResponse(_message.Message):
+    __slots__ = ("machine", "problems", "history")
+    MACHINE_FIELD_NUMBER: _ClassVar[int]
+    PROBLEMS_FIELD_NUMBER: _ClassVar[int]
+    HISTORY_FIELD_NUMBER: _ClassVar[int]
+    machine: Machine
+    problems: _containers.RepeatedScalarFieldContainer[str]
+    history: _containers.RepeatedCompositeFieldContainer[HistoryEntry]
+    def __init__(self, machine: _Optional[_Union[Machine, _Mapping]] = ..., problems: _Optional[_Iterable[str]] = ..., history: _Optional[_Iterable[_Union[HistoryEntry, _Mapping]]] = ...) -> None: ...
+
+class HistoryEntry(_message.Message):
+    __slots__ = ("at", "text")
+    AT_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    at: str
+    text: str
+    def __init__(self, at: _Optional[str] = ..., text: _Optional[str] = ...) -> None: ...

@@ -84,6 +84,21 @@ class AdminStub:
                 request_serializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.ForgetHostRequest.SerializeToString,
                 response_deserializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.ForgetHostResponse.FromString,
                 _registered_method=True)
+        self.Adopt = channel.unary_unary(
+                '/hotnode.admin.v1.Admin/Adopt',
+                request_serializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.AdoptRequest.SerializeToString,
+                response_deserializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.AdoptResponse.FromString,
+                _registered_method=True)
+        self.Release = channel.unary_unary(
+                '/hotnode.admin.v1.Admin/Release',
+                request_serializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.ReleaseRequest.SerializeToString,
+                response_deserializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.ReleaseResponse.FromString,
+                _registered_method=True)
+        self.Describe = channel.unary_unary(
+                '/hotnode.admin.v1.Admin/Describe',
+                request_serializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.DescribeRequest.SerializeToString,
+                response_deserializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.DescribeResponse.FromString,
+                _registered_method=True)
 
 
 class AdminServicer:
@@ -149,6 +164,24 @@ class AdminServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Adopt(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Release(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Describe(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_AdminServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -201,6 +234,21 @@ def add_AdminServicer_to_server(servicer, server):
                     servicer.ForgetHost,
                     request_deserializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.ForgetHostRequest.FromString,
                     response_serializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.ForgetHostResponse.SerializeToString,
+            ),
+            'Adopt': grpc.unary_unary_rpc_method_handler(
+                    servicer.Adopt,
+                    request_deserializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.AdoptRequest.FromString,
+                    response_serializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.AdoptResponse.SerializeToString,
+            ),
+            'Release': grpc.unary_unary_rpc_method_handler(
+                    servicer.Release,
+                    request_deserializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.ReleaseRequest.FromString,
+                    response_serializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.ReleaseResponse.SerializeToString,
+            ),
+            'Describe': grpc.unary_unary_rpc_method_handler(
+                    servicer.Describe,
+                    request_deserializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.DescribeRequest.FromString,
+                    response_serializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.DescribeResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -473,6 +521,87 @@ class Admin:
             '/hotnode.admin.v1.Admin/ForgetHost',
             cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.ForgetHostRequest.SerializeToString,
             cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.ForgetHostResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Adopt(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/hotnode.admin.v1.Admin/Adopt',
+            cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.AdoptRequest.SerializeToString,
+            cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.AdoptResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Release(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/hotnode.admin.v1.Admin/Release',
+            cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.ReleaseRequest.SerializeToString,
+            cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.ReleaseResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Describe(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/hotnode.admin.v1.Admin/Describe',
+            cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.DescribeRequest.SerializeToString,
+            cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.DescribeResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -29,7 +29,7 @@ class Noting(Controller):
         context.state.on_change = on_change
 
     def wants(self, slot):
-        return slot.counts
+        return slot.is_kept
 
     def sync(self, slot):
         if slot.name in self.failing:

@@ -1,0 +1,60 @@
+"""All that is known of one machine."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Annotated, Literal
+
+import typer
+
+from cloudprovider.cli.client import Client, connected
+from cloudprovider.cli.machines import Machine
+from cloudprovider.cli.output import printable
+from cloudprovider.cli.status import print_json, size_text
+from cloudprovider.rpc.generated import admin_pb2 as pb
+
+_UNITS = (("d", 86400), ("h", 3600), ("m", 60))
+
+
+@connected
+def describe(
+    client: Client,
+    machine: Machine,
+    output: Annotated[Literal["text", "json"], typer.Option("--output", "-o")] = "text",
+) -> None:
+    """Show a machine's sizes, addresses, age, Node, problems and recent history."""
+    reply = client.call(client.admin.Describe, pb.DescribeRequest(machine=machine))
+    if output == "json":
+        return print_json(reply, indent=2)
+    for label, value in _facts(reply.machine):
+        if value:
+            print(f"{label + ':':13}{printable(value)}")
+    history = [f"{entry.at}  {entry.text}" for entry in reply.history]
+    sections = {"Problems": reply.problems or ["none"], "History": history or ["none"]}
+    if console := reply.machine.failure.console:
+        sections["Console"] = console.splitlines()
+    for title, lines in sections.items():
+        print(f"{title}:", *(f"  {printable(line)}" for line in lines), sep="\n")
+    return None
+
+
+def _facts(machine: pb.Machine) -> Iterator[tuple[str, str]]:
+    yield "Name", machine.name
+    yield "Group", machine.group + (" (adopted)" if machine.adopted else "")
+    yield "State", machine.state + (", outdated" if machine.outdated else "")
+    yield "Host", machine.host and f"{machine.host} (backend {machine.backend})"
+    yield "Provider ID", machine.provider_id
+    readiness = "Ready" if machine.ready else "not Ready"
+    yield "Node", f"{machine.node} ({readiness})" if machine.node else "none"
+    yield "Addresses", ", ".join(machine.addresses) or "unknown"
+    yield "Age", f"{_age(machine.created)} ({'adopted ' * machine.adopted}{machine.created})"
+    yield "Type", machine.type
+    for label in ("Initial", "Wanted", "Actual", "Largest"):
+        size = getattr(machine, label.lower())
+        yield label, size.memory and size_text(size)
+    yield "Resize", " at ".join(filter(None, (machine.resize.state, machine.resize.step)))
+
+
+def _age(since: str) -> str:
+    seconds = max(int((datetime.now(UTC) - datetime.fromisoformat(since)).total_seconds()), 0)
+    # Like kubectl's, it moves to a larger unit once that shows two.
+    return next((f"{seconds // n}{unit}" for unit, n in _UNITS if seconds >= 2 * n), f"{seconds}s")

@@ -1,0 +1,39 @@
+"""What has lately happened to each machine, for `hotnode describe`. A restart forgets it."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from cloudprovider.fleet.changes import Change
+from cloudprovider.fleet.phases import Phase
+
+_MOST_ENTRIES = 20
+_LONGEST_ENTRY = 300
+
+
+class Entry(NamedTuple):
+    at: float
+    text: str
+
+
+class History:
+    def __init__(self, now: Callable[[], float]) -> None:
+        self._now = now
+        self._entries: dict[str, list[Entry]] = {}
+
+    def of(self, name: str) -> list[Entry]:
+        return list(self._entries.get(name, ()))
+
+    def note(self, name: str, text: str) -> None:
+        entries = self._entries.setdefault(name, [])
+        entries.append(Entry(self._now(), text[:_LONGEST_ENTRY]))
+        del entries[:-_MOST_ENTRIES]
+
+    def follow(self, change: Change) -> None:
+        for name in change.names:
+            phase = change.after.slots.phase_of(name)
+            if phase is Phase.ABSENT:
+                self._entries.pop(name, None)
+            elif phase is not change.before.slots.phase_of(name):
+                # With no Kubernetes connection there is nothing to join.
+                settled = phase is Phase.JOINING and not change.after.tracks_nodes
+                self.note(name, Phase.RUNNING if settled else phase)
