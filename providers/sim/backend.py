@@ -69,8 +69,10 @@ class SimBackend(Backend[SimSettings, SimMachine]):
         host, group = launch.placement.host, launch.group.name
         self.faults.strike("create", host, group)
         time.sleep(self.settings.create_time)
+        halts = self.faults.matching("create", host, group, "midway")
+        state = MachineState.INCOMPLETE if halts else MachineState.RUNNING
         with self._lock:
-            stored = self.store.get(launch.name) or self._allocate(launch)
+            stored = self.store.get(launch.name) or self._allocate(launch, state)
         if stored.cluster != self.cluster:
             raise RefusedError(f"{launch.name} exists and belongs to another cluster")
         if stored.state is MachineState.INCOMPLETE:
@@ -130,7 +132,7 @@ class SimBackend(Backend[SimSettings, SimMachine]):
         """Like a careless guest, a sim machine echoes its user-data to the console."""
         return f"{self._ours(machine).user_data}\n{machine.name} login:"
 
-    def _allocate(self, launch: Launch[SimMachine]) -> Stored:
+    def _allocate(self, launch: Launch[SimMachine], state: MachineState) -> Stored:
         shape = self.describe(launch.group)
         self._claim(launch.placement.host, shape.size)
         stored = Stored(
@@ -139,7 +141,7 @@ class SimBackend(Backend[SimSettings, SimMachine]):
             name=launch.name,
             provider_id=launch.provider_id,
             host=launch.placement.host,
-            state=MachineState.INCOMPLETE,
+            state=state,
             size=shape.size,
             boot_size=shape.size,
             ceiling=_ceiling(launch.group),

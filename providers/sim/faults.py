@@ -26,14 +26,14 @@ class Faults:
     def strike(
         self, operation: Operation, host: str, group: str = "", when: str = "before"
     ) -> None:
-        while fault := self._match(operation, host, group, when):
+        while fault := self.matching(operation, host, group, when):
             if fault.effect == "crash":
                 os.kill(os.getpid(), signal.SIGKILL)
             if fault.effect != "hang":
                 raise _ERRORS[fault.effect](f"simulated {fault.effect} in {operation} on {host}")
             time.sleep(0.05)
 
-    def _match(self, operation: Operation, host: str, group: str, when: str) -> Fault | None:
+    def matching(self, operation: Operation, host: str, group: str, when: str) -> Fault | None:
         for fault in (*self.active, *self._from_file()):
             if (
                 fault.when == when
@@ -45,8 +45,11 @@ class Faults:
         return None
 
     def _from_file(self) -> list[Fault]:
+        # Every call comes here, and asking is much cheaper than failing to open it.
+        if not (self._file and os.access(self._file, os.F_OK)):
+            return []
         try:
-            return _FAULT_LIST.validate_json(self._file.read_bytes()) if self._file else []
+            return _FAULT_LIST.validate_json(self._file.read_bytes())
         except FileNotFoundError:
             return []
         except ValidationError as error:
