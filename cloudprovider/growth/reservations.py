@@ -16,9 +16,13 @@ MOST_PODS = 1000
 """The journal names each pod that has a reservation or was given up on."""
 
 
+def places_left(fleet: Fleet) -> int:
+    return MOST_PODS - len(fleet.reservations) - len(fleet.given_up)
+
+
 def within_bounds(fleet: Fleet, plan: planner.Plan) -> planner.Plan:
     """The part of a plan for whose pods the journal has room. The autoscaler sees to the rest."""
-    room, growths = MOST_PODS - len(fleet.reservations) - len(fleet.given_up), []
+    room, growths = places_left(fleet), []
     for growth in plan.growths:
         if len(growth.pods) <= room:
             growths.append(growth)

@@ -60,7 +60,8 @@ class GrowthSnapshot:
 
     def plan(self, volumes: Volumes) -> planner.Plan:
         room, repelling = free_room(self._fleet), self._pods.repelling
-        whole = planner.plan(self.wanting_growth, self.candidates, room, volumes, repelling)
+        pods, may_grow = self.wanting_growth, reservations.places_left(self._fleet) > 0
+        whole = planner.plan(pods, self.candidates, room, volumes, repelling, may_grow=may_grow)
         return reservations.within_bounds(self._fleet, whole)
 
     def left_out_of(self, plan: planner.Plan) -> list[Pod]:

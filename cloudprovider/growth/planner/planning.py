@@ -36,6 +36,8 @@ def plan(
     room: Mapping[HostKey, Size],
     volumes: Volumes,
     repellers: Iterable[Pod] = (),
+    *,
+    may_grow: bool = True,
 ) -> Plan:
     """Pods that the plan does not mention are left to the autoscaler.
 
@@ -58,7 +60,7 @@ def plan(
             draft.put(case.pod, position)
             placed.append((case.pod, position))
     fitting = tuple(Fit(pod, draft.candidates[position].machine) for pod, position in placed)
-    return Plan(_growths(lacking, draft), fitting)
+    return Plan(_growths(lacking, draft) if may_grow else (), fitting)
 
 
 def _has_reservation(pod: Pod, draft: Draft) -> bool:
