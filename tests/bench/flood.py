@@ -25,12 +25,16 @@ class Calls:
         return sum(map(len, self.seconds.values()))
 
     def make(self, name, method, request):
+        """Returns whether it worked."""
         began = time.perf_counter()
         try:
             method(request, timeout=_DEADLINE)
         except grpc.RpcError as error:
-            self.failed[f"{name} {error.code().name}"] += 1
-        self.seconds[name].append(time.perf_counter() - began)
+            self.failed[f"{name} {error.code().name}: {error.details()}"] += 1
+            return False
+        finally:
+            self.seconds[name].append(time.perf_counter() - began)
+        return True
 
 
 class Caller:

@@ -6,6 +6,8 @@ It runs in this process, with no other loop, on a site whose provider has stoppe
 import statistics
 import time
 
+import structlog
+
 from cloudprovider import app, config
 from cloudprovider.fleet.placement import free_room
 from cloudprovider.growth import planner
@@ -20,6 +22,7 @@ RUNS = 3
 
 def measure(site):
     """Medians of CPU seconds, and how many pods a pass gives a reservation."""
+    structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
     provider, runtime = _provider_with_nodes_coming(site)
     context, kube, fleet = provider.context, provider.context.kube, provider.context.fleet
     snapshot = GrowthSnapshot(context, kube, fleet)

@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 from cloudprovider.fleet import records
 from cloudprovider.fleet.k8s.names import INITIAL_RESOURCES_ANNOTATION
+from cloudprovider.rpc.generated.externalgrpc_pb2 import NodeGroupIncreaseSizeRequest
 from testbed.controlplane import TOKEN_SECRETS, ControlPlane
+from tests.bench.flood import Calls
 from tests.bench.stand_ins import StandIns
 from tests.bench.usage import cpu_seconds, resident_mib
 from tests.support.cluster import NODES, find_tools
@@ -22,6 +24,7 @@ _PATIENCE = 900
 
 
 class Cost(NamedTuple):
+    calls: Calls
     launch_cpu: float
     launch_seconds: float
     rest_share: float
@@ -59,8 +62,7 @@ class Site:
         empty, _ = resident_mib(process)
         began, before = time.monotonic(), cpu_seconds(process)
         client.refresh()
-        for group in self.shape.groups:
-            client.increase(group, self.shape.in_a_group)
+        calls = self._ask_for_machines()
         self._wait_until_launched()
         launch = cpu_seconds(process) - before, time.monotonic() - began
         _, peak = resident_mib(process)
@@ -70,7 +72,17 @@ class Site:
         before = cpu_seconds(process)
         time.sleep(REST)
         share = (cpu_seconds(process) - before) / REST
-        return Cost(*launch, share, empty, peak, resident_mib(process)[0])
+        return Cost(calls, *launch, share, empty, peak, resident_mib(process)[0])
+
+    def _ask_for_machines(self):
+        calls, client, size = Calls(), self.provider.client, self.shape.in_a_group
+        for group in self.shape.groups:
+            request = NodeGroupIncreaseSizeRequest(id=group, delta=size)
+            while not calls.make("IncreaseSize", client.stub.NodeGroupIncreaseSize, request):
+                assert calls.failed.total() < 100, calls.failed
+                if client.refresh().target(group) == size:
+                    break
+        return calls
 
     def _wait_until_launched(self):
         """The provider is asked last, because asking it again and again would add to its time."""

@@ -27,6 +27,12 @@ def row(work, figure, baseline, unit, most=None, or_below=0):
     print(f"  {work:42}{amounts}{ratio:7.2f}  {reach:12}{verdict}".rstrip(), flush=True)
 
 
+def failures(calls, baseline):
+    verdict = f"MISSES: {dict(calls.failed)}" if calls.failed else "holds"
+    ours, theirs = (f"{each.failed.total()} of {each.count}" for each in (calls, baseline))
+    print(f"  {ours} calls failed, against {theirs}: {verdict}", flush=True)
+
+
 def heading(text):
     print(f"\n{text}", flush=True)
 
@@ -38,6 +44,7 @@ def cost_of(shape, *, kubernetes):
 
 def ten_times(journal, large, small):
     heading(f"{LARGE.machines} machines against {SMALL.machines}, with the journal {journal}")
+    failures(large.calls, small.calls)
     row("CPU to launch", large.launch_cpu, small.launch_cpu, "s", 12)
     row("time to launch", large.launch_seconds, small.launch_seconds, "s")
     row("CPU to keep, of a core", 100 * large.rest_share, 100 * small.rest_share, "%", 12)
@@ -81,11 +88,7 @@ def flood(site, calls):
     waiting = caller.call_for(2 * _CALL_FOR)
     for when, busy in (("arrive", arriving), ("wait", waiting)):
         heading(f"While {site.shape.pending} pending pods {when}, against quiet")
-        verdict = f"MISSES: {dict(busy.failed)}" if busy.failed else "holds"
-        print(
-            f"  {busy.failed.total()} of {busy.count} calls failed, "
-            f"against {quiet.failed.total()} of {quiet.count}: {verdict}"
-        )
+        failures(busy, quiet)
         for name, most in (("NodeGroupIncreaseSize", 3), ("Pause", None)):
             times = busy.seconds[name], quiet.seconds[name]
             medians = (1000 * statistics.median(each) for each in times)
