@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -27,6 +28,8 @@ log = structlog.get_logger()
 
 # New objects. At Python's 700, reading a large list from the API is mostly garbage collection.
 _COLLECT_AFTER = 100_000
+# A write gives up the GIL dozens of times, and beside a busy loop waits so long to get it back.
+_SWITCH_THREADS_AFTER = 0.0005
 _TIME_TO_CLOSE = 2
 _LOST_LEASE = "lost the lease"
 _TAKEN_OVER = "a provider that started later has taken over; to run two, set leaderElection"
@@ -35,6 +38,7 @@ _TAKEN_OVER = "a provider that started later has taken over; to run two, set lea
 def serve(config: Config, file: Path | None, stopping: threading.Event) -> None:
     """Run until `stopping` is set. Machines are left as they are."""
     gc.set_threshold(_COLLECT_AFTER)
+    sys.setswitchinterval(_SWITCH_THREADS_AFTER)
     root, probes = config.root, Probes()
     credentials = tls.server_credentials(*root.tls.files) if root.tls else None
     backends, api = open_backends(config), connect(config)

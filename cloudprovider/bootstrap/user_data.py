@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import sys
 from typing import Any
 
 import yaml
@@ -103,7 +102,7 @@ def _ssh_keys(group: Group) -> dict[str, Any]:
     return {"ssh_authorized_keys": keys} if keys else {}
 
 
-class _Dumper(yaml.SafeDumper):
+class _Dumper(yaml.CSafeDumper):
     """Writes scripts as literal blocks, which are shorter and can be read on the machine."""
 
     def represent_scalar(self, tag: str, value: str, style: str | None = None) -> yaml.ScalarNode:
@@ -111,4 +110,4 @@ class _Dumper(yaml.SafeDumper):
 
 
 def _cloud_config(config: dict[str, Any]) -> str:
-    return "#cloud-config\n" + yaml.dump(config, Dumper=_Dumper, sort_keys=False, width=sys.maxsize)
+    return "#cloud-config\n" + yaml.dump(config, Dumper=_Dumper, sort_keys=False, width=-1)

@@ -113,6 +113,11 @@ class _Placer:
             why = self._fleet.group_errors.get(name, "its backend has not answered")
             return self._wait_or_fail(slot, FailureCode.MISCONFIGURED, why)
         slot = replace(slot, backend=group.settings.backend)
+        if slot.launch and slot.launch.restored:
+            hosts = {option.host: self._host(slot, option) for option in shape.placements}
+            if silent := sorted(name for name, host in hosts.items() if not host.answering):
+                why = f"it may have been made on {silent[0]} already: {hosts[silent[0]].error}"
+                return self._wait_or_fail(slot, FailureCode.UNREACHABLE, why)
         if all((slot.backend, each.host) in self._fleet.cordons for each in shape.placements):
             return _failed(slot, FailureCode.NO_CAPACITY, "every host is cordoned")
         if not (self._ranked and self._ranked[0] == (name, refused)):
@@ -121,7 +126,7 @@ class _Placer:
             return self._unplaced(slot, self._ranked[1].untried, shape)
         record = replace(new_record(self._fleet, group, self._now), created=slot.record.created)
         return replace(slot, record=record).with_launch(
-            placement=best, unsent=True, waiting_since=None
+            placement=best, unsent=True, restored=False, waiting_since=None
         )
 
     def _rank(self, group: Group, shape: Shape, refused: tuple[Placement, ...]) -> _Ranking:

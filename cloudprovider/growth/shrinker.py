@@ -42,7 +42,8 @@ class Shrinker(Controller):
 
     def wants(self, slot: Slot) -> bool:
         group = self._context.fleet.groups.get(slot.record.group)
-        return slot.record.resized and group is not None and group.settings.grows
+        may_shrink = slot.record.resized and group is not None and group.settings.grows
+        return may_shrink or Owner.SHRINK in slot.problems
 
     def sync(self, slot: Slot) -> float:
         context, window = self._context, self._windows.pop(slot.name, None)
@@ -50,6 +51,8 @@ class Shrinker(Controller):
         if node and self._is_due(slot, node, window) and self._has_place():
             peak = self._windows[slot.name].peak
             context.jobs.submit(slot, Owner.SHRINK, partial(self._shrink, peak))
+        elif not context.jobs.is_resting(slot, Owner.SHRINK):
+            context.clear_problem(slot, Owner.SHRINK)
         return _LOOK_EVERY
 
     def forget(self, name: str) -> None:

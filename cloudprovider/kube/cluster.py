@@ -108,7 +108,8 @@ class Cluster:
         try:
             self.api.patch(f"{_NODES}/{node.name}", {**patch, "metadata": metadata})
         except KubeError as error:
-            if error.status not in (404, 409):
+            is_replaced = error.status == 422 and "metadata.uid" in str(error)
+            if not (is_replaced or error.status in (404, 409)):
                 raise
 
     def delete_node(self, node: Node) -> None:

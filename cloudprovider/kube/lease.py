@@ -128,7 +128,8 @@ class Lease:
 
     def _is_ours_to_take(self, lease: Json | None) -> bool:
         spec, now = lease["spec"] if lease else {}, time.monotonic()
-        if spec.get("holderIdentity") == self._holder:
+        # One that comes to name us while we wait is from a backup, and the leader may not know.
+        if spec.get("holderIdentity") == self._holder and (self._held_until or not self._seen[0]):
             return True
         if lease and self._held_until:
             self._on_loss()

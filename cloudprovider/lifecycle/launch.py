@@ -31,6 +31,7 @@ _WAIT_FOR_LISTINGS = 3
 _WAIT_FOR_SILENT_HOST = 60
 _WAIT_FOR_CREATE = 15 * 60
 _CHECK_SENT_EVERY = 1.0
+_AWAITS_LISTING = "it has a Node already, but no host has listed it"
 
 
 class Launcher(Controller):
@@ -43,11 +44,15 @@ class Launcher(Controller):
         """The calls under way. Time in a queue or a pause is no fault of the host's."""
 
     def wants(self, slot: Slot) -> bool:
-        return slot.wants_launch
+        return slot.wants_launch or Owner.CREATE in slot.problems
 
     def sync(self, slot: Slot) -> float | None:
-        assert slot.launch
         fleet = self._context.fleet
+        if not (slot.launch and slot.wants_launch) or self._may_be_a_node(slot):
+            self.forget(slot.name)
+            problem = _AWAITS_LISTING if slot.wants_launch and self._context.node_of(slot) else ""
+            self._context.state.set_problem(slot.name, Owner.CREATE, problem)
+            return None
         if placement.needs_placing(fleet, slot):
             self._unplaced[slot.name] = slot.backend
             return None
@@ -73,6 +78,13 @@ class Launcher(Controller):
                 if slot.failure:
                     self._context.report(slot, "LaunchFailed", slot.failure.message, warning=True)
         return SOON / 2
+
+    def _may_be_a_node(self, slot: Slot) -> bool:
+        """A journal from a backup can have a launch waiting that has long since joined."""
+        kube = self._context.kube
+        if not (kube and slot.launch and slot.launch.restored):
+            return False
+        return not kube.nodes.is_current or self._context.node_of(slot) is not None
 
     def _has_fresh_listings(self) -> bool:
         """Asks for them, and gives up on a slow host after a while."""

@@ -160,10 +160,9 @@ def _seen(fleet: Fleet, slot: Slot, machine: Machine, answer: Answer) -> Slot:
         missing_at=None,
         delete_returned=False,
     ).without_problem(Owner.LISTING)
-    # With no placement the journal is older than the machine, and the launch cannot be repeated.
-    if (launch := slot.launch) and (
-        launch.returned or not launch.placement or machine.state in _STARTED
-    ):
+    # A journal that is older than the machine has no placement for it, or an earlier record.
+    has_run = machine.state in _STARTED or stored.revision > 1
+    if (launch := slot.launch) and (has_run or launch.returned or not launch.placement):
         return replace(slot, launch=None, failure=None).without_problem(Owner.CREATE)
     return slot
 

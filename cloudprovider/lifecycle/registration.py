@@ -51,7 +51,8 @@ class Registration(Controller):
                 self._introduce(slot, node)
         else:
             context.clear_problem(slot, Owner.LABELS)
-        context.clear_problem(slot, Owner.REGISTRATION)
+        for owner in (Owner.REGISTRATION, Owner.CONSOLE):
+            context.clear_problem(slot, owner)
         if resources is None:
             if resources := templates.initial_resources(slot.record, node):
                 state.update_slot(slot.name, lambda s: s.revised(initial_resources=resources))

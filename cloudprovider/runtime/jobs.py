@@ -70,6 +70,9 @@ class Jobs:
     def is_busy(self, slot_name: str) -> bool:
         return slot_name in self._busy
 
+    def is_resting(self, slot: Slot, owner: Owner) -> bool:
+        return self._resting.get((slot.name, owner), 0) > self._runtime.now()
+
     def submit(self, slot: Slot, owner: Owner, work: Callable[[Slot], None]) -> float | None:
         """Queue a job or, if it is resting, return the seconds after which to submit it again.
 
@@ -114,7 +117,7 @@ class Jobs:
             and host.answering
             # A call by name might reach its twin.
             and slot.name not in host.ignored
-            and self._resting.get((slot.name, job.owner), 0) <= self._runtime.now()
+            and not self.is_resting(slot, job.owner)
         )
 
     def _run(self, job: _Job) -> None:

@@ -14,6 +14,7 @@ from cloudprovider.fleet.changes import Change
 from cloudprovider.fleet.slots import Owner, Slot
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.journal import Journal, JournalError
+from cloudprovider.runtime.turns import Turns
 
 log = structlog.get_logger()
 
@@ -40,7 +41,7 @@ class StateStore:
         self._claimed_fields: set[str] = set()
         self._unsaved: set[str] = set()
         """The slots that the journal may have otherwise."""
-        self._journal_lock = threading.Lock()
+        self._journal_lock = Turns()
         self._writer = ThreadPoolExecutor(1, "journal")
         self._ticks = itertools.count(1)
 
@@ -76,7 +77,9 @@ class StateStore:
         """
         deadline = caller_deadline.get()
         patience = _JOURNAL_WAIT if deadline is None else max(deadline - time.monotonic(), 0)
-        if not self._journal_lock.acquire(timeout=min(patience, _JOURNAL_WAIT)):
+        if not self._journal_lock.acquire(
+            min(patience, _JOURNAL_WAIT), for_request=deadline is not None
+        ):
             raise JournalError("the journal is not taking writes")
         writes: list[Future[None]] = []
         try:
@@ -98,10 +101,10 @@ class StateStore:
 
     def flush(self) -> None:
         """Bring the journal up to date, which also takes back a commit that half failed."""
-        with self._journal_lock:
+        with self._journal_lock.taken():
             self._save_all()
         while True:
-            with self._journal_lock:
+            with self._journal_lock.taken():
                 if not self.journal.is_saved:
                     self._save_all()
                 if not self.journal.compact():
@@ -109,10 +112,10 @@ class StateStore:
 
     def repair_journal(self) -> list[str]:
         """Returns the documents that had changed. Reading them holds up no commit."""
-        with self._journal_lock:
+        with self._journal_lock.taken():
             written = dict(self.journal.written)
         found = self.journal.store.read_all()
-        with self._journal_lock:
+        with self._journal_lock.taken():
             if repaired := self.journal.repair(found, written):
                 self._save_all()
             return repaired

@@ -145,3 +145,17 @@ def test_a_machine_that_is_ahead_of_a_restored_journal_is_not_launched_again(sta
     world.restart()
     assert [each["state"] for each in world.run(20).status()["machines"]] == [state] * left
     assert len(world.machines()) == left
+
+
+def test_a_launch_from_a_restored_journal_is_not_made_again_while_its_host_is_silent():
+    world = World(hosts=[{"name": "a"}, {"name": "b"}])
+    (slot,) = world.admin_requests.add("workers", 1)
+    backup = dict(world.journal.documents)
+    host = world.run().machines()[slot.name].host
+    world.faults({"effect": "tryAgain", "host": host})
+    world.journal.documents = backup
+    world.restart()
+    assert f"may have been made on {host}" in world.run(40).state_of(slot)["lastError"]
+    world.faults()
+    state = world.run().state_of(slot)
+    assert (state["state"], state["host"], state["lastError"]) == ("running", host, "")

@@ -8,6 +8,8 @@ import pytest
 
 from cloudprovider.fleet.slots import Owner
 from cloudprovider.journal import Journal
+from cloudprovider.runtime.turns import Turns
+from tests.support.waiting import until
 from tests.support.world import World
 
 PATIENCE = 60
@@ -60,3 +62,19 @@ def test_a_commit_decides_again_if_an_update_gets_in_first(world):
 
     (slot,) = state.commit_slots(decide)
     assert (seen, slot.deleting, slot.error) == (["", "refused"], True, "refused")
+
+
+def test_a_request_takes_its_turn_at_the_journal_before_the_loops():
+    turns, order = Turns(), []
+
+    def take(name):
+        assert turns.acquire(PATIENCE, for_request=name == "request")
+        order.append(name)
+        turns.release()
+
+    with ThreadPoolExecutor() as pool, turns.taken():
+        assert not turns.acquire(0, for_request=True)
+        for waiting, name in enumerate(("first loop", "second loop", "request"), 1):
+            pool.submit(take, name)
+            until(lambda count=waiting: len(turns._requests) + len(turns._others) == count)
+    assert order == ["request", "first loop", "second loop"]
