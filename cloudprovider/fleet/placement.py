@@ -83,6 +83,11 @@ class _Placer:
             why = self._fleet.group_errors.get(name, "its backend has not answered")
             return self._wait_or_fail(slot, FailureCode.MISCONFIGURED, why)
         slot = replace(slot, backend=group.settings.backend)
+        if slot.launch and slot.launch.restored:
+            hosts = {option.host: self._host(slot, option) for option in shape.placements}
+            if silent := sorted(name for name, host in hosts.items() if not host.answering):
+                why = f"it may have been made on {silent[0]} already: {hosts[silent[0]].error}"
+                return self._wait_or_fail(slot, FailureCode.UNREACHABLE, why)
         if all((slot.backend, each.host) in self._fleet.cordons for each in shape.placements):
             return _failed(slot, FailureCode.NO_CAPACITY, "every host is cordoned")
         if not (slot := self._addressed(slot, shape)).wants_launch or _lacks_addresses(slot, shape):
@@ -94,7 +99,7 @@ class _Placer:
             return self._unplaced(slot, untried, shape)
         record = replace(new_record(self._fleet, group, self._now), created=slot.record.created)
         return replace(slot, record=record).with_launch(
-            placement=best, unsent=True, waiting_since=None
+            placement=best, unsent=True, restored=False, waiting_since=None
         )
 
     def _addressed(self, slot: Slot, shape: Shape) -> Slot:

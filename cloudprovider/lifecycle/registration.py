@@ -52,7 +52,8 @@ class Registration(Controller):
                 self._kube.patch_node(node, {"metadata": metadata})
         else:
             context.clear_problem(slot, Owner.LABELS)
-        context.clear_problem(slot, Owner.REGISTRATION)
+        for owner in (Owner.REGISTRATION, Owner.CONSOLE):
+            context.clear_problem(slot, owner)
         if resources is None:
             if resources := templates.initial_resources(slot.record, node):
                 state.update_slot(slot.name, lambda s: s.revised(initial_resources=resources))
