@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import boto3
@@ -83,8 +83,13 @@ def code_of(error: Exception) -> str:
     return ""
 
 
-def filters(values: dict[str, str]) -> list[Json]:
-    return [{"Name": name, "Values": [value]} for name, value in values.items()]
+def filters(wanted: Mapping[str, str | list[str]]) -> list[Json]:
+    """Every name must match one of its values. Wildcards in those are taken literally."""
+    lists = {name: [each] if isinstance(each, str) else each for name, each in wanted.items()}
+    return [
+        {"Name": name, "Values": [re.sub(r"[*?\\]", r"\\\g<0>", value) for value in values]}
+        for name, values in lists.items()
+    ]
 
 
 class Api:
@@ -155,6 +160,8 @@ def _translate(error: exceptions.ClientError) -> BackendError:
         return RefusedError(problem)
     if code == "UnauthorizedOperation":
         return SetupError(problem, f"allow ec2:{action}, as examples/ec2-iam-policy.json does")
+    if code == "TagLimitExceeded":
+        return SetupError(problem, "remove some of the instance's own tags")
     if code in ("AuthFailure", "InvalidClientTokenId", "SignatureDoesNotMatch"):
         return SetupError(problem, "correct the provider's AWS credentials and its clock")
     return SetupError(problem, "correct the group's machine section or the backend's region")

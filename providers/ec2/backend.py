@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 
 from cloudprovider.sdk import (
+    Adoptee,
     Backend,
     Finding,
     Launch,
@@ -22,6 +23,7 @@ from cloudprovider.sdk import (
     TryAgainError,
 )
 from providers.ec2 import preflight, tags
+from providers.ec2.adoption import Adopter
 from providers.ec2.api import Api, Json, code_of, is_shortage
 from providers.ec2.blueprint import Blueprint, resolve
 from providers.ec2.catalog import Catalog
@@ -38,7 +40,7 @@ _CONSOLE_TAIL = 8192
 
 
 class Ec2Backend(Backend[Ec2Settings, Ec2Machine]):
-    """Also a `RestartResize` and a `Console`."""
+    """Also a `RestartResize`, an `Adoption` and a `Console`."""
 
     settings_model = Ec2Settings
     machine_model = Ec2Machine
@@ -48,6 +50,7 @@ class Ec2Backend(Backend[Ec2Settings, Ec2Machine]):
         self._api = Api(settings)
         self._catalog = Catalog(self._api)
         self._instances = Instances(self._api, self._catalog, cluster, settings.lag)
+        self._adopter = Adopter(self._api, self._instances, cluster, settings)
         self._pacer = Pacer(settings.launch_rate)
         self._blueprints: dict[str, Blueprint] = {}
         self._in_doubt_since: dict[str, float] = {}
@@ -112,6 +115,8 @@ class Ec2Backend(Backend[Ec2Settings, Ec2Machine]):
         for instance in self._instances.find(machine.host, machine.name):
             is_named = machine.provider_id in (None, provider_id_of(instance))
             if is_named and state_of(instance) is not MachineState.TERMINATED:
+                if not tags.is_launched(instance, self.cluster):
+                    raise RefusedError(f"{machine.name} is adopted: use hotnode release")
                 # One ID a request: in a batch, one protected instance would fail the others.
                 self._api.call("terminate_instances", InstanceIds=[instance["InstanceId"]])
 
@@ -127,7 +132,10 @@ class Ec2Backend(Backend[Ec2Settings, Ec2Machine]):
         self._api.close()
 
     def types_for(self, machine: Machine, names: Sequence[str]) -> Sequence[MachineType]:
-        return suitable_types(self._api, self._catalog, self._instances.get(machine), names)
+        instance = self._instances.get(machine)
+        if tags.is_adopted(instance, self.cluster):
+            self._adopter.require_consent(instance)
+        return suitable_types(self._api, self._catalog, instance, names)
 
     def stop(self, machine: Machine) -> None:
         self._api.call("stop_instances", InstanceIds=[self._instances.get(machine)["InstanceId"]])
@@ -160,6 +168,15 @@ class Ec2Backend(Backend[Ec2Settings, Ec2Machine]):
                 problem = f"{machine.name} did not start: {reason_of(instance)}"
                 raise NoCapacityError(problem) if is_full else RefusedError(problem)
         raise TryAgainError(f"{machine.name} is still starting")
+
+    def find_adoptee(self, host: str, name: str, group: Ec2Group) -> Adoptee | None:
+        return self._adopter.find(host, name)
+
+    def adopt(self, machine: Machine, record: Record) -> None:
+        self._adopter.adopt(machine, record)
+
+    def release(self, machine: Machine) -> None:
+        self._adopter.release(machine)
 
     def console_tail(self, machine: Machine) -> str:
         instance = self._instances.get(machine)

@@ -49,7 +49,7 @@ class Blueprint:
         zones = {subnet["AvailabilityZone"] for subnet in self.subnets}
         labels = {**self.type.labels, "topology.kubernetes.io/region": region}
         if len(zones) == 1:
-            labels["topology.kubernetes.io/zone"] = zones.pop()
+            labels["topology.kubernetes.io/zone"] = min(zones)
         return Shape(
             size=self.type.size(self.template.get("CpuOptions")),
             placements=self.placements,
@@ -60,6 +60,7 @@ class Blueprint:
             max_pods=self.type.max_pods,
             memory_overhead=self.type.memory_overhead,
             identity_script=IDENTITY_SCRIPT,
+            zones={zone: zone for zone in sorted(zones)},
         )
 
 
@@ -81,6 +82,11 @@ def resolve(api: Api, catalog: Catalog, group: Ec2Group) -> Blueprint:
     subnet_ids = machine.subnets or (required("subnets", interface.get("SubnetId")),)
     subnets = api.call("describe_subnets", SubnetIds=list(subnet_ids))["Subnets"]
     catalog.zones(frozenset(subnet["AvailabilityZone"] for subnet in subnets))
+    if group.hosts:
+        subnets = [subnet for subnet in subnets if subnet["AvailabilityZone"] in group.hosts]
+        if not subnets:
+            problem = f"none of its subnets is in {' or '.join(group.hosts)}"
+            raise SetupError(problem, "add a subnet there, or change hosts")
     return Blueprint(
         group=group,
         type=kind,

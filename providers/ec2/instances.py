@@ -1,12 +1,12 @@
 """Reads the cluster's instances, and turns them into machines."""
 
-import threading
-import time
+from collections.abc import Mapping
 
 from cloudprovider.sdk import Machine, MachineState, Record, RefusedError, TryAgainError
 from providers.ec2 import tags
 from providers.ec2.api import Api, Json, filters
 from providers.ec2.catalog import Catalog
+from providers.ec2.recent import Recent
 
 _STATES = {
     "pending": MachineState.STARTING,
@@ -30,33 +30,61 @@ def provider_id_of(instance: Json) -> str:
     return f"aws:///{instance['Placement']['AvailabilityZone']}/{instance['InstanceId']}"
 
 
+def id_of(machine: Machine) -> str:
+    return machine.provider_id.rpartition("/")[2]
+
+
+def _addresses_of(instance: Json) -> tuple[str, ...]:
+    """Leaves out secondary IPv4 addresses, which the VPC CNI gives to pods by the hundred."""
+    interfaces = sorted(
+        instance.get("NetworkInterfaces", ()),
+        key=lambda each: each.get("Attachment", {}).get("DeviceIndex", 0),
+    )
+    found = [each.get("PrivateIpAddress") for each in (instance, *interfaces)]
+    for interface in interfaces:
+        found += sorted(each["Ipv6Address"] for each in interface.get("Ipv6Addresses", ()))
+    return tuple(dict.fromkeys(filter(None, found)))
+
+
 class Instances:
     def __init__(self, api: Api, catalog: Catalog, cluster: str, lag: float) -> None:
         self._api = api
         self._catalog = catalog
         self._cluster = cluster
-        self._lag = lag
-        self._lock = threading.Lock()
-        self._fresh_records: dict[str, tuple[Record, float]] = {}
+        # Reads can return older tags for a while. That would send a resize back a step, lose an
+        # instance that was just adopted, or bring back one that was released.
+        self._records = Recent[Record](lag)
+        self._adoptions = Recent[Machine | None](lag)
 
-    def find(self, zone: str, name: str | None = None) -> list[Json]:
-        """Naming the zone keeps another zone's outage from failing the request."""
-        wanted = {"availability-zone": zone, f"tag:{tags.CLUSTER}": self._cluster}
-        if name is not None:
-            wanted[f"tag:{tags.MACHINE}"] = name
+    def search(self, wanted: Mapping[str, str | list[str]]) -> list[Json]:
+        """Return anybody's instances that pass these filters."""
         reservations = self._api.pages(
             "describe_instances", "Reservations", Filters=filters(wanted), MaxResults=1000
         )
         found = {each["InstanceId"]: each for batch in reservations for each in batch["Instances"]}
-        return [each for each in found.values() if tags.is_ours(each, self._cluster)]
+        return [self._up_to_date(each) for each in found.values()]
+
+    def find(self, zone: str, name: str | None = None) -> list[Json]:
+        """Naming the zone keeps another zone's outage from failing the request."""
+        marks = [self._cluster, tags.adopted_by(self._cluster)]
+        named = {} if name is None else {f"tag:{tags.MACHINE}": name}
+        found = self.search({"availability-zone": zone, f"tag:{tags.CLUSTER}": marks, **named})
+        seen = {each["InstanceId"] for each in found}
+        for identity, adopted in self._adoptions.all().items():
+            if (
+                adopted
+                and adopted.host == zone
+                and name in (None, identity)
+                and identity not in seen
+            ):
+                found += self.search({"availability-zone": zone, "instance-id": identity})
+        return [each for each in found if tags.is_ours(each, self._cluster)]
 
     def get(self, machine: Machine) -> Json:
         """Return the machine's instance, having made sure that it is ours and not terminated."""
-        reply = self._api.call(
-            "describe_instances", InstanceIds=[machine.provider_id.rpartition("/")[2]]
-        )
+        reply = self._api.call("describe_instances", InstanceIds=[id_of(machine)])
         for reservation in reply["Reservations"]:
-            instance: Json = reservation["Instances"][0]
+            instance = self._up_to_date(reservation["Instances"][0])
             if state_of(instance) is MachineState.TERMINATED:
                 raise RefusedError(f"{machine.name} is terminated: {reason_of(instance)}")
             if tags.is_ours(instance, self._cluster):
@@ -69,18 +97,33 @@ class Instances:
         instance = self.get(machine)
         tags.record_of(instance)  # Never write over a format that we cannot read.
         written = tags.as_list(tags.from_record(record))
-        with self._lock:
-            self._fresh_records.pop(instance["InstanceId"], None)
+        self._records.forget(instance["InstanceId"])
         self._api.call("create_tags", Resources=[instance["InstanceId"]], Tags=written)
-        # Reads can return older tags for a while, which would send a resize back a step.
-        with self._lock:
-            now = time.monotonic()
-            fresh = {key: entry for key, entry in self._fresh_records.items() if entry[1] > now}
-            self._fresh_records = fresh | {instance["InstanceId"]: (dict(record), now + self._lag)}
+        self._records.put(instance["InstanceId"], dict(record))
+
+    def recent_record(self, machine: Machine) -> Record | None:
+        return self._records.get(id_of(machine))
+
+    def note_adopted(self, machine: Machine) -> None:
+        self._records.put(id_of(machine), machine.record)
+        self._adoptions.put(id_of(machine), machine)
+
+    def note_released(self, machine: Machine) -> None:
+        self._adoptions.put(id_of(machine), None)
+        self._records.forget(id_of(machine))
+
+    def _up_to_date(self, instance: Json) -> Json:
+        identity, is_marked = instance["InstanceId"], tags.is_adopted(instance, self._cluster)
+        if (adopted := self._adoptions.get(identity)) and not is_marked:
+            ours = tags.adopted_mark(self._cluster, identity) | tags.from_record(adopted.record)
+            return instance | {"Tags": tags.as_list(tags.owners(instance) | ours)}
+        if is_marked and not adopted and identity in self._adoptions.all():
+            return instance | {"Tags": tags.as_list(tags.owners(instance))}
+        return instance
 
     def as_machine(self, instance: Json) -> Machine:
         state = state_of(instance)
-        fresh, until = self._fresh_records.get(instance["InstanceId"], ({}, 0))
+        fresh = self._records.get(instance["InstanceId"])
         is_down = state in (MachineState.STOPPED, MachineState.TERMINATED)
         return Machine(
             name=tags.of(instance)[tags.MACHINE],
@@ -88,7 +131,8 @@ class Instances:
             host=instance["Placement"]["AvailabilityZone"],
             state=state,
             size=self._catalog.type(instance["InstanceType"]).size(instance.get("CpuOptions")),
-            record=fresh if time.monotonic() < until else tags.record_of(instance),
+            record=tags.record_of(instance) if fresh is None else fresh,
             type=instance["InstanceType"],
             reason=reason_of(instance) if is_down else "",
+            addresses=_addresses_of(instance),
         )

@@ -26,12 +26,29 @@ def findings(
     for group in groups:
         where = f"group {group.name}: "
         try:
-            blueprint = resolve(api, catalog, group)
-            for found in (*_network(catalog, blueprint), *_resize_types(catalog, blueprint)):
+            for found in _group(api, catalog, cluster, group):
                 yield Finding(found.severity, where + found.problem, found.fix)
-            _rehearse_launches(api, catalog, cluster, blueprint)
         except BackendError as error:
             yield _finding(where, error)
+
+
+def _group(api: Api, catalog: Catalog, cluster: str, group: Ec2Group) -> Iterator[Finding]:
+    known = catalog.zones(frozenset(group.hosts))
+    if unknown := [host for host in group.hosts if host not in known]:
+        problem = f"the region has no zone {' or '.join(unknown)}"
+        raise SetupError(problem, f"choose hosts from {', '.join(known)}")
+    if not (group.machine.instance_type or group.machine.launch_template):
+        # It holds only adopted instances, whose architecture is not known yet.
+        yield from _resize_types(catalog, group, set(group.hosts), None)
+        return
+    blueprint = resolve(api, catalog, group)
+    zones = {subnet["AvailabilityZone"] for subnet in blueprint.subnets}
+    for host in sorted(set(group.hosts) - zones):
+        problem = f"none of its subnets is in {host}, so nothing is launched there"
+        yield Finding("warning", problem, "add a subnet there, or remove it from hosts")
+    yield from _network(catalog, blueprint)
+    yield from _resize_types(catalog, group, zones, blueprint.image["Architecture"])
+    _rehearse_launches(api, catalog, cluster, blueprint)
 
 
 def _finding(where: str, error: BackendError) -> Finding:
@@ -66,14 +83,14 @@ def _network(catalog: Catalog, blueprint: Blueprint) -> Iterator[Finding]:
         yield Finding("warning", problem, "set machine.securityGroups to admit the cluster")
 
 
-def _resize_types(catalog: Catalog, blueprint: Blueprint) -> Iterator[Finding]:
-    resize, architecture = blueprint.group.resize, blueprint.image["Architecture"]
-    zones = {subnet["AvailabilityZone"] for subnet in blueprint.subnets}
-    for name in resize.types if resize else ():
+def _resize_types(
+    catalog: Catalog, group: Ec2Group, zones: set[str], architecture: str | None
+) -> Iterator[Finding]:
+    for name in group.resize.types if group.resize else ():
         kind, fix = catalog.find_type(name), "remove it from resize.types"
         if kind is None:
             yield Finding("error", f"the region has no instance type {name}", fix)
-        elif architecture not in kind.architectures:
+        elif architecture and architecture not in kind.architectures:
             yield Finding("error", f"{name} cannot run the group's {architecture} image", fix)
         elif missing := zones - catalog.zones_offering(name):
             problem = f"{name} is not offered in {', '.join(sorted(missing))}"

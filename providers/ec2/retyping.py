@@ -34,7 +34,7 @@ def _why_never(instance: Json, current: InstanceType) -> str | None:
             "it is a spot instance": instance.get("InstanceLifecycle") == "spot",
             "its root is on an instance store": instance.get("RootDeviceType") != "ebs",
             "its Auto Scaling group would replace it once stopped": (
-                "aws:autoscaling:groupName" in tags.of(instance)
+                tags.AUTO_SCALING_GROUP in tags.of(instance)
             ),
             "it is set up to hibernate": instance.get("HibernationOptions", {}).get("Configured"),
             "it is on a dedicated host": instance["Placement"].get("Tenancy") == "host",

@@ -103,6 +103,25 @@ class Ec2Simulator:
             **keys,
         }
 
+    def by_hand(self, tags, subnet=0, **request):
+        """Launch an instance as its owner would, and return its ID once it runs."""
+        tag_list = [{"Key": key, "Value": value} for key, value in tags.items()]
+        identity = self.client.run_instances(
+            ImageId=IMAGE,
+            InstanceType="m5.large",
+            SubnetId=self.subnets[subnet],
+            MinCount=1,
+            MaxCount=1,
+            TagSpecifications=[{"ResourceType": "instance", "Tags": tag_list}],
+            **request,
+        )["Instances"][0]["InstanceId"]
+        until(lambda: self.instance(identity).state == "running", f"{identity} to run")
+        return identity
+
+    def instance(self, identity):
+        """The truth about it, or None once it is terminated."""
+        return next((each for each in self.aws.instances() if each.id == identity), None)
+
     def requests(self, action):
         """The parameters of each such request so far, less dry runs."""
         matching = [call.parameters for call in list(self.calls) if call.action == action]

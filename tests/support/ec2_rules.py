@@ -22,6 +22,8 @@ from moto.ec2.models.instances import InstanceState, Reservation, StateReason
 from moto.ec2.utils import random_instance_id, random_reservation_id
 from moto.moto_server.werkzeug_app import create_backend_app
 
+from tests.support import ec2_iam
+
 REGION = "eu-west-1"
 ZONES = [f"{REGION}{letter}" for letter in "abc"]
 IMAGE, ARM_IMAGE = "ami-0abc", "ami-0a64"
@@ -52,6 +54,11 @@ def _values(parameters, pattern):
     return [value for key, value in parameters.items() if re.fullmatch(pattern, key)]
 
 
+def _tags_in(parameters):
+    keys = [key for key in parameters if re.fullmatch(r"Tag\.\d+\.Key", key)]
+    return {parameters[key]: parameters.get(key.replace("Key", "Value")) for key in keys}
+
+
 class StrictEc2:
     """One region. Tests set the attributes in `reset`, and use the public methods."""
 
@@ -64,6 +71,10 @@ class StrictEc2:
         """New instances are missing from every request until `reveal()`."""
         self.hold_tags = False
         """CreateTags takes effect only at `reveal()`."""
+        self.stale_tags = {}
+        """By instance ID, what DescribeInstances shows and filters on instead of its tags."""
+        self.policy = None
+        """IAM statements that bind all but the bystander, in requests that name an instance."""
         self.transition_time = 0.05
         """Seconds spent pending, stopping or shutting down."""
         self.is_full = lambda kind, zone, market: False
@@ -174,12 +185,20 @@ class StrictEc2:
             _refuse(key.startswith("aws:") or len(key) > 128, "InvalidParameterValue", "tag key")
         for value in _values(parameters, r".*Tag\.\d+\.Value"):
             _refuse(len(value) > 256, "InvalidParameterValue", "a tag value is too long")
+        if self.policy is not None and "bystander" not in authorization:
+            self._authorize(parameters, named)
         rule = getattr(self, f"_on_{parameters['Action']}", None)
         if rule is None or ("DryRun" in parameters and parameters["Action"] != "RunInstances"):
             return self._forward(parameters, authorization)
         return rule(
             parameters, lambda **changes: self._forward(parameters | changes, authorization)
         )
+
+    def _authorize(self, parameters, instance_ids):
+        action, asked = parameters["Action"], _tags_in(parameters)
+        for each in instance_ids:
+            is_allowed = ec2_iam.allows(self.policy, action, self.moto.tags[each], asked)
+            _refuse(not is_allowed, "UnauthorizedOperation", "You are not authorized", 403)
 
     def _forward(self, parameters, authorization):
         return self._server.post(
@@ -247,7 +266,7 @@ class StrictEc2:
     def _on_DescribeInstances(self, parameters, forward):
         size = int(parameters.get("MaxResults", 1000))
         _refuse(not 5 <= size <= 1000, "InvalidParameterValue", "MaxResults is out of range")
-        with self._without_hidden():
+        with self._without_hidden(), self._with_stale_tags():
             if _values(parameters, r"InstanceId\.\d+"):
                 return forward()
             return forward(MaxResults=min(size, self.page_limit))
@@ -265,11 +284,39 @@ class StrictEc2:
         finally:
             self.moto.reservations = everything
 
+    @contextmanager
+    def _with_stale_tags(self):
+        truth = {each: self.moto.tags[each] for each in self.stale_tags}
+        self.moto.tags.update(self.stale_tags)
+        try:
+            yield
+        finally:
+            self.moto.tags.update(truth)
+
     def _on_CreateTags(self, parameters, forward):
-        if not self.hold_tags:
-            return forward()
-        self._held_tags.append(forward)
+        """Not moto's, which counts the aws: tags towards the limit."""
+        asked = {key: value or "" for key, value in _tags_in(parameters).items()}
+        resources = _values(parameters, r"ResourceId\.\d+")
+        for each in resources:
+            counted = [key for key in self.moto.tags[each] | asked if not key.startswith("aws:")]
+            _refuse(len(counted) > 50, "TagLimitExceeded", "at most 50 tags")
+
+        def write():
+            for each in resources:
+                self.moto.tags[each].update(asked)
+
+        if self.hold_tags:
+            self._held_tags.append(write)
+        else:
+            write()
         return Response("<CreateTagsResponse><return>true</return></CreateTagsResponse>")
+
+    def _on_DeleteTags(self, parameters, forward):
+        if not _tags_in(parameters):
+            for each in _values(parameters, r"ResourceId\.\d+"):
+                tags = self.moto.tags[each]
+                self.moto.tags[each] = {key: tags[key] for key in tags if key.startswith("aws:")}
+        return forward()
 
     def _on_StopInstances(self, parameters, forward):
         instances = self._named(parameters, "running", "stopping", "stopped")

@@ -1,16 +1,15 @@
-import json
+from dataclasses import replace
 from fnmatch import fnmatchcase
-from pathlib import Path
 
 import pytest
 
 from cloudprovider.preflight.trial_config import trial_cluster
 from cloudprovider.sdk import MachineRef
+from providers.ec2 import Ec2Machine
 from tests.support.ec2 import ARM_IMAGE, IMAGE, REGION, ZONES
 from tests.support.ec2_groups import group_of, running
+from tests.support.ec2_iam import example_statements
 from tests.support.provider import Provider, hotnode
-
-POLICY = Path(__file__).parents[3] / "examples/ec2-iam-policy.json"
 
 
 def report(backend, *groups):
@@ -46,6 +45,25 @@ def test_subnets_that_are_small_or_in_another_vpc_are_found(ec2, backend):
     addresses, vpcs = report(backend, group_of(ec2.machine(subnets=subnets)))
     assert "has 11 free addresses" in addresses
     assert "different VPCs" in vpcs
+
+
+@pytest.mark.parametrize(
+    ("hosts", "expected"),
+    [
+        (["kvm1"], "error: group burst: the region has no zone kvm1: choose hosts from eu-west-1a"),
+        (ZONES[1:], "error: group burst: none of its subnets is in eu-west-1b or eu-west-1c"),
+        (ZONES[:2], "warning: group burst: none of its subnets is in eu-west-1b, so nothing"),
+    ],
+)
+def test_hosts_must_be_zones_with_a_subnet(ec2, backend, hosts, expected):
+    [finding] = report(backend, group_of(ec2.machine(), hosts=tuple(hosts)))
+    assert expected in finding
+
+
+def test_a_group_of_adopted_instances_has_only_its_types_checked(ec2, backend):
+    group = group_of(ec2.machine(), types=["m6g.large", "m5.imaginary"])
+    [finding] = report(backend, replace(group, machine=Ec2Machine.model_construct()))
+    assert "no instance type m5.imaginary" in finding
 
 
 def test_a_missing_permission_is_named(ec2, backend):
@@ -94,8 +112,9 @@ def test_the_iam_policy_allows_exactly_the_calls_that_are_made(ec2, backend):
     backend.retype(machine, "m5.xlarge")
     backend.start(machine)
     backend.delete(MachineRef(machine.name, machine.host))
+    backend.find_adoptee(ZONES[0], ec2.by_hand({"hotnode:adoptable": "lab"}), group_of(keys))
 
-    statements = {each["Sid"]: each for each in json.loads(POLICY.read_text())["Statement"]}
+    statements = {each["Sid"]: each for each in example_statements()}
     allowed = {action for each in statements.values() for action in each["Action"]}
     assert allowed == {f"ec2:{call.action}" for call in ec2.calls}
 

@@ -12,26 +12,14 @@ from cloudprovider.sdk import (
     TryAgainError,
 )
 from providers.ec2 import tags
-from tests.support.ec2 import IMAGE, ZONES
+from tests.support.ec2 import ZONES
 from tests.support.ec2_groups import instance_id, listed, running
 
 FORMAT_1 = json.loads((Path(__file__).parent / "fixtures/instance-format-1.json").read_text())
 
 
-def run_by_hand(ec2, tag_list, **extra):
-    ec2.client.run_instances(
-        ImageId=IMAGE,
-        InstanceType="m5.large",
-        SubnetId=ec2.subnets[0],
-        MinCount=1,
-        MaxCount=1,
-        TagSpecifications=[{"ResourceType": "instance", "Tags": tag_list}],
-        **extra,
-    )
-
-
 def test_an_instance_of_the_first_format_is_still_ours(ec2, backend):
-    run_by_hand(ec2, FORMAT_1["Tags"], ClientToken=FORMAT_1["ClientToken"])
+    ec2.by_hand(tags.of(FORMAT_1), ClientToken=FORMAT_1["ClientToken"])
     [machine] = listed(backend)
     assert (machine.name, machine.record) == ("burst-1", {"group": "burst", "step": ""})
     # A launch that an upgrade interrupts must be repeated with the same token.
@@ -50,7 +38,7 @@ def test_a_newer_format_fails_the_listing_and_is_never_written_over(ec2, backend
 
 def test_a_clone_that_copies_our_tags_is_not_ours(ec2, backend):
     machine = running(backend, ec2.machine())
-    run_by_hand(ec2, tags.as_list(ec2.aws.instances()[0].tags))
+    ec2.by_hand(ec2.aws.instances()[0].tags)
     assert listed(backend) == [machine]
     backend.delete(MachineRef(machine.name, machine.host))
     [survivor] = ec2.aws.instances()
@@ -79,6 +67,24 @@ def test_a_saved_record_is_listed_while_ec2_still_shows_the_old_tags(ec2, backen
     backend.save_record(machine, {"group": "burst", "step": "stop"})
     assert listed(connect())[0].record == machine.record
     assert listed(backend)[0].record == {"group": "burst", "step": "stop"}
+
+
+def test_addresses_are_each_interfaces_own_and_not_those_of_pods(ec2, backend):
+    machine = running(backend, ec2.machine())
+    first = ec2.instance(instance_id(machine)).address
+    assert machine.addresses == (first,)
+    second = ec2.client.create_network_interface(
+        SubnetId=ec2.subnets[0],
+        PrivateIpAddress="10.0.1.1",
+        Ipv6Addresses=[{"Ipv6Address": "fd::1"}],
+    )["NetworkInterface"]["NetworkInterfaceId"]
+    ec2.client.assign_private_ip_addresses(
+        NetworkInterfaceId=second, PrivateIpAddresses=["10.0.1.2"]
+    )
+    ec2.client.attach_network_interface(
+        NetworkInterfaceId=second, InstanceId=instance_id(machine), DeviceIndex=1
+    )
+    assert listed(backend)[0].addresses == (first, "10.0.1.1", "fd::1")
 
 
 def test_termination_protection_is_reported_and_left_on(ec2, backend):

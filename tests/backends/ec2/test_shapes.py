@@ -33,6 +33,14 @@ def test_only_a_group_in_one_zone_promises_a_zone(ec2, backend):
     assert key not in backend.describe(group_of(ec2.machine(subnets=ec2.subnets))).labels
 
 
+def test_hosts_narrow_the_placements_and_the_zones(ec2, backend):
+    keys = ec2.machine(subnets=ec2.subnets)
+    assert backend.describe(group_of(keys)).zones == {zone: zone for zone in ZONES}
+    shape = backend.describe(group_of(keys, hosts=(ZONES[1],)))
+    assert [each.host for each in shape.placements] == list(shape.zones) == [ZONES[1]]
+    assert shape.labels["topology.kubernetes.io/zone"] == ZONES[1]
+
+
 def test_spot_in_every_zone_ranks_before_on_demand(ec2, backend):
     group = group_of(ec2.machine(subnets=ec2.subnets[:2], market="spot-or-on-demand"))
     placements = backend.describe(group).placements

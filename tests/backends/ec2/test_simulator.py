@@ -137,6 +137,27 @@ def test_new_instances_and_tags_can_stay_unseen(ec2, run):
     assert describe(ec2, old)["Tags"] == [{"Key": "a", "Value": "b"}]
 
 
+def test_only_the_users_tags_count_and_naming_none_deletes_them_all(ec2, run):
+    instance = run()
+    ec2.aws.alter(instance, tags={"aws:cloudformation:stack-name": "web"})
+    ec2.client.create_tags(Resources=[instance], Tags=[{"Key": f"k{n}"} for n in range(50)])
+    with refused("TagLimitExceeded"):
+        ec2.client.create_tags(Resources=[instance], Tags=[{"Key": "more"}])
+    ec2.client.delete_tags(Resources=[instance], Tags=[{"Key": "k0"}, {"Key": "k1", "Value": "x"}])
+    assert ec2.instance(instance).tags.keys() & {"k0", "k1"} == {"k1"}
+    ec2.client.delete_tags(Resources=[instance])
+    assert list(ec2.instance(instance).tags) == ["aws:cloudformation:stack-name"]
+
+
+def test_stale_tags_are_shown_and_filtered_on(ec2):
+    instance = ec2.by_hand({"a": "new"})
+    ec2.aws.stale_tags[instance] = {"a": "old"}
+    assert describe(ec2, instance)["Tags"] == [{"Key": "a", "Value": "old"}]
+    wanted = [{"Name": "tag:a", "Values": ["new"]}]
+    assert not ec2.client.describe_instances(Filters=wanted)["Reservations"]
+    assert ec2.instance(instance).tags == {"a": "new"}
+
+
 def test_listings_have_limits(ec2, run):
     with refused("InvalidParameterValue"):
         ec2.client.describe_instances(MaxResults=1001)

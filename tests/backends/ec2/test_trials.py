@@ -1,13 +1,10 @@
 """`hotnode check --launch` on EC2."""
 
-import json
 from fnmatch import fnmatchcase
-from pathlib import Path
 
 from cloudprovider.preflight.trial_config import trial_cluster
+from tests.support.ec2_iam import example_statements
 from tests.support.trials import check_launch, phases
-
-POLICY = Path(__file__).parents[3] / "examples/ec2-iam-policy.json"
 
 
 def test_a_trial_instance_is_resized_by_restart_and_terminated(ec2, cluster, kubelets, serve):
@@ -21,7 +18,7 @@ def test_a_trial_instance_is_resized_by_restart_and_terminated(ec2, cluster, kub
 
 
 def test_the_policy_covers_the_cluster_and_its_trials_and_no_other():
-    conditions = [each.get("Condition", {}) for each in json.loads(POLICY.read_text())["Statement"]]
+    conditions = [each.get("Condition", {}) for each in example_statements()]
     patterns = [values for each in conditions for values in each.get("StringLike", {}).values()]
     assert len(patterns) == len(["launch", "manage", "resize"])
     for values in patterns:
