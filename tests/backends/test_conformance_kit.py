@@ -40,6 +40,8 @@ def subject_for(tmp_path):
             silence=world.silence,
             resources=lambda: world.disks,
             images=images,
+            handmade=world.handmade,
+            more_hosts=replace(world, hosts=(*world.hosts, "c")),
             timeout=0,
         )
 
@@ -76,13 +78,22 @@ def test_what_is_absent_is_skipped_by_name(subject_for):
     full = subject_for(Minimal, "")
     bare = Subject(backend=full.backend, group=full.group)
     protocols = ["LiveResize", "RestartResize", "Ballooning", "MemoryGauge", "NUMA"]
-    protocols += ["Ping", "Pricing", "Console", "ImageStore"]
+    protocols += ["Ping", "Pricing", "Console", "ImageStore", "Adoption", "Headroom", "LiveHosts"]
     hooks = "oversized_group", "misconfigured_group", "silence hook", "resources hook"
+    hooks += ("group with static addresses",)
     assert {outcome(rule, bare) for rule in RULES} == {
         "passed",
         *(f"the backend has no {protocol}" for protocol in protocols),
         *(f"the subject has no {hook}" for hook in hooks),
     }
+
+
+def test_a_subject_without_the_newer_fields_skips_their_rules(subject_for):
+    def older(rule):
+        return replace(subject_for(Sound, rule), handmade=None, more_hosts=None)
+
+    skips = {"the subject has no handmade hook", "the subject has no more_hosts"}
+    assert {outcome(rule, older(rule)) for rule in RULES} == {"passed", *skips}
 
 
 def test_the_sdk_itself_does_not_import_pytest():

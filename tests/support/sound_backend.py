@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from cloudprovider.sdk import (
+    AddressRange,
+    Adoptee,
     Backend,
     Finding,
     GiB,
@@ -29,7 +31,9 @@ LIMITS = ResizeLimits(smallest=TYPES["small"], largest=TYPES["large"], memory_st
 
 @dataclass
 class World:
-    machines: dict = field(default_factory=dict)  # By cluster and name.
+    machines: dict = field(default_factory=dict)  # By cluster (None for nobody's) and name.
+    adopted: set = field(default_factory=set)
+    hosts: tuple = ("a", "b")
     disks: set = field(default_factory=lambda: {"base"})
     images: dict = field(default_factory=dict)
     silent: set = field(default_factory=set)
@@ -42,6 +46,25 @@ class World:
             yield
         finally:
             self.silent.remove(host)
+
+    @contextmanager
+    def handmade(self, cluster):
+        self.machines[None, "pet"] = Machine(
+            name="pet",
+            provider_id="pet-1",
+            host="a",
+            state=MachineState.RUNNING,
+            size=TYPES["small"],
+        )
+        self.disks.add("pet")
+        try:
+            yield "pet"
+        finally:
+            self.machines.pop(self.key_of("pet"), None)
+            self.disks.discard("pet")
+
+    def key_of(self, name):
+        return next((key for key in self.machines if key[1] == name), None)
 
 
 class Minimal(Backend):
@@ -61,10 +84,10 @@ class Minimal(Backend):
         machines[key] = replace(machines[key], **fields)
 
     def hosts(self):
-        return ["a", "b"]
+        return self.settings.hosts
 
     def describe(self, group):
-        return Shape(size=group.size, placements=(Placement("a"), Placement("b")))
+        return Shape(size=group.size, placements=tuple(map(Placement, self.settings.hosts)))
 
     def list_machines(self, host):
         self.reach(host)
@@ -88,6 +111,7 @@ class Minimal(Backend):
             limits=LIMITS,
             cells=(Size(1, GiB // 2), Size(0, GiB // 2)) if launch.group.numa_cells == 2 else (),
             type="small",
+            addresses=launch.addresses,
         )
         self.settings.disks.add(self.key(launch.name))
         return self.settings.machines.setdefault(self.key(launch.name), machine)
@@ -110,12 +134,59 @@ class Sound(Minimal):
 
     def describe(self, group):
         is_ballooned = group.resize.mode is ResizeMode.BALLOON
-        return replace(super().describe(group), boot_size=LIMITS.largest if is_ballooned else None)
+        return replace(
+            super().describe(group),
+            boot_size=LIMITS.largest if is_ballooned else None,
+            address_ranges=(AddressRange("10.0.0.255", "10.0.1.0"), AddressRange("fd::1", "fd::2")),
+        )
 
     def list_machines(self, host):
         listing = super().list_machines(host)
         used = sum((each.size for each in listing.machines), Size(0, 0))
-        return replace(listing, room=Size(64, 64 * GiB) - used)
+        everything = list(self.settings.machines.items())
+        others = [each for key, each in everything if key[0] != self.cluster and each.host == host]
+        foreign = tuple(address for each in others for address in each.addresses)
+        return replace(listing, room=Size(64, 64 * GiB) - used, foreign_addresses=foreign)
+
+    def set_hosts(self, settings):
+        self.settings = settings
+
+    def is_adopted(self, name):
+        return name in self.settings.adopted and self.key(name) in self.settings.machines
+
+    def delete(self, machine):
+        if self.is_adopted(machine.name):
+            raise RefusedError("it is adopted")
+        super().delete(machine)
+
+    def find_adoptee(self, host, name, group):
+        key = self.settings.key_of(name)
+        if not key or (machine := self.settings.machines[key]).host != host:
+            return None
+        if key[0] and not self.is_adopted(name):
+            raise RefusedError("it is a cluster's")
+        headroom = () if machine.limits else ("add room",)
+        return Adoptee(machine=replace(machine, record={}), changes=("mark",), headroom=headroom)
+
+    def mark(self, name, cluster, record):
+        machine = self.settings.machines.pop(self.settings.key_of(name))
+        self.settings.machines[cluster, name] = replace(machine, record=record)
+
+    def adopt(self, machine, record):
+        self.find_adoptee(machine.host, machine.name, None)
+        self.mark(machine.name, self.cluster, record)
+        self.settings.adopted.add(machine.name)
+
+    def release(self, machine):
+        if self.is_adopted(machine.name):
+            self.mark(machine.name, None, {})
+            self.settings.adopted.remove(machine.name)
+
+    def shut_down(self, machine):
+        self.change(machine, state=MachineState.STOPPED)
+
+    def boot(self, machine, group):
+        self.change(machine, state=MachineState.RUNNING, limits=LIMITS if group else machine.limits)
 
     def balloon(self, machine, size):
         self.resize(machine, size)

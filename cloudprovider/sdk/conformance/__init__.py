@@ -8,7 +8,9 @@ class TestMyBackend(Conformance):
 
 import pytest
 
-pytest.register_assert_rewrite(f"{__name__}.lab", f"{__name__}.optional", f"{__name__}.required")
+pytest.register_assert_rewrite(
+    *(f"{__name__}.{module}" for module in ("adoption", "lab", "optional", "required"))
+)
 
 from cloudprovider.sdk.conformance.lab import Subject  # noqa: E402
 from cloudprovider.sdk.conformance.suite import Conformance  # noqa: E402

@@ -5,12 +5,14 @@ import time
 from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import pytest
 
 from cloudprovider.sdk import (
+    AddressRange,
     Backend,
     GroupSpec,
     Launch,
@@ -42,6 +44,14 @@ class Subject:
     """Names all that exists on the hosts (machines, disks, leases), without asking the backend."""
     images: tuple[Path, Path] | None = None
     """Two different small images, for `ImageStore`. The kit cannot remove the one it uploads."""
+    handmade: Callable[[str], AbstractContextManager[str]] | None = None
+    """For `Adoption`: makes a running machine as an owner would, for the named cluster to adopt.
+
+    The `with` block gets the name that its owner knows it by, and removes it at the end. For
+    `Headroom` it must obey a request to shut down, and lack the room that `group` asks for.
+    """
+    more_hosts: Any = None
+    """For `LiveHosts`: the backend's settings, with one more host that `group` can use."""
     timeout: float = 120
     """Seconds to wait for any one condition."""
 
@@ -53,6 +63,7 @@ class Lab(ExitStack):
         super().__init__()
         self.subject = subject
         self.cluster = f"kit-{secrets.token_hex(4)}"
+        self._launches = 0
 
     def __enter__(self) -> Self:
         self.backend = self.connect()
@@ -70,15 +81,17 @@ class Lab(ExitStack):
     def launch(self, group: GroupSpec[Any] | None = None) -> Launch[Any]:
         """Prepare a launch. Whatever comes of it is deleted when the test ends."""
         group = group or self.subject.group
-        name = f"kit-{secrets.token_hex(4)}"
+        name, shape = f"kit-{secrets.token_hex(4)}", self.backend.describe(group)
         launch = Launch(
             name=name,
             provider_id=f"hotnode://{self.cluster}/{name}",
             group=group,
-            placement=min(self.backend.describe(group).placements, key=lambda each: each.rank),
+            placement=min(shape.placements, key=lambda each: each.rank),
             record={"group": group.name, "step": "new", "note": ""},
             user_data="#cloud-config\n{}\n",
+            addresses=tuple(_nth(each, self._launches) for each in shape.address_ranges),
         )
+        self._launches += 1
         self.callback(self.remove, MachineRef(name, launch.placement.host))
         return launch
 
@@ -137,6 +150,12 @@ class Lab(ExitStack):
             if time.monotonic() >= deadline:
                 raise AssertionError(f"waited {self.subject.timeout} s for {what}") from cause
             time.sleep(0.1)
+
+
+def _nth(addresses: AddressRange, index: int) -> str:
+    address = ip_address(addresses.first) + index
+    assert int(address) <= int(ip_address(addresses.last)), "give the group two addresses or more"
+    return str(address)
 
 
 def reference(machine: Machine) -> MachineRef:

@@ -1,7 +1,7 @@
 """The rules of the optional protocols. Each is skipped for a backend without that protocol."""
 
 import math
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -12,8 +12,10 @@ from cloudprovider.sdk import (
     Ballooning,
     Console,
     ImageStore,
+    LiveHosts,
     LiveResize,
     Machine,
+    MachineRef,
     MachineState,
     MemoryGauge,
     Ping,
@@ -24,7 +26,7 @@ from cloudprovider.sdk import (
     RestartResize,
     Size,
 )
-from cloudprovider.sdk.conformance.lab import AnyBackend, Lab
+from cloudprovider.sdk.conformance.lab import AnyBackend, Lab, reference
 
 
 def _resize_spec(lab: Lab, *modes: ResizeMode) -> ResizeSpec:
@@ -150,6 +152,48 @@ class OptionalRules:
         with suppress(BackendError):
             _restarting(lab.connect(f"{lab.cluster}-2")).stop(machine)
         assert [each.state for each in lab.listed(machine.name)] == [MachineState.RUNNING]
+
+    def test_a_host_is_added_and_removed_without_a_restart(self, lab: Lab) -> None:
+        backend = lab.backend
+        if not isinstance(backend, LiveHosts):
+            pytest.skip("the backend has no LiveHosts")
+        more, settings = lab.need(lab.subject.more_hosts, "more_hosts"), lab.backend.settings
+        before, machine, launch = set(lab.backend.hosts()), lab.running(), lab.launch()
+        with ExitStack() as outage:
+            for host in before if lab.subject.silence else ():
+                outage.enter_context(lab.need(lab.subject.silence, "silence hook")(host))
+            backend.set_hosts(more)
+        assert set(lab.backend.hosts()) > before
+        placements = lab.persist(partial(lab.backend.describe, lab.subject.group)).placements
+        added = [each for each in placements if each.host not in before]
+        assert added, "nothing is placed on the new host"
+        try:
+            assert lab.running(replace(launch, placement=added[0])).host == added[0].host
+        finally:
+            lab.remove(MachineRef(launch.name, added[0].host))
+        backend.set_hosts(settings)
+        assert set(lab.backend.hosts()) == before
+        assert [each.provider_id for each in lab.listed(machine.name)] == [machine.provider_id]
+
+    def test_static_addresses_stay_with_a_machine_and_show_to_other_clusters(
+        self, lab: Lab
+    ) -> None:
+        ranges = lab.backend.describe(lab.subject.group).address_ranges
+        lab.need(ranges or None, "group with static addresses")
+        launch, stranger = lab.launch(), lab.connect(f"{lab.cluster}-2")
+        given, machine = set(launch.addresses), lab.running(launch)
+        assert given <= set(machine.addresses)
+        later = {**machine.record, "step": "later"}
+        lab.persist(partial(lab.backend.save_record, machine, later))
+        found = lab.wait_for(machine.name, "show its record", lab.connect(), record=later)
+        assert given <= set(found.addresses)
+
+        def foreign(backend: AnyBackend) -> set[str]:
+            return given & set(backend.list_machines(machine.host).foreign_addresses)
+
+        assert (foreign(lab.backend), foreign(stranger)) == (set(), given)
+        lab.remove(reference(machine))
+        lab.until(lambda: not foreign(stranger), "its addresses to be free")
 
     def test_a_ping_fails_only_for_a_silent_host(self, lab: Lab) -> None:
         if not isinstance(lab.backend, Ping):

@@ -29,6 +29,7 @@ class RequiredRules:
         assert len(set(shape.placements)) == len(shape.placements)
         assert len(set(hosts)) == len(hosts)
         assert {placement.host for placement in shape.placements} <= set(hosts)
+        assert shape.zones.keys() <= set(hosts)
         assert set(restarted.hosts()) == set(hosts)
         assert restarted.describe(group) == shape
 

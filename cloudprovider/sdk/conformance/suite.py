@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 import pytest
 
+from cloudprovider.sdk.conformance.adoption import AdoptionRules
 from cloudprovider.sdk.conformance.lab import Lab, Subject
 from cloudprovider.sdk.conformance.optional import OptionalRules
 from cloudprovider.sdk.conformance.required import RequiredRules
 
 
-class Conformance(RequiredRules, OptionalRules):
+class Conformance(RequiredRules, OptionalRules, AdoptionRules):
     """Subclass it as `TestSomething`, and give it a `subject` fixture that returns a `Subject`.
 
     At most two machines exist at a time, and none needs an operating system. Each test works under

@@ -1,3 +1,5 @@
+from contextlib import contextmanager
+
 import pytest
 
 from cloudprovider.sdk.conformance import Conformance, Subject
@@ -8,6 +10,13 @@ class TestEc2(Conformance):
     @pytest.fixture
     def subject(self, ec2, connect):
         ec2.aws.is_full = lambda kind, zone, market: kind == "m5.24xlarge"
+
+        @contextmanager
+        def handmade(cluster):
+            identity = ec2.by_hand({"Name": "pet", "hotnode:adoptable": cluster})
+            yield "pet"
+            ec2.client.terminate_instances(InstanceIds=[identity])
+
         return Subject(
             backend=connect,
             group=group_of(ec2.machine(subnets=ec2.subnets), types=["m5.xlarge"]),
@@ -15,4 +24,5 @@ class TestEc2(Conformance):
             misconfigured_group=group_of(ec2.machine(image="ami-0bad")),
             silence=ec2.outage,
             resources=ec2.aws.resources,
+            handmade=handmade,
         )
