@@ -41,19 +41,22 @@ def backend(connect):
 def serve(ec2, tmp_path):
     """Start `hotnode serve` with these groups, all on EC2."""
 
-    def serve(groups, cluster=None, authority=None, **settings):
+    def serve(groups, cluster=None, authority=None, name="test", **settings):
+        launching = {"maxSize": 10, "machine": ec2.machine()}
         fast = {"inventoryInterval": "500ms", "launchRate": 100}
         config = {
+            "cluster": name,
             "backends": {"aws": {"type": "ec2", "region": REGION, **fast, **settings}},
             "groups": {
-                name: {"backend": "aws", "maxSize": 10, "machine": ec2.machine(), **group}
-                for name, group in groups.items()
+                key: {"backend": "aws", **(launching if group.get("maxSize") != 0 else {}), **group}
+                for key, group in groups.items()
             },
         }
         if cluster:
             config["kubernetes"] = {"kubeconfig": cluster.kubeconfig}
             for group in config["groups"].values():
-                group["bootstrap"] = {"type": "kubeadm", "apiServer": cluster.endpoint}
+                if "machine" in group:
+                    group["bootstrap"] = {"type": "kubeadm", "apiServer": cluster.endpoint}
         return stack.enter_context(Provider(tmp_path, config, authority=authority))
 
     with ExitStack() as stack:
