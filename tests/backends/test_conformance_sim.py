@@ -6,6 +6,8 @@ import pytest
 from cloudprovider.sdk import GiB, GroupSpec, ResizeMode, ResizeSpec, Size
 from cloudprovider.sdk.conformance import Conformance, Subject
 from providers.sim import SimBackend, SimMachine, SimSettings
+from providers.sim.store import DiskStore
+from tests.support.sim import foreign_machine
 
 
 class TestSim(Conformance):
@@ -14,7 +16,8 @@ class TestSim(Conformance):
         hosts = [{"name": name, "cpu": 16, "memory": "32Gi"} for name in "ab"]
         settings = SimSettings(hosts=hosts, state_dir=tmp_path)
         resize = ResizeSpec(mode=ResizeMode.HOTPLUG, max_cpu=4, max_memory=8 * GiB)
-        group = GroupSpec(name="workers", machine=SimMachine(), size=Size(2, GiB), resize=resize)
+        machine = SimMachine(addresses={"range": "10.0.5.20-10.0.5.99"})
+        group = GroupSpec(name="workers", machine=machine, size=Size(2, GiB), resize=resize)
 
         @contextmanager
         def silence(host):
@@ -23,10 +26,19 @@ class TestSim(Conformance):
             yield
             faults.unlink(missing_ok=True)
 
+        @contextmanager
+        def handmade(cluster):
+            store, name = DiskStore(tmp_path), f"by-hand-{cluster}"
+            store.put(foreign_machine(name, "a"))
+            yield name
+            store.remove(name)
+
         return Subject(
             backend=lambda cluster: SimBackend(cluster, settings),
             group=group,
             oversized_group=replace(group, size=Size(64, GiB), resize=None),
             silence=silence,
+            handmade=handmade,
+            more_hosts=SimSettings(hosts=[*hosts, {"name": "c"}], state_dir=tmp_path),
             resources=lambda: list(tmp_path.glob("machines/*")),
         )

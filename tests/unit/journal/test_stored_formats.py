@@ -16,6 +16,7 @@ from providers.sim.store import DiskStore
 from tests.support.world import World
 
 FORMAT_1 = Path(__file__).parents[2] / "fixtures/format-1"
+FORMAT_2 = FORMAT_1.with_name("format-2")
 RESOURCES = NodeResources(
     {"cpu": 2000, "memory": 4 * 10**9, "ephemeral-storage": 2 * 10**10, "pods": 110},
     {"cpu": 1900, "memory": 3 * 10**9, "ephemeral-storage": 10**10, "pods": 110},
@@ -108,3 +109,16 @@ def test_the_largest_record_keeps_to_what_backends_are_promised(world, kind):
     assert len(stored) <= 16
     assert max(map(len, stored.values())) <= 255
     assert records.decode(stored) == record
+
+
+@pytest.mark.parametrize("with_journal", [True, False])
+def test_an_adopted_machine_opens_whole_and_its_restart_is_finished(tmp_path, with_journal):
+    shutil.copytree(FORMAT_2, tmp_path, dirs_exist_ok=True)
+    world = World()
+    world.sim.store = DiskStore(tmp_path / "sim")
+    world.journal = DirectoryStore(tmp_path / ("journal" if with_journal else "empty"))
+    world.restart()
+    record = world.fleet.slots["vm1"].record
+    assert (record.adopted.system_uuid[:8], record.resize.step) == ("00112233", Step.START)
+    assert world.run().machines()["vm1"].ceiling == Size(8, 16 * GiB)
+    assert world.client.refresh().instances("workers") == {}

@@ -17,8 +17,8 @@ def spread(world):
     return Counter(machine.host for machine in world.machines().values())
 
 
-def test_launches_go_where_there_is_most_room():
-    world = World(hosts=[{"name": "a", "cpu": 8}, {"name": "b", "cpu": 16}])
+def test_launches_go_on_where_there_is_room_left():
+    world = World(hosts=[{"name": "a", "cpu": 4}, {"name": "b", "cpu": 16}])
     world.add(8)
     assert spread(world) == {"a": 2, "b": 6}
 

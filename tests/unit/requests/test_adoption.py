@@ -112,7 +112,8 @@ def test_the_autoscaler_sees_it_in_no_group_and_nobody_can_delete_it(world, grou
         with pytest.raises(RefusalError, match="never deleted"):
             attempt()
     assert world.run().state_of(slot)["state"] == "running"
-    assert not (world.state_of(slot)["outdated"] or world.fleet.miscopied)
+    assert not world.state_of(slot)["outdated"]
+    assert not world.fleet.miscopied
 
 
 def test_neither_its_record_nor_the_journal_shows_it_to_release_0_1_0(world):
@@ -132,7 +133,8 @@ def test_release_lets_it_go_as_it_is_whenever_the_provider_crashes(world, passes
     world.run(passes / 2).restart()
     machine = world.run(20).machines()["Old VM"]
     assert (machine.cluster, machine.state, machine.size.cpu) == ("", "running", 4)
-    assert not (world.fleet.slots or world.fleet.departed)
+    assert not world.fleet.slots
+    assert not world.fleet.departed
 
 
 def test_one_whose_mark_was_erased_can_be_adopted_again(world):
