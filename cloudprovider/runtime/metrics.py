@@ -73,8 +73,12 @@ class Metrics(Collector):
 
 def _groups(fleet: Fleet) -> Iterator[Metric]:
     slots = Tally({(group, state): 0 for group in fleet.groups for state in status.STATES})
-    slots.update((slot.record.group, status.state_of(fleet, slot)) for slot in fleet.slots.values())
+    adopted: Tally[tuple[str, str]] = Tally()
+    for slot in fleet.slots.values():
+        tally = adopted if slot.record.adopted else slots
+        tally[slot.record.group, status.state_of(fleet, slot)] += 1
     yield _gauge("slots", "Slots by state.", ["group", "state"], slots.items())
+    yield _gauge("adopted", "Adopted machines by state.", ["group", "state"], adopted.items())
     groups = [([name], group.settings) for name, group in fleet.groups.items()]
     yield _gauge("group_max_size", "maxSize.", ["group"], ((g, s.max_size) for g, s in groups))
     cells = ((g, s.numa.cells) for g, s in groups)
@@ -90,6 +94,10 @@ def _hosts(fleet: Fleet) -> Iterator[Metric]:
     yield _gauge("host_free_cpus", "vCPUs left to give.", labels, ((k, r.cpu) for k, r in room))
     memory = ((key, free.memory) for key, free in room)
     yield _gauge("host_free_memory_bytes", "Memory left to give.", labels, memory)
+    disk = (
+        (key, host.free_disk) for key, host in fleet.hosts.items() if host.free_disk is not None
+    )
+    yield _gauge("host_free_disk_bytes", "Space left in its pool.", labels, disk)
 
 
 def _gauge(

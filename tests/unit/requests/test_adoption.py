@@ -114,6 +114,9 @@ def test_the_autoscaler_sees_it_in_no_group_and_nobody_can_delete_it(world, grou
     assert world.run().state_of(slot)["state"] == "running"
     assert not world.state_of(slot)["outdated"]
     assert not world.fleet.miscopied
+    value = world.provider.context.metrics.registry.get_sample_value
+    running = {"group": group, "state": "running"}
+    assert (value("hotnode_slots", running), value("hotnode_adopted", running)) == (0, 1)
 
 
 def test_neither_its_record_nor_the_journal_shows_it_to_release_0_1_0(world):
