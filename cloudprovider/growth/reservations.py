@@ -14,6 +14,8 @@ from cloudprovider.growth.planner import Backlog, NewNodes
 
 MOST_PODS = 1000
 """The journal names each pod that has a reservation or was given up on."""
+MOST_GROUPS, ANY_GROUP = 32, "*"
+"""It also names a reservation's groups, but stands for more than so many with a wildcard."""
 
 
 def places_left(fleet: Fleet) -> int:
@@ -42,12 +44,13 @@ def groups_asked_for(pod: Pod, grown: Slot, templates: NewNodes) -> tuple[str, .
     It plans the machine's own group from a copy of a live node, with labels that no new node gets.
     """
     own = 0 if pod.node else templates.only(grown.record.group) & templates.large_enough(pod)
-    return templates.names(templates.taking(pod) | own)
+    asked = templates.taking(pod) | own
+    return (ANY_GROUP,) if asked.bit_count() > MOST_GROUPS else templates.names(asked)
 
 
 def naming(fleet: Fleet, group: str) -> int:
     """How many pods with a reservation the autoscaler may ask this group for."""
-    return sum(group in reservation.groups for reservation in fleet.reservations.values())
+    return sum(group in r.groups or ANY_GROUP in r.groups for r in fleet.reservations.values())
 
 
 def hold(fleet: Fleet, added: Sequence[Slot], for_others: int) -> list[Slot]:
@@ -105,8 +108,11 @@ def close(fleet: Fleet, uids: set[str]) -> Fleet:
     left = {uid: reservation for uid, reservation in fleet.reservations.items() if uid not in uids}
     held = held_slots(fleet)
     earliest = _earliest(left.values()) if held else {}
+    for_any = earliest.get(ANY_GROUP, math.inf)
     # Not for later reservations, or a steady trickle of pods would hold a slot for ever.
-    needless = [s for s in held if earliest.get(s.record.group, math.inf) > s.record.created]
+    needless = [
+        s for s in held if min(earliest.get(s.record.group, math.inf), for_any) > s.record.created
+    ]
     return replace(fleet, reservations=left).with_slots(replace(s, deleting=True) for s in needless)
 
 

@@ -35,7 +35,6 @@ class NewNodes(Mapping[str, NewNode]):
         self._offered: dict[str, Gauge] = {}
         self._kinds: dict[Hashable, NodeSet] = {}
         self._values: dict[str, dict[str | None, NodeSet]] = {}
-        self._names: dict[NodeSet, tuple[str, ...]] = {}
 
     def __getitem__(self, group: str) -> NewNode:
         return self._templates[group]
@@ -50,9 +49,7 @@ class NewNodes(Mapping[str, NewNode]):
         return 1 << self._positions[group] if group in self._positions else 0
 
     def names(self, nodes: NodeSet) -> tuple[str, ...]:
-        if nodes not in self._names:
-            self._names[nodes] = tuple(self._groups[position] for position in members(nodes))
-        return self._names[nodes]
+        return tuple(self._groups[position] for position in members(nodes))
 
     def taking(self, pod: Pod) -> NodeSet:
         """The empty nodes that could be launched for a pod, and would take it."""

@@ -8,6 +8,8 @@ from cloudprovider.fleet.slots import Reservation
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.growth.planner import Growth, NewNode, NewNodes, Plan, Volumes
 from cloudprovider.growth.reservations import (
+    ANY_GROUP,
+    MOST_GROUPS,
     MOST_PODS,
     close,
     groups_asked_for,
@@ -87,6 +89,16 @@ def test_a_pod_is_asked_for_where_it_fits_and_in_the_grown_machines_group():
     in_zone = (one_of("zone", "b"),)
     assert groups_asked_for(pod(1, node_selector=in_zone), grown, groups) == ("a", "workers")
     assert groups_asked_for(pod(3), grown, groups) == ()
+
+
+def test_a_pod_that_fits_very_many_groups_is_asked_for_in_any():
+    (grown,) = World().add()
+    groups = templates(**{f"g{number}": node() for number in range(MOST_GROUPS + 1)})
+    assert groups_asked_for(pod(1), grown, groups) == (ANY_GROUP,)
+    site = Site([reserved(ANY_GROUP, made=90), reserved("b", made=101)])
+    assert site.increase("a", 1) == site.increase("b", 1) == 1
+    assert len(held_slots(close(site.fleet, {"reserved-1"}))) == 2
+    assert held_slots(close(site.fleet, {"reserved-0"})) == []
 
 
 def test_only_a_group_that_a_reservation_names_has_slots_held():
