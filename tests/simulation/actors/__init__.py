@@ -1,0 +1,1 @@
+"""The provider, those who call it, and the bad luck that befalls them."""

@@ -1,0 +1,106 @@
+"""A person with the hotnode command."""
+
+import random
+from contextlib import suppress
+
+from cloudprovider.rpc.generated import admin_pb2 as pb
+from tests.simulation.actors.replicas import CallError
+from tests.simulation.engine import trace
+
+
+def _calling(method, request):
+    return lambda provider: getattr(provider.admin, method)(request)
+
+
+class Operator:
+    def __init__(self, world):
+        self._world, self._ledger = world, world.ledger
+
+    def status(self):
+        return self._world.replicas.call(_calling("Status", pb.StatusRequest()))
+
+    def do_something(self):
+        actions = {
+            self._add: 5,
+            self._delete: 4,
+            self._resize: 6,
+            self._pause: 1,
+            self._cordon: 0.3,
+        }
+        (action,) = random.choices(list(actions), actions.values())
+        with suppress(CallError):
+            pauses = dict(self._ledger.pauses)
+            status = self.status()
+            self._world.rules.after_status(status, pauses)
+            if status.pauses and random.random() < 0.3:
+                self._resume()
+            else:
+                action(status)
+
+    def tidy_up(self, status):
+        """What the provider leaves to people, and says so."""
+        if status.pauses:
+            self._resume()
+        for host in status.hosts:
+            if host.cordoned:
+                self._set_cordon(host.name, False)
+        if any("hotnode host forget" in warning for warning in status.warnings):
+            self._forget_missing(status)
+        for machine in status.machines:
+            if machine.state == "stopped" and (vm := self._world.hosts.find(machine.name)):
+                trace.note(f"the operator starts {vm.name} on its host")
+                vm.boot()
+
+    def _add(self, _):
+        group, count = random.choice(list(self._world.site.groups)), random.randint(1, 3)
+        self._ledger.add(group, count, _calling("Add", pb.AddRequest(group=group, count=count)))
+
+    def _delete(self, status):
+        if status.machines:
+            names, force = [random.choice(status.machines).name], random.random() < 0.3
+            request = pb.DeleteRequest(machines=names, force=force, drain_timeout_seconds=30)
+            self._ledger.delete(names, _calling("Delete", request), drains=not force)
+
+    def _resize(self, status):
+        groups = self._world.site.groups
+        running = [
+            m for m in status.machines if m.state == "running" and "resize" in groups[m.group]
+        ]
+        if running:
+            name, cpu = random.choice(running).name, random.choice((2, 3, 4))
+            request = pb.ResizeRequest(machine=name, cpu=cpu, memory=f"{2 * cpu}Gi")
+            self._ledger.resize(name, cpu, _calling("Resize", request))
+
+    def _pause(self, _):
+        group = random.choice(list(self._world.site.groups))
+        scope, request = random.choice(
+            [
+                ("everything", pb.PauseRequest()),
+                ("deletions", pb.PauseRequest(deletions=True)),
+                (f"group/{group}", pb.PauseRequest(group=group)),
+            ]
+        )
+        self._ledger.pause(scope, _calling("Pause", request))
+
+    def _resume(self):
+        self._ledger.resume(_calling("Resume", pb.PauseRequest()))
+
+    def _cordon(self, status):
+        if status.hosts:
+            host = random.choice(status.hosts)
+            self._set_cordon(host.name, not host.cordoned)
+
+    def _set_cordon(self, host, cordoned):
+        self._world.causes.note("cordon", self._world.hosts.all[host].backend)
+        request = pb.CordonHostRequest(host=host, cordoned=cordoned)
+        self._ledger.send(f"cordon {host}: {cordoned}", _calling("CordonHost", request))
+
+    def _forget_missing(self, status):
+        """Only after looking on the host, as the warning asks."""
+        for host in status.hosts:
+            there = [machine for machine in status.machines if machine.host == host.name]
+            absent = [m for m in there if not self._world.hosts.find(m.name)]
+            doubted = [m for m in there if m not in absent and m.state != "running"]
+            if host.answering and absent and not doubted:
+                request = pb.ForgetHostRequest(host=host.name)
+                self._ledger.send(f"forget {host.name}", _calling("ForgetHost", request))

@@ -1,0 +1,1 @@
+"""What must hold, judged from outside the provider."""

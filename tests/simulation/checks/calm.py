@@ -1,0 +1,66 @@
+"""Once the faults stop, the provider, the hosts and the cluster must come to agree."""
+
+from cloudprovider.fleet import records
+from cloudprovider.sdk import MachineState
+from tests.simulation.checks.ledger import Answer
+from tests.simulation.kubernetes import objects
+from tests.simulation.kubernetes.objects import name_of
+from tests.simulation.machines.hosts import FOREIGN
+
+
+def disagreements(world, status):
+    """Empty once nothing is lost, doubled, leaked or left half done."""
+    vms = {vm.name: vm for vm in world.hosts.ours()}
+    nodes = {name_of(node): node for node in world.store.all("nodes") if name_of(node) != FOREIGN}
+    known = {machine.name: machine for machine in status.machines}
+    yield from (f"a call about {name} is in flight" for name in world.hosts.calls_in_flight)
+    yield from (
+        f"status warns: {text}" for text in status.warnings if "resized outside" not in text
+    )
+    yield from (f"machine {name} is leaked" for name in sorted(vms.keys() - known.keys()))
+    yield from (f"Node {name} is leaked" for name in sorted(nodes.keys() - vms.keys()))
+    for name, machine in known.items():
+        if machine.state != "running":
+            yield f"{name} is still {machine.state}: {machine.last_error}"
+        elif name not in vms or name not in nodes:
+            yield f"{name} is called running, but has no machine or no Node"
+        else:
+            yield from _about_a_machine(machine, vms[name], nodes[name])
+    for secret in world.store.all("secrets"):
+        if name_of(secret).startswith("bootstrap-token-"):
+            yield f"the join token of {secret['metadata']['labels']['hotnode/machine']} is leaked"
+    yield from _broken_promises(world, vms)
+
+
+def _about_a_machine(machine, vm, node):
+    name, record = vm.name, records.decode(vm.record)
+    if vm.state is not MachineState.RUNNING or not objects.is_ready(node):
+        yield f"{name} is called running, but is not up"
+    if not (record.joined and record.wanted == vm.size and record.resize is None):
+        yield f"the record on {name} is behind: {record}"
+    shown = objects.amounts(node["status"]["capacity"]).cpu // 1000
+    if (machine.wanted.cpu, shown) != (vm.size.cpu, vm.guest_size.cpu):
+        yield f"{name} has {vm.size}, but should have {machine.wanted.cpu} CPU and shows {shown}"
+    marks = [key for key in objects.taints_of(node) if "hotnode" in key]
+    if marks or node["spec"].get("unschedulable"):
+        yield f"Node {name} is still closed: {marks or 'cordoned'}"
+    excused = machine.resize.error or "the drain timed out" in machine.last_error
+    if machine.last_error and not excused:
+        yield f"{name} still has a problem: {machine.last_error}"
+
+
+def _broken_promises(world, vms):
+    ledger, rules = world.ledger, world.rules
+    for name in ledger.owed_launches:
+        deleted = any(
+            r.answer is not Answer.REFUSED or not r.taken_back for r in ledger.deletions[name]
+        )
+        if not (
+            name in rules.made or name in rules.failed or name in ledger.withdrawable or deleted
+        ):
+            yield f"the launch of {name} was accepted, and is lost"
+    for name in ledger.owed_deletions:
+        if name in vms:
+            yield f"the deletion of {name} was accepted, and is lost"
+    if ledger.journal_is_stale:
+        yield "the journal is still that of the backup"

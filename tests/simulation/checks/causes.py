@@ -1,0 +1,49 @@
+"""A launch may fail only for what really happened to it."""
+
+from collections import Counter
+
+from tests.simulation.engine.scheduler import scheduler
+from tests.simulation.site import JOIN_TIMEOUT
+
+# The provider's longest patience with a silent host, and a listing that hangs.
+_SILENCE_COUNTS_FOR = 90
+_ATTEMPTS = 10
+# How long a Node can exist unseen, behind a watch that lags and breaks.
+_UNSEEN_FOR = 30
+
+
+class Causes:
+    def __init__(self, world):
+        self._world = world
+        self._last, self._count = {}, Counter()
+
+    def note(self, cause, subject):
+        self._last[cause, subject] = scheduler.now
+        self._count[cause, subject] += 1
+
+    def happened(self, cause, subject, since=0):
+        return self._last.get((cause, subject), -1) >= since
+
+    def explain(self, code, name, sound_at):
+        """Whether a launch that had not failed at `sound_at` had reason to fail with this code."""
+        site = self._world.site
+        backend = site.groups[name.rpartition("-")[0]]["backend"]
+        silence = self.happened("silence", backend, max(sound_at - _SILENCE_COUNTS_FOR, 0))
+        match code:
+            case "Unreachable":
+                return silence or self._count["TryAgainError", name] >= _ATTEMPTS
+            case "NoCapacity":
+                refused = self.happened("NoCapacityError", name) or self.happened("cordon", backend)
+                return refused or silence or site.is_tight
+            case "Misconfigured":
+                return self.happened("MisconfiguredError", name)
+            case "Lost":
+                return self.happened("destroyed", name) or self.happened("unlisted", name)
+            case "JoinTimeout":
+                return self._was_late(self._world.rules.made.get(name))
+        return False
+
+    def _was_late(self, vm):
+        if vm is None or scheduler.now < vm.made_at + JOIN_TIMEOUT:
+            return False
+        return vm.joined_at is None or vm.joined_at > vm.made_at + JOIN_TIMEOUT - _UNSEEN_FOR

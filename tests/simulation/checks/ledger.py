@@ -1,0 +1,163 @@
+"""Sends each request to the provider, and keeps what was asked and what was answered."""
+
+import itertools
+from collections import defaultdict
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from enum import Enum
+
+from cloudprovider.rpc.generated import admin_pb2 as pb
+from tests.simulation.actors.replicas import CallError, NoAnswerError
+from tests.simulation.engine import trace
+from tests.simulation.engine.scheduler import scheduler
+
+Answer = Enum("Answer", "AWAITED DONE REFUSED NONE")
+_serving = ContextVar("serving")
+
+
+@dataclass(eq=False)
+class Request:
+    about: str
+    process: object
+    group: str = ""
+    drains: bool = False
+    answer: Answer = Answer.AWAITED
+    answered_at: float = 0
+    acted_on: bool = False
+    taken_back: bool = False
+    """The journal was written after the refusal, so not even a crash leaves it in force."""
+    names: list = field(default_factory=list)
+
+    def may_be_acted_on(self):
+        survived_a_crash = scheduler.process is not self.process and not self.taken_back
+        return self.answer is not Answer.REFUSED or survived_a_crash
+
+
+class Ledger:
+    def __init__(self, world):
+        self._world = world
+        self.launches, self.deletions = {}, defaultdict(list)
+        """By machine, the requests for it."""
+        self.owed_launches, self.owed_deletions = {}, {}
+        """By machine, the requests that were accepted and must still show an effect."""
+        self.withdrawable = set()
+        self.provider_ids = {}
+        self.pauses = {}
+        """By scope, since when it has certainly been paused."""
+        self.awaited, self._refused = [], []
+        self.journal_is_stale = False
+        self.amnesia = False
+        """A provider has started from a stale journal since the last calm."""
+        self._numbers = itertools.count(1)
+
+    def new_suffix(self):
+        request, suffix = _serving.get(), f"{next(self._numbers):03}"
+        request.names.append(name := f"{request.group}-{suffix}")
+        self.launches[name] = request
+        return suffix
+
+    def name_of(self, provider_id):
+        return self.provider_ids.get(provider_id) or provider_id.rpartition("/")[2]
+
+    def add(self, group, count, work):
+        request, held = self._request(f"add {count} to {group}", group=group), set()
+
+        def add_and_look(provider):
+            work(provider)
+            machines = provider.admin.Status(pb.StatusRequest(names=request.names)).machines
+            held.update(set(request.names) - {m.name for m in machines if m.state != "held"})
+
+        self._send(request, add_and_look)
+        self.owed_launches |= {name: request for name in request.names if name not in held}
+
+    def delete(self, names, work, drains=False):
+        request = self._request(f"delete {' '.join(names)}", drains=drains)
+        for name in names:
+            self.deletions[name].append(request)
+        self._send(request, work)
+        if not drains:
+            self.owed_deletions |= dict.fromkeys(names, request)
+
+    def decrease(self, group, work):
+        joined = {vm.name for vm in self._world.hosts.ours() if vm.joined_at}
+        try:
+            self.send(f"decrease {group}", work)
+        finally:
+            asked = (name for name, request in self.launches.items() if request.group == group)
+            self.withdrawable |= set(asked) - joined
+
+    def resize(self, name, cpu, work):
+        self.send(f"resize {name} to {cpu} CPU", work)
+
+    def pause(self, scope, work):
+        self.send(f"pause {scope}", work)
+        self.pauses.setdefault(scope, scheduler.now)
+
+    def resume(self, work):
+        self.pauses.clear()
+        self.send("resume", work)
+
+    def paused_since(self, group, *other_scopes):
+        scopes = ("everything", f"group/{group}", *other_scopes)
+        return min((self.pauses[s] for s in scopes if s in self.pauses), default=float("inf"))
+
+    def send(self, about, work):
+        self._send(self._request(about), work)
+
+    def _request(self, about, **details):
+        if self._world.replicas.leader is None:
+            raise NoAnswerError("connection refused")
+        return Request(about, self._world.replicas.leader, **details)
+
+    def _send(self, request, work):
+        def serve(provider):
+            _serving.set(request)
+            work(provider)
+
+        trace.note(f"ask: {request.about}")
+        self.awaited.append(request)
+        try:
+            self._world.replicas.call(serve)
+        except CallError as error:
+            answer = Answer.NONE if isinstance(error, NoAnswerError) else Answer.REFUSED
+            self._answered(request, answer, error)
+            raise
+        self._answered(request, Answer.DONE, " ".join(request.names))
+
+    def _answered(self, request, answer, detail):
+        trace.note(f"answer to {request.about}: {answer.name} {detail}")
+        request.answer, request.answered_at = answer, scheduler.now
+        self.awaited.remove(request)
+        if answer is Answer.REFUSED:
+            self._refused.append(request)
+            self._world.rules.after_refusal(request)
+
+    def stored_journal(self):
+        config_maps = self._world.store.all("configmaps")
+        return [each.get("data") for each in config_maps if "journal" in each["metadata"]["name"]]
+
+    def after_journal_write(self, process, sent_at):
+        self.journal_is_stale = False
+        self._take_back(
+            lambda request: request.process is process and request.answered_at < sent_at
+        )
+
+    def after_restore(self, journal_before):
+        self.journal_is_stale |= self.stored_journal() != journal_before
+
+    def before_reading_journal(self):
+        """What a stale journal lacks is lost, and what it has may be done again."""
+        if self.journal_is_stale:
+            trace.note("starting from a stale journal")
+            self.amnesia, self.journal_is_stale = True, False
+            for promises in (self.owed_launches, self.owed_deletions, self.pauses):
+                promises.clear()
+
+    def after_calm(self):
+        self.amnesia = False
+        self._take_back(lambda request: request.process.alive)
+
+    def _take_back(self, is_settled):
+        for request in self._refused:
+            request.taken_back = is_settled(request)
+        self._refused = [r for r in self._refused if r.process.alive and not r.taken_back]

@@ -1,0 +1,176 @@
+"""The design's rules, checked at each effect that the provider has and each answer that it gives."""
+
+from cloudprovider.sdk import MachineState
+from tests.simulation.checks.ledger import Answer
+from tests.simulation.engine import trace
+from tests.simulation.engine.scheduler import scheduler
+from tests.simulation.kubernetes import objects
+from tests.simulation.kubernetes.objects import name_of
+from tests.simulation.machines.hosts import FOREIGN
+from tests.simulation.site import CEILING, SIZE
+from tests.support.wire import DELETING
+
+# Work that had begun as the pause came may take this long to reach its backend.
+_PAUSE_TAKES = 30
+_NOT_READY_COUNTS_FOR = 30
+
+
+def require(holds, otherwise):
+    if not holds:
+        scheduler.fail(otherwise)
+
+
+class Rules:
+    def __init__(self, world):
+        self._world, self._ledger, self._hosts = world, world.ledger, world.hosts
+        self.made = {}
+        """By name, every machine that has ever existed."""
+        self.failed = set()
+        self._sent, self._deleting, self._let_go = set(), set(), set()
+        self._sound_at, self._not_ready_at = {}, {}
+        self._acting = None
+
+    def takes_over(self, process):
+        self._acting = process
+
+    def before_acting(self):
+        process = scheduler.process
+        require(process is self._acting, f"{process.name} acts, though another provider has begun")
+
+    def before_create(self, launch):
+        ledger, name = self._ledger, launch.name
+        request = ledger.launches.get(name)
+        require(request, f"{name} is launched, though nobody asked for it")
+        allowed = name in self._sent or request.may_be_acted_on() or ledger.amnesia
+        require(allowed, f"{name} is launched, though its request failed")
+        request.acted_on = True
+        if name not in self._sent:
+            self._require_no_pause(f"{name} is launched", request.group)
+        self._sent.add(name)
+
+    def after_create(self, vm):
+        ledger = self._ledger
+        hosts = [other.host.name for other in self._hosts.ours() if other.name == vm.name]
+        require(len(hosts) == 1, f"{vm.name} is doubled: it is on {' and '.join(hosts)}")
+        self.made[vm.name], ledger.provider_ids[vm.provider_id] = vm, vm.name
+        staying = [
+            other.name
+            for other in self._hosts.ours()
+            if other.group == vm.group and not self._may_go(other.name)
+        ]
+        within = len(staying) <= self._world.site.groups[vm.group]["maxSize"]
+        require(within or ledger.amnesia, f"{vm.group} has passed its maxSize: {staying}")
+
+    def before_delete(self, name):
+        ledger, vm = self._ledger, self._hosts.find(name)
+        if vm is None or name in self._deleting:
+            return
+        asked = [r for r in ledger.deletions.get(name, ()) if r.may_be_acted_on() or ledger.amnesia]
+        half_made = vm.state is MachineState.INCOMPLETE
+        allowed = asked or half_made or name in ledger.withdrawable
+        require(allowed, f"{name} is deleted, though no request for that succeeded")
+        if len(asked) == 1 and not (half_made or name in ledger.withdrawable):
+            asked[0].acted_on = True
+        self._require_no_pause(f"{name} is deleted", vm.group, "deletions")
+        self._deleting.add(name)
+
+    def before_resize(self, name, size):
+        if (vm := self._hosts.find(name)) is None or vm.size.fits_in(size):
+            return
+        pods = self._workloads_on(name)
+        needed = sum(map(objects.requests_of, pods), objects.NOTHING)
+        fits = needed.fits_in(objects.in_millicores(size))
+        require(fits, f"{name} is shrunk to {size} under {[*map(name_of, pods)]}")
+
+    def before_stop(self, name):
+        if (vm := self._hosts.find(name)) and vm.state is MachineState.RUNNING:
+            pods = [p for p in self._workloads_on(name) if not objects.is_terminating(p)]
+            require(not pods, f"{name} is stopped under {[*map(name_of, pods)]}")
+
+    def after_refusal(self, request):
+        require(not request.acted_on, f"'{request.about}' took effect, though its request failed")
+
+    def after_write(self, process, change, sent_at):
+        name = name_of(change.new or change.old)
+        if change.kind not in ("leases", "events"):
+            trace.note(
+                f"{process.name} {'wrote' if change.new else 'deleted'} {change.kind} {name}"
+            )
+        require(name != FOREIGN, "a Node that is not ours is touched")
+        if change.kind == "configmaps":
+            self._ledger.after_journal_write(process, sent_at)
+        elif change.kind == "nodes" and change.new is None and self._hosts.find(name):
+            self._note_readiness([change.old])
+            allowed = self._may_go(name) or self._seems_gone(name)
+            require(allowed, f"Node {name} is deleted, though its machine lives")
+
+    def after_failed_read(self, error):
+        require("not described" in str(error), f"a read of the autoscaler's failed: {error}")
+
+    def after_reading(self, groups):
+        self._note_readiness(self._world.store.all("nodes"))
+        listed = set()
+        for group in groups:
+            staying = [each for each in group.instances.values() if each.instanceState != DELETING]
+            require(group.target == len(staying), f"the target of {group.id} is not its slots")
+            self._check_sizes(group)
+            for provider_id, status in group.instances.items():
+                listed.add(name := self._ledger.name_of(provider_id))
+                self._check_failure(name, status.errorInfo)
+        for vm in self._hosts.ours():
+            if vm.joined_at and vm.name not in listed and not self._ledger.amnesia:
+                allowed = self._may_go(vm.name) or self._seems_gone(vm.name)
+                require(allowed, f"{vm.name} has left its group, though its machine lives")
+
+    def after_status(self, status, pauses_before):
+        lost = (pauses_before.keys() & self._ledger.pauses.keys()) - set(status.pauses)
+        require(not lost, f"the pause of {sorted(lost)} is lost")
+
+    def _check_sizes(self, group):
+        """The autoscaler may copy the template, or any node, for the group's next node."""
+        if group.id not in self._world.site.groups:
+            return
+        cpu = (CEILING if group.id == "balloon" else SIZE).cpu * 1000
+        if group.template:
+            shown = objects.amounts({"cpu": group.template.status.capacity["cpu"].string}).cpu
+            require(shown == cpu, f"the template of {group.id} has {shown} millicores")
+        for node in () if self._ledger.amnesia else group.nodes:
+            require(name_of(node) != FOREIGN, f"a Node that is not ours is in {group.id}")
+            shown = objects.amounts(node["status"]["capacity"]).cpu
+            require(shown == cpu, f"{name_of(node)} is resized, and still in {group.id}")
+
+    def _check_failure(self, name, error):
+        if not error.errorCode:
+            self._sound_at[name] = scheduler.now
+        elif name not in self.failed:
+            self.failed.add(name)
+            sound_at = self._sound_at.get(name, self._ledger.launches[name].answered_at)
+            explained = self._world.causes.explain(error.errorCode, name, sound_at)
+            why = f"{name} has failed without a cause: {error.errorCode}, {error.errorMessage}"
+            require(explained or self._ledger.amnesia, why)
+
+    def _require_no_pause(self, what, group, *other_scopes):
+        since = self._ledger.paused_since(group, *other_scopes)
+        require(scheduler.now < since + _PAUSE_TAKES, f"{what} during a pause")
+
+    def _may_go(self, name):
+        requests = self._ledger.deletions.get(name, ())
+        asked = any(r.answer is not Answer.REFUSED or not r.taken_back for r in requests)
+        return asked or name in self._ledger.withdrawable or name in self._deleting
+
+    def _seems_gone(self, name):
+        """Unlisted, and with no Ready Node either: nothing tells it from one that is gone."""
+        since = max(scheduler.now - _NOT_READY_COUNTS_FOR, 0)
+        unready = self._not_ready_at.get(name, -1) >= since
+        if unready and self._world.causes.happened("unlisted", name):
+            self._let_go.add(name)
+        return name in self._let_go
+
+    def _note_readiness(self, nodes):
+        for node in nodes:
+            if not objects.is_ready(node):
+                self._not_ready_at[name_of(node)] = scheduler.now
+
+    def _workloads_on(self, name):
+        pods = objects.pods_on(self._world.store, name)
+        return [pod for pod in pods if not objects.is_daemon(pod)]

@@ -1,0 +1,1 @@
+"""Virtual threads and clocks, and the dice that decide on faults."""

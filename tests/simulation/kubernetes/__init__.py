@@ -1,0 +1,1 @@
+"""A Kubernetes API server, and the components that work on its objects."""

@@ -1,0 +1,1 @@
+"""Hosts, their machines, and the backends that reach them."""

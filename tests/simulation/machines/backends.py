@@ -1,0 +1,202 @@
+"""Two backends: one like libvirt, and one like EC2."""
+
+import re
+from dataclasses import replace
+
+from cloudprovider.sdk import (
+    Backend,
+    GiB,
+    Listing,
+    MachineState,
+    MachineType,
+    NoCapacityError,
+    Placement,
+    RefusedError,
+    ResizeMode,
+    Settings,
+    Shape,
+    Size,
+    TryAgainError,
+)
+from tests.simulation.engine.scheduler import scheduler
+from tests.simulation.machines.hosts import FOREIGN, NEVER, Vm
+from tests.simulation.machines.link import Link
+
+TYPES = {"small": Size(2, 4 * GiB), "large": Size(4, 8 * GiB)}
+_TOKEN = re.compile(r"\b[a-z0-9]{6}\.[a-z0-9]{16}\b")
+_GUESTS = {"guest never joins": 0.02}
+
+
+class NoSettings(Settings):
+    pass
+
+
+class Simulated(Backend):
+    settings_model = machine_model = NoSettings
+
+    def __init__(self, world, name):
+        super().__init__(world.site.cluster, NoSettings())
+        self._world, self._link = world, Link(world)
+        self._hosts = {h.name: h for h in world.hosts.all.values() if h.backend == name}
+
+    def hosts(self):
+        return list(self._hosts)
+
+    def check(self, groups):
+        return []
+
+    def describe(self, group):
+        ballooned = group.resize and group.resize.mode is ResizeMode.BALLOON
+        return Shape(
+            size=group.size,
+            boot_size=_ceiling(group) if ballooned else None,
+            disk=20 * GiB,
+            placements=tuple(map(Placement, self._hosts)),
+        )
+
+    def create(self, launch):
+        host = self._hosts[launch.placement.host]
+        self._world.rules.before_create(launch)
+
+        def define():
+            if launch.name not in host.vms:
+                _claim(host, launch.group.size)
+                host.vms[launch.name] = vm = self._new_vm(host, launch)
+                self._world.rules.after_create(vm)
+            return host.vms[launch.name]
+
+        def start():
+            if (vm := define()).state is MachineState.INCOMPLETE:
+                vm.boot()
+                if self._world.faults.pick(_GUESTS, vm.name, lambda: True):
+                    vm.kubelet_from = NEVER
+            return vm.as_listed()
+
+        return self._link.change("create", host, launch.name, start, self._half_of(define, start))
+
+    def _half_of(self, define, start):
+        return define
+
+    def _new_vm(self, host, launch):
+        token = _TOKEN.search(launch.user_data)
+        return Vm(
+            name=launch.name,
+            provider_id=launch.provider_id,
+            host=host,
+            group=launch.group.name,
+            size=launch.group.size,
+            initial=launch.group.size,
+            ceiling=_ceiling(launch.group),
+            ballooned=self.describe(launch.group).boot_size is not None,
+            record=dict(launch.record),
+            token=token[0] if token else "",
+        )
+
+    def delete(self, machine):
+        host = self._hosts[machine.host]
+        self._world.rules.before_delete(machine.name)
+
+        def stop():
+            if (vm := host.vms.get(machine.name)) and vm.state is MachineState.RUNNING:
+                vm.state = MachineState.STOPPED
+
+        self._link.change("delete", host, machine.name, lambda: remove(host, machine.name), stop)
+
+    def save_record(self, machine, record):
+        self._change("save the record of", machine, lambda vm: setattr(vm, "record", dict(record)))
+
+    def _change(self, operation, machine, change):
+        host = self._hosts[machine.host]
+
+        def effect():
+            if machine.name not in host.vms:
+                raise TryAgainError(f"{machine.name} is not on {host.name}")
+            change(host.vms[machine.name])
+
+        self._link.change(operation, host, machine.name, effect)
+
+
+class Metal(Simulated):
+    """Knows its hosts' room, answers pings, and resizes machines while they run."""
+
+    def list_machines(self, host):
+        host = self._hosts[host]
+        machines = self._link.list(
+            host, lambda: [vm.as_listed() for vm in host.vms.values() if vm.name != FOREIGN]
+        )
+        return Listing(machines=machines, room=host.room)
+
+    def ping(self, host):
+        self._link.reach(self._hosts[host])
+
+    def resize(self, machine, size):
+        self._world.rules.before_resize(machine.name, size)
+
+        def plug(vm):
+            if not (vm.initial.fits_in(size) and size.fits_in(vm.ceiling)):
+                raise RefusedError(f"{vm.name} cannot be given {size}")
+            _claim(vm.host, size - vm.size)
+            if size != vm.size and not vm.ballooned:
+                vm.silence_kubelet(3)
+            vm.size = size
+
+        self._change("resize", machine, plug)
+
+    balloon = resize
+
+
+class Cloud(Simulated):
+    """Picks provider IDs, lists new machines late and dead ones still, and resizes by restart."""
+
+    LAG = 5
+
+    def list_machines(self, host):
+        host = self._hosts[host]
+
+        def read():
+            visible = [vm for vm in host.vms.values() if scheduler.now > vm.made_at + self.LAG / 2]
+            remains = [vm for vm, until in host.terminated.items() if scheduler.now < until]
+            return [vm.as_listed() for vm in (*visible, *remains)]
+
+        return Listing(machines=self._link.list(host, read), lag=self.LAG)
+
+    def _half_of(self, define, start):
+        """An instance is never half-made."""
+        return start
+
+    def _new_vm(self, host, launch):
+        provider_id = f"cloud:///{host.name}/i-{next(self._world.hosts.instance_numbers)}"
+        return replace(super()._new_vm(host, launch), provider_id=provider_id, type="small")
+
+    def types_for(self, machine, names):
+        return [MachineType(name=name, size=TYPES[name]) for name in names]
+
+    def stop(self, machine):
+        self._world.rules.before_stop(machine.name)
+        self._change("stop", machine, lambda vm: setattr(vm, "state", MachineState.STOPPED))
+
+    def retype(self, machine, type_name):
+        def retype(vm):
+            if vm.state is not MachineState.STOPPED:
+                raise RefusedError(f"{vm.name} is not stopped")
+            vm.type, vm.size = type_name, TYPES[type_name]
+
+        self._change("retype", machine, retype)
+
+    def start(self, machine):
+        self._change("start", machine, lambda vm: vm.state is MachineState.RUNNING or vm.boot())
+
+
+def remove(host, name):
+    if (vm := host.vms.pop(name, None)) and host.backend == "cloud":
+        vm.state, host.terminated[vm] = MachineState.TERMINATED, scheduler.now + 20
+
+
+def _claim(host, extra):
+    if not extra.fits_in(host.room.at_least(Size(0, 0))):
+        raise NoCapacityError(f"{host.name} has no room for {extra}")
+
+
+def _ceiling(group):
+    live = group.resize and group.resize.mode is not ResizeMode.RESTART
+    return Size(group.resize.max_cpu, group.resize.max_memory) if live else None

@@ -1,0 +1,109 @@
+"""The machines that really exist. Each host has its own, so that a doubled launch shows."""
+
+import itertools
+import random
+from dataclasses import dataclass, field
+
+from cloudprovider.sdk import GiB, Machine, MachineState, MiB, ResizeLimits, Size
+from tests.simulation.engine.scheduler import scheduler
+
+NEVER = float("inf")
+FOREIGN = "foreign"
+"""The name of a machine, and of its Node, that belong to someone else."""
+
+
+@dataclass(eq=False, kw_only=True)
+class Vm:
+    name: str
+    provider_id: str
+    host: "Host"
+    size: Size
+    initial: Size
+    group: str = ""
+    ceiling: Size | None = None
+    ballooned: bool = False
+    type: str = ""
+    record: dict = field(default_factory=dict)
+    state: MachineState = MachineState.INCOMPLETE
+    token: str = ""
+    boot_id: str = ""
+    made_at: float = field(default_factory=lambda: scheduler.now)
+    kubelet_from: float = NEVER
+    """Its kubelet is silent until then."""
+    registered: bool = False
+    joined_at: float | None = None
+
+    @property
+    def guest_size(self):
+        return self.ceiling if self.ballooned else self.size
+
+    def boot(self):
+        self.state, self.registered = MachineState.RUNNING, False
+        self.boot_id = f"{random.getrandbits(32):x}"
+        self.kubelet_from = scheduler.now + random.uniform(2, 15)
+
+    def silence_kubelet(self, seconds):
+        self.kubelet_from = max(self.kubelet_from, scheduler.now + seconds)
+
+    def as_listed(self):
+        limits = self.ceiling and ResizeLimits(
+            smallest=self.initial, largest=self.ceiling, memory_step=128 * MiB
+        )
+        return Machine(
+            name=self.name,
+            provider_id=self.provider_id,
+            host=self.host.name,
+            state=self.state,
+            size=self.size,
+            record=self.record,
+            limits=limits,
+            type=self.type,
+        )
+
+
+@dataclass(eq=False)
+class Host:
+    name: str
+    backend: str
+    capacity: Size
+    vms: dict = field(default_factory=dict)
+    silent_until: float = 0
+    hangs: bool = False
+    """Whether calls get no answer while it is silent, as opposed to an error."""
+    hidden_until: dict = field(default_factory=dict)
+    """The machines that its listings leave out."""
+    terminated: dict = field(default_factory=dict)
+    """What a cloud goes on listing for a while, and until when."""
+    last_listed: tuple = ()
+
+    @property
+    def room(self):
+        return self.capacity - sum((vm.size for vm in self.vms.values()), Size(0, 0))
+
+
+class Hosts:
+    def __init__(self, site):
+        capacity = Size(site.host_cpus, site.host_cpus * 2 * GiB)
+        self.all = {
+            name: Host(name, backend, capacity)
+            for backend, names in site.hosts.items()
+            for name in names
+        }
+        self.instance_numbers = itertools.count(1)
+        self.calls_in_flight = {}
+        """By machine, a change that has been sent and has not yet taken place."""
+        host, size = next(iter(self.all.values())), Size(1, GiB)
+        foreign = Vm(
+            name=FOREIGN, provider_id="other://foreign", host=host, size=size, initial=size
+        )
+        host.vms[FOREIGN] = foreign
+        foreign.boot()
+
+    def vms(self):
+        return [vm for host in self.all.values() for vm in host.vms.values()]
+
+    def ours(self):
+        return [vm for vm in self.vms() if vm.name != FOREIGN]
+
+    def find(self, name):
+        return next((host.vms[name] for host in self.all.values() if name in host.vms), None)

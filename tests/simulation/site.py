@@ -1,0 +1,72 @@
+"""What differs from seed to seed before anything happens: the hosts, and the provider's config."""
+
+import json
+import random
+from importlib.metadata import EntryPoint, EntryPoints
+from pathlib import Path
+from unittest import mock
+
+from cloudprovider import config
+from cloudprovider.sdk import GiB, Size
+from tests.simulation.machines.backends import TYPES
+
+SIZE = Size(2, 4 * GiB)
+"""Of every new machine."""
+CEILING = Size(6, 12 * GiB)
+JOIN_TIMEOUT = 60
+
+_LIVE = {"maxCpu": CEILING.cpu, "maxMemory": CEILING.memory, "timeout": "60s", "shrinkAfter": "20s"}
+_GROUPS = {
+    "plain": {"backend": "metal"},
+    "joining": {"backend": "metal", "bootstrap": {"type": "kubeadm", "apiServer": "api:6443"}},
+    "hotplug": {"backend": "metal", "resize": _LIVE | {"auto": True}},
+    "balloon": {
+        "backend": "metal",
+        "resize": _LIVE | {"auto": True, "mode": "balloon"},
+        "kubelet": {"systemReserved": {"memory": "128Mi"}},
+    },
+    "restart": {
+        "backend": "cloud",
+        "resize": {"mode": "restart", "types": [*TYPES], "timeout": "90s"},
+    },
+}
+_INSTALLED = EntryPoints(
+    EntryPoint(name, f"tests.simulation.machines.backends:{name.title()}", "hotnode.backends")
+    for name in ("metal", "cloud")
+)
+
+
+class Site:
+    cluster = "sim"
+
+    def __init__(self):
+        self.elects = random.random() < 0.5
+        self.host_cpus = random.choice((10, 1000, 1000))
+        self.hosts = {"metal": ["kvm1", "kvm2", "kvm3"][: random.randint(1, 3)]}
+        common = {"cpu": SIZE.cpu, "memory": SIZE.memory, "joinTimeout": f"{JOIN_TIMEOUT}s"}
+        self.groups = {
+            name: _GROUPS[name] | common | {"maxSize": random.randint(3, 7)}
+            for name in random.sample(list(_GROUPS), random.randint(2, 3))
+        }
+        if "restart" in self.groups:
+            self.hosts["cloud"] = ["zone1", "zone2"]
+        parallelism = random.choice((1, 4))
+        document = {
+            "apiVersion": "hotnode/v1",
+            "cluster": self.cluster,
+            "kubernetes": {"leaderElection": self.elects},
+            "backends": {name: {"type": name, "parallelism": parallelism} for name in self.hosts},
+            "groups": self.groups,
+        }
+        if random.random() < 0.2:
+            document["deletionLimit"] = {"max": 2, "interval": "10s"}
+        with mock.patch("cloudprovider.config.loading.entry_points", lambda group: _INSTALLED):
+            self.config = config.parse(json.dumps(document).encode(), "the site", Path())
+
+    def __str__(self):
+        return f"groups {list(self.groups)}, hosts {self.hosts}, election {self.elects}"
+
+    @property
+    def is_tight(self):
+        """Whether its hosts can fill up."""
+        return self.host_cpus < 1000
