@@ -1,5 +1,6 @@
 PYTHON ?= python3
 JOURNEY ?= *
+FAULTS ?= 100000
 
 BIN := .venv/bin
 UV := .tools/uv/bin/uv
@@ -9,7 +10,7 @@ PROTOC := $(BIN)/python -m grpc_tools.protoc -I$(GENERATED)=proto proto/*.proto
 JOURNEYS := $(wildcard tests/e2e/test_$(JOURNEY).py tests/e2e/$(JOURNEY)/test_*.py)
 TESTBED_PYTHON := PYTHONPATH=examples $(BIN)/python
 
-.PHONY: run quick test lint e2e bench soak testbed-up testbed-down format proto lock packages tools
+.PHONY: run quick test lint e2e bench soak simulate testbed-up testbed-down format proto lock packages tools
 
 run: .venv/.runtime
 	$(BIN)/hotnode serve
@@ -40,6 +41,9 @@ bench: tools
 
 soak: tools
 	SOAK_FAULTS=$${SOAK_FAULTS:-1000} $(BIN)/pytest tests/soak
+
+simulate: .venv/.dev
+	$(BIN)/python -m tests.simulation --faults $(FAULTS) $(if $(SEED),--seed $(SEED)) $(OPTIONS)
 
 testbed-up: tools
 	$(TESTBED_PYTHON) -m testbed up $(TESTBED)

@@ -49,7 +49,7 @@ class World:
             scheduler.spawn(actor.run)
         for _ in range(_STORMS):
             self._storm(random.uniform(60, 240))
-            if random.random() < (0.3 if self.ledger.pauses else 0.01):
+            if random.random() < (0.5 if self.ledger.pauses and self._launches_due() else 0.005):
                 trace.note("LULL: nobody looks, and the provider's longest timers run out")
                 scheduler.wait(random.uniform(15, 20) * 60)
             self._calm()
@@ -57,7 +57,7 @@ class World:
 
     def work_in_progress(self, host=None):
         """Whether a request, launch, deletion or resize is under way, on `host` if one is given."""
-        ledger, made = self.ledger, self.rules.made
+        ledger = self.ledger
         for vm in host.vms.values() if host else self.hosts.vms():
             joining = vm.group and vm.joined_at is None and vm.name not in self.rules.failed
             leaving = vm.name in ledger.owed_deletions and not ledger.pauses
@@ -65,8 +65,12 @@ class World:
                 return True
         if host:
             return False
-        ended = self.rules.failed | ledger.withdrawable | ledger.deletions.keys() | made.keys()
-        return bool(ledger.awaited or (ledger.owed_launches.keys() - ended and not ledger.pauses))
+        return bool(ledger.awaited or (self._launches_due() and not ledger.pauses))
+
+    def _launches_due(self):
+        ledger, rules = self.ledger, self.rules
+        ended = rules.made, rules.failed, ledger.withdrawable, ledger.deletions
+        return set(ledger.owed_launches).difference(*ended)
 
     def _storm(self, seconds):
         trace.note("STORM")
@@ -78,8 +82,8 @@ class World:
                 action()
                 scheduler.wait(min(random.expovariate(1 / every), end - scheduler.now))
 
-        scheduler.spawn(lambda: repeat(self.workloads.submit, 12))
-        scheduler.spawn(lambda: repeat(self.mishaps.strike, 1))
+        scheduler.spawn(lambda: repeat(self.workloads.change_demand, 12))
+        scheduler.spawn(lambda: repeat(self.mishaps.strike, 1.5))
         repeat(self.operator.do_something, 3)
         self.faults.end_storm()
         self.mishaps.heal()

@@ -4,8 +4,8 @@ import random
 
 from cloudprovider.sdk import MachineState
 from tests.simulation.engine.scheduler import scheduler
-from tests.simulation.kubernetes.server import delete_pod
 from tests.simulation.kubernetes import objects
+from tests.simulation.kubernetes.server import delete_pod
 from tests.simulation.machines import backends
 
 
@@ -33,7 +33,7 @@ class Mishaps:
         """Each returns what it did and the host that it hit, or None if it found nothing to hit."""
         world = self._world
         (kind,) = random.choices(list(self._kinds), [usual for _, usual in self._kinds.values()])
-        if random.random() < world.faults.chance(kind) / 2 and (hit := self._kinds[kind][0]()):
+        if world.faults.allows(kind) and (hit := self._kinds[kind][0]()):
             about, host = hit
             world.faults.count(kind, about, world.work_in_progress(host))
 

@@ -27,8 +27,9 @@ def disagreements(world, status):
         else:
             yield from _about_a_machine(machine, vms[name], nodes[name])
     for secret in world.store.all("secrets"):
-        if name_of(secret).startswith("bootstrap-token-"):
-            yield f"the join token of {secret['metadata']['labels']['hotnode/machine']} is leaked"
+        name = secret["metadata"].get("labels", {}).get("hotnode/machine")
+        if name and not world.causes.happened("stray secret", name_of(secret)):
+            yield f"the join token of {name} is leaked"
     yield from _broken_promises(world, vms)
 
 
@@ -53,7 +54,8 @@ def _broken_promises(world, vms):
     ledger, rules = world.ledger, world.rules
     for name in ledger.owed_launches:
         deleted = any(
-            r.answer is not Answer.REFUSED or not r.taken_back for r in ledger.deletions[name]
+            r.answer is not Answer.REFUSED or not r.taken_back
+            for r in ledger.deletions.get(name, ())
         )
         if not (
             name in rules.made or name in rules.failed or name in ledger.withdrawable or deleted

@@ -144,6 +144,8 @@ class Ledger:
 
     def after_restore(self, journal_before):
         self.journal_is_stale |= self.stored_journal() != journal_before
+        for secret in self._world.store.all("secrets"):
+            self._world.causes.note("stray secret", secret["metadata"]["name"])
 
     def before_reading_journal(self):
         """What a stale journal lacks is lost, and what it has may be done again."""

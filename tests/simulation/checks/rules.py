@@ -5,6 +5,7 @@ from tests.simulation.checks.ledger import Answer
 from tests.simulation.engine import trace
 from tests.simulation.engine.scheduler import scheduler
 from tests.simulation.kubernetes import objects
+from tests.simulation.kubernetes.client import TIMEOUT
 from tests.simulation.kubernetes.objects import name_of
 from tests.simulation.machines.hosts import FOREIGN
 from tests.simulation.site import CEILING, SIZE
@@ -99,6 +100,8 @@ class Rules:
         require(name != FOREIGN, "a Node that is not ours is touched")
         if change.kind == "configmaps":
             self._ledger.after_journal_write(process, sent_at)
+        elif change.kind == "secrets" and (not process.alive or scheduler.now > sent_at + TIMEOUT):
+            self._world.causes.note("stray secret", name)
         elif change.kind == "nodes" and change.new is None and self._hosts.find(name):
             self._note_readiness([change.old])
             allowed = self._may_go(name) or self._seems_gone(name)

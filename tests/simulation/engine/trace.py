@@ -31,7 +31,7 @@ def capture_logs():
     )
 
 
-def _capture(_logger, _level, entry):
+def _capture(_logger, level, entry):
     """The provider logs a traceback only for an error that it did not expect."""
     unexpected = entry.pop("exc_info", None)
     text = " ".join([entry.pop("event"), *(f"{key}={value}" for key, value in entry.items())])
@@ -44,4 +44,6 @@ def _capture(_logger, _level, entry):
         scheduler.fail(
             f"the provider met an error that it did not expect:\n{traceback.format_exc()}"
         )
+    if level == "error" and not text.startswith("a loop failed"):
+        scheduler.fail(f"the provider logs an error: {text}")
     raise structlog.DropEvent

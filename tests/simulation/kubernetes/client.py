@@ -6,7 +6,6 @@ import threading
 import time
 from unittest import mock
 
-import httpx2 as httpx
 from lightkube import KubeConfig
 from lightkube.config import client_adapter
 
@@ -14,7 +13,9 @@ from cloudprovider.kube import Api
 from tests.simulation.kubernetes.server import selector, target_of
 from tests.simulation.kubernetes.store import with_metadata
 
-NAMESPACE = "hotnode"
+NAMESPACE = "kube-system"
+TIMEOUT = 4
+"""That which `Api` gives its client."""
 _CREDENTIALS = KubeConfig.from_server("http://simulated.invalid")
 
 
@@ -26,8 +27,21 @@ def connect(client):
         return Api(None, NAMESPACE)
 
 
-def response(code, body, headers=None):
-    return httpx.Response(code, content=json.dumps(body).encode(), headers=headers)
+class Response:
+    """As much of httpx's as `Api` reads. The real one would take a tenth of a run's time."""
+
+    def __init__(self, code, body, headers=None):
+        self.status_code, self.is_success, self.headers = code, code < 300, headers or {}
+        self._body = body
+
+    def read(self):
+        return json.dumps(self._body).encode()
+
+    def json(self):
+        return json.loads(self.read())
+
+    def iter_bytes(self):
+        return (json.dumps(event).encode() + b"\n" for event in self._body)
 
 
 class Client:
@@ -36,17 +50,16 @@ class Client:
     def __init__(self, server):
         self.server = server
 
-    def request(self, method, path, params=None, content=None, timeout=4, **options):
+    def request(self, method, path, params=None, content=None, timeout=TIMEOUT, **options):
         body = json.loads(content or json.dumps(options.get("json")))
         return self.send(method, path, dict(params or {}), body, timeout)
 
     def send(self, method, path, query, body, timeout):
-        return response(*self.server.handle(method, path, query, body))
+        return Response(*self.server.handle(method, path, query, body))
 
     @contextlib.contextmanager
     def stream(self, _method, path, params, timeout):
-        events = self.watch(target_of(path), params)
-        yield httpx.Response(200, content=(json.dumps(e).encode() + b"\n" for e in events))
+        yield Response(200, self.watch(target_of(path), params))
 
     def before_sending(self, target, events):
         """Called each time that a watch wakes, with the events that are due."""

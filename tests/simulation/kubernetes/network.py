@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import httpx2 as httpx
 
 from tests.simulation.engine.scheduler import call_remote, scheduler
-from tests.simulation.kubernetes.client import Client, response
+from tests.simulation.kubernetes.client import Client, Response
 from tests.simulation.kubernetes.server import target_of
 
 _READS = {"API 429": 0.04, "API 500": 0.04, "API answers late": 0.03}
@@ -45,7 +45,7 @@ class Connection(Client):
         if fault in ("API 429", "API 500"):
             scheduler.wait(0.01)
             busy = {"Retry-After": "1"} if fault == "API 429" else None
-            return response(int(fault[-3:]), {"message": "the server is in trouble"}, busy)
+            return Response(int(fault[-3:]), {"message": "the server is in trouble"}, busy)
         if fault == "API 409":
             self._write_first(target)
         elif fault == "crash during an API write":
@@ -67,7 +67,7 @@ class Connection(Client):
             raise httpx.ReadTimeout("timed out") from None
         if answer is None or fault == "API answer lost after the write":
             raise httpx.ReadError("connection reset by peer")
-        return response(*answer)
+        return Response(*answer)
 
     def _pick_fault(self, method, target):
         world = self._world

@@ -104,7 +104,10 @@ class Server:
 
     def _patch(self, target, patch):
         old = self._get(target)
-        _require(old, patch.get("metadata", {}))
+        metadata, uid = patch.get("metadata", {}), old["metadata"]["uid"]
+        _require(old, {"resourceVersion": metadata.get("resourceVersion")})
+        if metadata.get("uid", uid) != uid:
+            raise StatusError(422, "metadata.uid: field is immutable")
         return self.store.put(target.kind, merged(old, patch))
 
     def _delete(self, target, options):

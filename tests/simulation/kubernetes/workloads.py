@@ -19,16 +19,16 @@ class Workloads:
     def __init__(self, world):
         self._world, self._store = world, world.store
         self._jobs = {}
-        """By name: what its one pod requests, and when it ends."""
+        """By name, what its one pod requests."""
         self._numbers = itertools.count(1)
         self._scheduled = None
         guarded = {"selector": {"matchLabels": {"guarded": "True"}}, "maxUnavailable": 0}
         self._store.add("poddisruptionbudgets", {"metadata": {"name": "guard"}, "spec": guarded})
 
-    def submit(self):
+    def change_demand(self):
+        self._jobs = {name: job for name, job in self._jobs.items() if random.random() < 0.7}
         for _ in range(random.randint(1, 4)):
-            end = scheduler.now + random.uniform(15, 70)
-            self._jobs[f"job{next(self._numbers)}"] = random.choice(_REQUESTS), end
+            self._jobs[f"job{next(self._numbers)}"] = random.choice(_REQUESTS)
 
     def run(self):
         while True:
@@ -42,14 +42,13 @@ class Workloads:
                 self._schedule()
 
     def _keep_jobs(self):
-        self._jobs = {name: job for name, job in self._jobs.items() if scheduler.now < job[1]}
         missing = dict(self._jobs)
         for pod in self._store.all("pods"):
             if objects.is_daemon(pod) or objects.is_terminating(pod):
                 continue
             if not missing.pop(pod["metadata"]["labels"]["job"], None):
                 delete_pod(self._store, pod)
-        for job, ((cpu, memory), _) in missing.items():
+        for job, (cpu, memory) in missing.items():
             labels = {"job": job, "guarded": str(random.random() < 0.1)}
             metadata = {"name": f"{job}-{next(self._numbers)}", "namespace": "default"}
             container = {"name": "main", "resources": {"requests": {"cpu": cpu, "memory": memory}}}
