@@ -65,5 +65,6 @@ def _print_totals(results):
     print(
         f"Seeds {results[0].seed} to {results[-1].seed}: "
         f"{sum(bool(result.failure) for result in results)} failed. {total('machines')} machines, "
-        f"{total('virtual_seconds') / 3600:.1f} simulated hours, {total('cpu_seconds'):.0f} s of CPU."
+        f"{total('virtual_seconds') / 3600:.1f} simulated hours, "
+        f"{total('cpu_seconds'):.0f} s of CPU."
     )

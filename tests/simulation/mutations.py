@@ -1,4 +1,4 @@
-"""Each takes one fix out of the provider, to show that the simulation would have found its fault."""
+"""Each takes one fix out of the provider, to show that the simulation finds the fault."""
 
 import time
 from contextvars import ContextVar

@@ -60,7 +60,7 @@ class Site:
         }
         if random.random() < 0.2:
             document["deletionLimit"] = {"max": 2, "interval": "10s"}
-        with mock.patch("cloudprovider.config.loading.entry_points", lambda group: _INSTALLED):
+        with mock.patch("cloudprovider.config.loading.entry_points", return_value=_INSTALLED):
             self.config = config.parse(json.dumps(document).encode(), "the site", Path())
 
     def __str__(self):

@@ -1,4 +1,4 @@
-"""What the provider relies on of the API server, asked alike of the simulated one and a real one."""
+"""What the provider relies on of the API server, asked of the simulated one and a real one."""
 
 import base64
 import time
@@ -24,9 +24,6 @@ class Simulated:
     def __init__(self):
         self._store = Store()
         self.api = connect(Client(Server(self._store)))
-        # Like a real one, it has a past that it no longer remembers.
-        self.api.create(CONFIG_MAPS, named("past"))
-        self._store.compact()
 
     def set_phase(self, pod, phase):
         self._store.patch("pods", pod, {"status": {"phase": phase}})
@@ -34,6 +31,9 @@ class Simulated:
     def forbid_evictions(self, labels):
         spec = {"selector": {"matchLabels": labels}, "maxUnavailable": 0}
         self.api.create(BUDGETS, {"metadata": {"name": "budget"}, "spec": spec})
+
+    def forget_history(self):
+        self._store.compact()
 
 
 class Real:
@@ -47,6 +47,10 @@ class Real:
 
     def forbid_evictions(self, labels):
         self._cluster.create_budget("budget", labels, maxUnavailable=0)
+
+    def forget_history(self):
+        self._cluster.plane.stop_api_server()
+        self._cluster.plane.start_api_server()
 
 
 @pytest.fixture(params=["simulated", "real"])
@@ -232,8 +236,11 @@ def test_an_object_enters_and_leaves_a_watch_with_its_selector(api):
     assert [each["type"] for each in events if each["type"] != "BOOKMARK"] == ["ADDED", "DELETED"]
 
 
-def test_a_watch_from_a_forgotten_version_gets_410(api):
-    assert status_of(list, api.watch(NODES, "1", 5)) == 410
+def test_a_watch_from_a_forgotten_version_gets_410(server, api):
+    old = version_of(api.create(NODES, named("a")))
+    api.create(NODES, named("b"))
+    server.forget_history()
+    assert status_of(list, api.watch(NODES, old, 5)) == 410
 
 
 def test_a_version_from_the_future_is_refused_to_a_list_and_met_with_silence_by_a_watch(api):

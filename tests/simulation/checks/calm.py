@@ -2,7 +2,6 @@
 
 from cloudprovider.fleet import records
 from cloudprovider.sdk import MachineState
-from tests.simulation.checks.ledger import Answer
 from tests.simulation.kubernetes import objects
 from tests.simulation.kubernetes.objects import name_of
 from tests.simulation.machines.hosts import FOREIGN
@@ -53,13 +52,7 @@ def _about_a_machine(machine, vm, node):
 def _broken_promises(world, vms):
     ledger, rules = world.ledger, world.rules
     for name in ledger.owed_launches:
-        deleted = any(
-            r.answer is not Answer.REFUSED or not r.taken_back
-            for r in ledger.deletions.get(name, ())
-        )
-        if not (
-            name in rules.made or name in rules.failed or name in ledger.withdrawable or deleted
-        ):
+        if not (name in rules.made or name in rules.failed or ledger.may_go(name)):
             yield f"the launch of {name} was accepted, and is lost"
     for name in ledger.owed_deletions:
         if name in vms:

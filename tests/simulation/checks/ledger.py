@@ -24,12 +24,16 @@ class Request:
     answer: Answer = Answer.AWAITED
     answered_at: float = 0
     acted_on: bool = False
-    taken_back: bool = False
-    """The journal was written after the refusal, so not even a crash leaves it in force."""
+    writes_since: int = 0
+    """Of the journal, since the refusal. The first may be its own, and the next takes it back."""
     names: list = field(default_factory=list)
 
+    @property
+    def is_void(self):
+        return self.answer is Answer.REFUSED and self.writes_since > 1
+
     def may_be_acted_on(self):
-        survived_a_crash = scheduler.process is not self.process and not self.taken_back
+        survived_a_crash = scheduler.process is not self.process and not self.is_void
         return self.answer is not Answer.REFUSED or survived_a_crash
 
 
@@ -138,9 +142,9 @@ class Ledger:
 
     def after_journal_write(self, process, sent_at):
         self.journal_is_stale = False
-        self._take_back(
-            lambda request: request.process is process and request.answered_at < sent_at
-        )
+        self._refused = [each for each in self._refused if each.process.alive and not each.is_void]
+        for request in self._refused:
+            request.writes_since += request.process is process and request.answered_at < sent_at
 
     def after_restore(self, journal_before):
         self.journal_is_stale |= self.stored_journal() != journal_before
@@ -157,9 +161,10 @@ class Ledger:
 
     def after_calm(self):
         self.amnesia = False
-        self._take_back(lambda request: request.process.alive)
-
-    def _take_back(self, is_settled):
         for request in self._refused:
-            request.taken_back = is_settled(request)
-        self._refused = [r for r in self._refused if r.process.alive and not r.taken_back]
+            request.writes_since += 2 * request.process.alive
+
+    def may_go(self, name):
+        """Whether anyone may have asked for its removal."""
+        asked = any(not request.is_void for request in self.deletions.get(name, ()))
+        return asked or name in self.withdrawable

@@ -1,7 +1,6 @@
-"""The design's rules, checked at each effect that the provider has and each answer that it gives."""
+"""The design's rules, checked at each of the provider's effects and answers."""
 
 from cloudprovider.sdk import MachineState
-from tests.simulation.checks.ledger import Answer
 from tests.simulation.engine import trace
 from tests.simulation.engine.scheduler import scheduler
 from tests.simulation.kubernetes import objects
@@ -157,9 +156,7 @@ class Rules:
         require(scheduler.now < since + _PAUSE_TAKES, f"{what} during a pause")
 
     def _may_go(self, name):
-        requests = self._ledger.deletions.get(name, ())
-        asked = any(r.answer is not Answer.REFUSED or not r.taken_back for r in requests)
-        return asked or name in self._ledger.withdrawable or name in self._deleting
+        return name in self._deleting or self._ledger.may_go(name)
 
     def _seems_gone(self, name):
         """Unlisted, and with no Ready Node either: nothing tells it from one that is gone."""

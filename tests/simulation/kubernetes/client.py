@@ -21,8 +21,8 @@ _CREDENTIALS = KubeConfig.from_server("http://simulated.invalid")
 
 def connect(client):
     with (
-        mock.patch.object(KubeConfig, "from_service_account", lambda: _CREDENTIALS),
-        mock.patch.object(client_adapter, "Client", lambda *_: client),
+        mock.patch.object(KubeConfig, "from_service_account", return_value=_CREDENTIALS),
+        mock.patch.object(client_adapter, "Client", return_value=client),
     ):
         return Api(None, NAMESPACE)
 

@@ -82,6 +82,7 @@ class Store:
     def back_up(self):
         backup = self.revision, {kind: dict(items) for kind, items in self._objects.items()}
         self.revision += _OTHER_WRITES
+        self.compact()
         return backup
 
     def restore(self, backup, *, bump_revision):

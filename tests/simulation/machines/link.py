@@ -21,8 +21,9 @@ _CHANGES = {
     "crash during a backend call": 0.008,
 }
 _HALFWAY, _FULL = {"backend fails halfway": 0.1}, {"host has no capacity": 0.05}
+_REFUSALS = _FULL | {"backend is misconfigured": 0.01}
 _BY_OPERATION = {
-    "create": _CHANGES | _HALFWAY | _FULL | {"backend is misconfigured": 0.01},
+    "create": _CHANGES | _HALFWAY,
     "delete": _CHANGES | _HALFWAY,
     "resize": _CHANGES | _FULL,
     "start": _CHANGES | _FULL,
@@ -69,32 +70,31 @@ class Link:
         world.rules.before_acting()
         self.reach(host)
         about = f"{operation} {name} on {host.name}"
-        fault = world.faults.pick(_BY_OPERATION.get(operation, _CHANGES), about, lambda: True)
         # A host works on a machine's calls in order.
-        if earlier := self._in_flight.get(name):
-            earlier()
+        self._in_flight.get(name, _nothing)()
+        fault = world.faults.pick(_faults_for(operation, name in host.vms), about, lambda: True)
         there, back, timeout = random.uniform(0.05, 3 if half else 0.5), 0.02, float("inf")
         match fault:
             case "backend call fails":
-                effect = _nothing
+                effect = _raising(TryAgainError("the connection broke"))
             case "backend fails halfway":
-                effect = half
+                effect = _raising(TryAgainError("it failed halfway"), first=half)
+            case "backend answer lost after the change":
+                effect = _raising(TryAgainError("done, but the answer is lost"), first=effect)
+            case "host has no capacity":
+                effect = _raising(NoCapacityError(f"{host.name} is full"))
+            case "backend is misconfigured":
+                effect = _raising(MisconfiguredError("the image is missing"))
             case "backend answers late":
                 back = random.uniform(3, 30)
             case "backend change lands after its error":
                 there, timeout = random.uniform(2, 20), 1
             case "crash during a backend call":
                 scheduler.after(random.uniform(0, there), lambda: world.replicas.crash(process))
-            case "host has no capacity" if operation != "create" or name not in host.vms:
-                effect = _raising(NoCapacityError(f"{host.name} is full"))
-            case "backend is misconfigured" if name not in host.vms:
-                effect = _raising(MisconfiguredError("the image is missing"))
         try:
             result = call_remote(self._once(name, about, effect), there, back, timeout)
         except TimeoutError:
             result = TryAgainError("timed out")
-        if fault in _UNANSWERED:
-            result = TryAgainError("the connection broke")
         if isinstance(result, BackendError):
             world.causes.note(type(result).__name__, name)
             raise result
@@ -107,7 +107,7 @@ class Link:
             if not results:
                 try:
                     results.append(effect())
-                    trace.note(about if effect is not _nothing else f"{about}: never arrived")
+                    trace.note(about)
                 except BackendError as error:
                     results.append(error)
                     trace.note(f"{about}: {error}")
@@ -122,19 +122,19 @@ class Link:
         self._world.causes.note("silence", host.backend)
 
 
-_UNANSWERED = (
-    "backend call fails",
-    "backend fails halfway",
-    "backend answer lost after the change",
-)
+def _faults_for(operation, exists):
+    """A refusal says that nothing was made, so none meets a create that is being repeated."""
+    first_create = operation == "create" and not exists
+    return _BY_OPERATION.get(operation, _CHANGES) | (_REFUSALS if first_create else {})
 
 
 def _nothing():
     pass
 
 
-def _raising(error):
+def _raising(error, first=_nothing):
     def effect():
+        first()
         raise error
 
     return effect
