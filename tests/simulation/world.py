@@ -49,9 +49,9 @@ class World:
             scheduler.spawn(actor.run)
         for _ in range(_STORMS):
             self._storm(random.uniform(60, 240))
-            if random.random() < (0.5 if self.ledger.pauses and self._launches_due() else 0.005):
-                trace.note("LULL: nobody looks, and the provider's longest timers run out")
-                scheduler.wait(random.uniform(15, 20) * 60)
+            # It takes long, so mostly where it leaves work waiting.
+            if random.random() < (0.5 if self._launches_due() else 0.01):
+                self._lull()
             self._calm()
         scheduler.stop()
 
@@ -87,6 +87,14 @@ class World:
         repeat(self.operator.do_something, 3)
         self.faults.end_storm()
         self.mishaps.heal()
+
+    def _lull(self):
+        """The operator pauses and goes away, until even the provider's longest timers run out."""
+        trace.note("LULL")
+        self.operator.pause_everything()
+        if self.replicas.leader and random.random() < 0.7:
+            self.replicas.crash(self.replicas.leader)
+        scheduler.wait(random.uniform(15, 17) * 60)
 
     def _calm(self):
         trace.note("CALM")

@@ -15,6 +15,7 @@ class Mishaps:
         self._backup = None
         self._kinds = {
             "crash": (self._crash, 2),
+            "failover": (self._fail_over, 1),
             "provider freezes": (self._freeze, 1),
             "wall clock steps": (self._step_clock, 3),
             "API is down": (self._stop_api, 1),
@@ -24,6 +25,7 @@ class Mishaps:
             "host hides its machines": (self._hide_machines, 3),
             "machine is destroyed": (self._destroy, 1),
             "machine is powered off": (self._power_off, 1),
+            "machine migrates": (self._migrate, 2),
             "guest restarts": (self._reboot, 2),
             "kubelet is silent": (self._silence_kubelet, 2),
             "balloon is deleted": (self._delete_balloon, 1),
@@ -41,11 +43,15 @@ class Mishaps:
         self._backup = None
         self._world.replicas.set_clock_error(0)
 
-    def _crash(self):
+    def _crash(self, down_for=None):
         if process := self._world.replicas.leader:
-            self._world.replicas.crash(process)
+            self._world.replicas.crash(process, down_for=down_for)
             return process.name, None
         return None
+
+    def _fail_over(self):
+        """A leader that is back sooner takes its own lease again."""
+        return self._crash(down_for=25) if len(self._world.replicas.running) > 1 else None
 
     def _freeze(self):
         if process := self._world.replicas.leader:
@@ -113,6 +119,16 @@ class Mishaps:
             backends.remove(vm.host, vm.name)
 
         return self._on_a_running_machine(destroy)
+
+    def _migrate(self):
+        source, target = self._any_host(), self._any_host()
+        movable = [vm for vm in source.vms.values() if vm.record.get("joined") == "true"]
+        if not (movable and source is not target and source.backend == target.backend == "metal"):
+            return None
+        vm = random.choice(movable)
+        vm.host, target.vms[vm.name] = target, source.vms.pop(vm.name)
+        self._world.causes.note("unlisted", vm.name)
+        return f"{vm.name} from {source.name} to {target.name}", target
 
     def _power_off(self):
         return self._on_a_running_machine(lambda vm: setattr(vm, "state", MachineState.STOPPED))

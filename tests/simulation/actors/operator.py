@@ -6,6 +6,7 @@ from contextlib import suppress
 from cloudprovider.rpc.generated import admin_pb2 as pb
 from tests.simulation.actors.replicas import CallError
 from tests.simulation.engine import trace
+from tests.simulation.kubernetes import objects
 
 
 def _calling(method, request):
@@ -50,6 +51,20 @@ class Operator:
             if machine.state == "stopped" and (vm := self._world.hosts.find(machine.name)):
                 trace.note(f"the operator starts {vm.name} on its host")
                 vm.boot()
+        self._clear_nodes(status)
+
+    def pause_everything(self):
+        with suppress(CallError):
+            self._ledger.pause("everything", _calling("Pause", pb.PauseRequest()))
+
+    def _clear_nodes(self, status):
+        store, causes = self._world.store, self._world.causes
+        known = {machine.name for machine in status.machines}
+        for node in store.all("nodes"):
+            name = objects.name_of(node)
+            if self._ledger.amnesia and name not in known and causes.happened("destroyed", name):
+                trace.note(f"the operator deletes Node {name}, which no journal knows")
+                store.remove("nodes", node)
 
     def _add(self, _):
         group, count = random.choice(list(self._world.site.groups)), random.randint(1, 3)
@@ -57,9 +72,10 @@ class Operator:
 
     def _delete(self, status):
         if status.machines:
-            names, force = [random.choice(status.machines).name], random.random() < 0.3
+            machine, force = random.choice(status.machines), random.random() < 0.3
+            names, drains = [machine.name], not force and machine.state == "running"
             request = pb.DeleteRequest(machines=names, force=force, drain_timeout_seconds=30)
-            self._ledger.delete(names, _calling("Delete", request), drains=not force)
+            self._ledger.delete(names, _calling("Delete", request), drains=drains, certain=force)
 
     def _resize(self, status):
         groups = self._world.site.groups

@@ -47,14 +47,12 @@ class Replicas:
         for replica in "ab" if self._world.site.elects else "a":
             self._start(replica)
 
-    def crash(self, process, why="killed"):
+    def crash(self, process, why="killed", down_for=None):
         if replica := self.running.pop(process, None):
             trace.note(f"{process.name} ends: {why}")
             if process is self.leader:
                 self.leader = self._provider = None
-            # A restart at once takes its own lease back. After a long one, the standby has it.
-            down_for = random.choice((1, 1, 3, 25 if self._world.site.elects else 8))
-            scheduler.after(down_for, partial(self._start, replica))
+            scheduler.after(down_for or random.choice((1, 1, 3, 8)), partial(self._start, replica))
         scheduler.kill(process)
 
     def set_clock_error(self, seconds):

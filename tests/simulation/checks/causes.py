@@ -21,6 +21,11 @@ class Causes:
         self._last[cause, subject] = scheduler.now
         self._count[cause, subject] += 1
 
+    def note_stray_secrets(self):
+        """The provider may not know of these join tokens, which are left to expire."""
+        for secret in self._world.store.all("secrets"):
+            self.note("stray secret", secret["metadata"]["name"])
+
     def happened(self, cause, subject, since=0):
         return self._last.get((cause, subject), -1) >= since
 

@@ -46,6 +46,8 @@ class Ledger:
         """By machine, the requests that were accepted and must still show an effect."""
         self.withdrawable = set()
         self.provider_ids = {}
+        self.sizes = {}
+        """By machine, the CPUs that an operator last gave it."""
         self.pauses = {}
         """By scope, since when it has certainly been paused."""
         self.awaited, self._refused = [], []
@@ -74,12 +76,12 @@ class Ledger:
         self._send(request, add_and_look)
         self.owed_launches |= {name: request for name in request.names if name not in held}
 
-    def delete(self, names, work, drains=False):
+    def delete(self, names, work, *, drains=False, certain=True):
         request = self._request(f"delete {' '.join(names)}", drains=drains)
         for name in names:
             self.deletions[name].append(request)
         self._send(request, work)
-        if not drains:
+        if certain:
             self.owed_deletions |= dict.fromkeys(names, request)
 
     def decrease(self, group, work):
@@ -92,6 +94,7 @@ class Ledger:
 
     def resize(self, name, cpu, work):
         self.send(f"resize {name} to {cpu} CPU", work)
+        self.sizes[name] = cpu
 
     def pause(self, scope, work):
         self.send(f"pause {scope}", work)
@@ -148,8 +151,8 @@ class Ledger:
 
     def after_restore(self, journal_before):
         self.journal_is_stale |= self.stored_journal() != journal_before
-        for secret in self._world.store.all("secrets"):
-            self._world.causes.note("stray secret", secret["metadata"]["name"])
+        self._world.causes.note("restore", "etcd")
+        self._world.causes.note_stray_secrets()
 
     def before_reading_journal(self):
         """What a stale journal lacks is lost, and what it has may be done again."""

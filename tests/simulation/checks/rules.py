@@ -13,6 +13,7 @@ from tests.support.wire import DELETING
 # Work that had begun as the pause came may take this long to reach its backend.
 _PAUSE_TAKES = 30
 _NOT_READY_COUNTS_FOR = 30
+_RESTORE_COUNTS_FOR = 180
 
 
 def require(holds, otherwise):
@@ -71,6 +72,8 @@ class Rules:
         require(allowed, f"{name} is deleted, though no request for that succeeded")
         if len(asked) == 1 and not (half_made or name in ledger.withdrawable):
             asked[0].acted_on = True
+            if asked[0].drains:
+                self._require_drained(vm)
         self._require_no_pause(f"{name} is deleted", vm.group, "deletions")
         self._deleting.add(name)
 
@@ -80,12 +83,14 @@ class Rules:
         pods = self._workloads_on(name)
         needed = sum(map(objects.requests_of, pods), objects.NOTHING)
         fits = needed.fits_in(objects.in_millicores(size))
-        require(fits, f"{name} is shrunk to {size} under {[*map(name_of, pods)]}")
+        require(
+            fits or self._after_restore(),
+            f"{name} is shrunk to {size} under {[*map(name_of, pods)]}",
+        )
 
     def before_stop(self, name):
-        if (vm := self._hosts.find(name)) and vm.state is MachineState.RUNNING:
-            pods = [p for p in self._workloads_on(name) if not objects.is_terminating(p)]
-            require(not pods, f"{name} is stopped under {[*map(name_of, pods)]}")
+        if vm := self._hosts.find(name):
+            self._require_drained(vm)
 
     def after_refusal(self, request):
         require(not request.acted_on, f"'{request.about}' took effect, though its request failed")
@@ -101,6 +106,8 @@ class Rules:
             self._ledger.after_journal_write(process, sent_at)
         elif change.kind == "secrets" and (not process.alive or scheduler.now > sent_at + TIMEOUT):
             self._world.causes.note("stray secret", name)
+        elif change.kind == "secrets" and name.endswith("token-key"):
+            self._world.causes.note_stray_secrets()
         elif change.kind == "nodes" and change.new is None and self._hosts.find(name):
             self._note_readiness([change.old])
             allowed = self._may_go(name) or self._seems_gone(name)
@@ -127,6 +134,13 @@ class Rules:
     def after_status(self, status, pauses_before):
         lost = (pauses_before.keys() & self._ledger.pauses.keys()) - set(status.pauses)
         require(not lost, f"the pause of {sorted(lost)} is lost")
+        for machine in status.machines:
+            vm, node = self._hosts.find(machine.name), self._world.store.get("nodes", machine.name)
+            as_asked = self._ledger.sizes.get(machine.name) == machine.wanted.cpu
+            if machine.resize.state == "done" and as_asked and vm and node and not vm.ballooned:
+                shown = objects.amounts(node["status"]["capacity"]).cpu == machine.wanted.cpu * 1000
+                excused = self._after_restore() or self._ledger.amnesia
+                require(shown or excused, f"the resize of {vm.name} is done, but does not show")
 
     def _check_sizes(self, group):
         """The autoscaler may copy the template, or any node, for the group's next node."""
@@ -154,6 +168,16 @@ class Rules:
     def _require_no_pause(self, what, group, *other_scopes):
         since = self._ledger.paused_since(group, *other_scopes)
         require(scheduler.now < since + _PAUSE_TAKES, f"{what} during a pause")
+
+    def _require_drained(self, vm):
+        pods = [name_of(p) for p in self._workloads_on(vm.name) if not objects.is_terminating(p)]
+        harmless = not pods or vm.state is not MachineState.RUNNING or self._after_restore()
+        require(harmless, f"{vm.name} is taken down under {pods}, though it was to be drained")
+
+    def _after_restore(self):
+        """A restore brings pods back and lifts cordons, whatever has been seen to before."""
+        since = max(scheduler.now - _RESTORE_COUNTS_FOR, 0)
+        return self._world.causes.happened("restore", "etcd", since)
 
     def _may_go(self, name):
         return name in self._deleting or self._ledger.may_go(name)
