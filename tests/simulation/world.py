@@ -3,7 +3,9 @@
 import base64
 import json
 import random
+import threading
 from contextlib import suppress
+from functools import partial
 
 from tests.simulation.actors.autoscaler import Autoscaler
 from tests.simulation.actors.mishaps import Mishaps
@@ -26,6 +28,7 @@ from tests.simulation.machines.hosts import Hosts
 from tests.simulation.site import Site
 
 _STORMS = 3
+_LULLS = 0.15
 _TIME_TO_SETTLE = 20 * 60
 
 
@@ -48,10 +51,7 @@ class World:
         for actor in (self.kubelets, self.workloads, Autoscaler(self)):
             scheduler.spawn(actor.run)
         for _ in range(_STORMS):
-            self._storm(random.uniform(60, 240))
-            # It takes long, so mostly where it leaves work waiting.
-            if random.random() < (0.5 if self._launches_due() else 0.01):
-                self._lull()
+            self._storm(random.uniform(60, 240), ends_in_lull=random.random() < _LULLS)
             self._calm()
         scheduler.stop()
 
@@ -72,21 +72,27 @@ class World:
         ended = rules.made, rules.failed, ledger.withdrawable, ledger.deletions
         return set(ledger.owed_launches).difference(*ended)
 
-    def _storm(self, seconds):
+    def _storm(self, seconds, ends_in_lull):
         trace.note("STORM")
         self.faults.begin_storm()
-        end = scheduler.now + seconds
+        end, over = scheduler.now + seconds, threading.Event()
 
         def repeat(action, every):
-            while scheduler.now < end:
+            while not over.wait(random.expovariate(1 / every)):
                 action()
-                scheduler.wait(min(random.expovariate(1 / every), end - scheduler.now))
 
-        scheduler.spawn(lambda: repeat(self.workloads.change_demand, 12))
-        scheduler.spawn(lambda: repeat(self.mishaps.strike, 1.5))
-        repeat(self.operator.do_something, 3)
+        self.workloads.change_demand()
+        scheduler.spawn(partial(repeat, self.workloads.change_demand, 12))
+        scheduler.spawn(partial(repeat, self.mishaps.strike, 1.5))
+        scheduler.spawn(partial(repeat, self.operator.do_something, 3))
+        # A lull takes long, so it is kept for a moment at which it leaves work waiting.
+        while scheduler.now < end and not (ends_in_lull and len(self._launches_due()) > 2):
+            scheduler.wait(3)
+        over.set()
         self.faults.end_storm()
         self.mishaps.heal()
+        if scheduler.now < end:
+            self._lull()
 
     def _lull(self):
         """The operator pauses and goes away, until even the provider's longest timers run out."""

@@ -12,6 +12,7 @@ def disagreements(world, status):
     vms = {vm.name: vm for vm in world.hosts.ours()}
     nodes = {name_of(node): node for node in world.store.all("nodes") if name_of(node) != FOREIGN}
     known = {machine.name: machine for machine in status.machines}
+    yield from (f"'{request.about}' is not answered" for request in world.ledger.awaited)
     yield from (f"a call about {name} is in flight" for name in world.hosts.calls_in_flight)
     yield from (
         f"status warns: {text}" for text in status.warnings if "resized outside" not in text

@@ -109,7 +109,7 @@ class Rules:
         elif change.kind == "secrets" and name.endswith("token-key"):
             self._world.causes.note_stray_secrets()
         elif change.kind == "nodes" and change.new is None and self._hosts.find(name):
-            self._note_readiness([change.old])
+            self._note_not_ready([] if objects.is_ready(change.old) else [name])
             allowed = self._may_go(name) or self._seems_gone(name)
             require(allowed, f"Node {name} is deleted, though its machine lives")
 
@@ -117,7 +117,7 @@ class Rules:
         require("not described" in str(error), f"a read of the autoscaler's failed: {error}")
 
     def after_reading(self, groups):
-        self._note_readiness(self._world.store.all("nodes"))
+        self._note_not_ready(vm.name for vm in self._hosts.ours() if not self._is_ready(vm.name))
         listed = set()
         for group in groups:
             staying = [each for each in group.instances.values() if each.instanceState != DELETING]
@@ -180,7 +180,7 @@ class Rules:
         return self._world.causes.happened("restore", "etcd", since)
 
     def _may_go(self, name):
-        return name in self._deleting or self._ledger.may_go(name)
+        return name in self._deleting or name in self._let_go or self._ledger.may_go(name)
 
     def _seems_gone(self, name):
         """Unlisted, and with no Ready Node either: nothing tells it from one that is gone."""
@@ -190,10 +190,12 @@ class Rules:
             self._let_go.add(name)
         return name in self._let_go
 
-    def _note_readiness(self, nodes):
-        for node in nodes:
-            if not objects.is_ready(node):
-                self._not_ready_at[name_of(node)] = scheduler.now
+    def _note_not_ready(self, names):
+        self._not_ready_at |= dict.fromkeys(names, scheduler.now)
+
+    def _is_ready(self, name):
+        node = self._world.store.get("nodes", name)
+        return node is not None and objects.is_ready(node)
 
     def _workloads_on(self, name):
         pods = objects.pods_on(self._world.store, name)

@@ -36,11 +36,7 @@ def _capture(_logger, level, entry):
     unexpected = entry.pop("exc_info", None)
     text = " ".join([entry.pop("event"), *(f"{key}={value}" for key, value in entry.items())])
     note(f"log: {text}")
-    if (
-        unexpected
-        and "JournalError" not in traceback.format_exc()
-        and "RefusalError" not in traceback.format_exc()
-    ):  # TEMP
+    if unexpected:
         scheduler.fail(
             f"the provider met an error that it did not expect:\n{traceback.format_exc()}"
         )
