@@ -50,7 +50,7 @@ class Site:
         }
         if "restart" in self.groups:
             self.hosts["cloud"] = ["zone1", "zone2"]
-        parallelism = random.choice((1, 4))
+        parallelism = random.choice((1, 1, 4))
         document = {
             "apiVersion": "hotnode/v1",
             "cluster": self.cluster,

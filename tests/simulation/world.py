@@ -28,7 +28,7 @@ from tests.simulation.machines.hosts import Hosts
 from tests.simulation.site import Site
 
 _STORMS = 3
-_LULLS = 0.15
+_LULLS = 0.2
 _TIME_TO_SETTLE = 20 * 60
 
 
@@ -85,8 +85,7 @@ class World:
         scheduler.spawn(partial(repeat, self.workloads.change_demand, 12))
         scheduler.spawn(partial(repeat, self.mishaps.strike, 1.5))
         scheduler.spawn(partial(repeat, self.operator.do_something, 3))
-        # A lull takes long, so it is kept for a moment at which it leaves work waiting.
-        while scheduler.now < end and not (ends_in_lull and len(self._launches_due()) > 2):
+        while scheduler.now < end and not (ends_in_lull and self.operator.pause_if_behind()):
             scheduler.wait(3)
         over.set()
         self.faults.end_storm()
@@ -95,12 +94,11 @@ class World:
             self._lull()
 
     def _lull(self):
-        """The operator pauses and goes away, until even the provider's longest timers run out."""
+        """The operator has paused, and stays away, until the provider's longest timers run out."""
         trace.note("LULL")
-        self.operator.pause_everything()
-        if self.replicas.leader and random.random() < 0.7:
+        if self.replicas.leader and random.random() < 0.8:
             self.replicas.crash(self.replicas.leader)
-        scheduler.wait(random.uniform(15, 17) * 60)
+        scheduler.wait(random.uniform(15.5, 17) * 60)
 
     def _calm(self):
         trace.note("CALM")

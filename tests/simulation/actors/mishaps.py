@@ -6,7 +6,6 @@ from cloudprovider.sdk import MachineState
 from tests.simulation.engine.scheduler import scheduler
 from tests.simulation.kubernetes import objects
 from tests.simulation.kubernetes.server import delete_pod
-from tests.simulation.machines import backends
 
 
 class Mishaps:
@@ -116,7 +115,7 @@ class Mishaps:
     def _destroy(self):
         def destroy(vm):
             self._world.causes.note("destroyed", vm.name)
-            backends.remove(vm.host, vm.name)
+            vm.host.remove(vm.name)
 
         return self._on_a_running_machine(destroy)
 

@@ -53,9 +53,13 @@ class Operator:
                 vm.boot()
         self._clear_nodes(status)
 
-    def pause_everything(self):
+    def pause_if_behind(self):
+        """Returns whether it has paused everything, on seeing launches pile up."""
         with suppress(CallError):
-            self._ledger.pause("everything", _calling("Pause", pb.PauseRequest()))
+            if sum(machine.state == "creating" for machine in self.status().machines) > 2:
+                self._ledger.pause("everything", _calling("Pause", pb.PauseRequest()))
+                return True
+        return False
 
     def _clear_nodes(self, status):
         store, causes = self._world.store, self._world.causes

@@ -5,6 +5,7 @@ from collections import defaultdict
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from enum import Enum
+from typing import NamedTuple
 
 from cloudprovider.rpc.generated import admin_pb2 as pb
 from tests.simulation.actors.replicas import CallError, NoAnswerError
@@ -37,6 +38,12 @@ class Request:
         return self.answer is not Answer.REFUSED or survived_a_crash
 
 
+class Amnesia(NamedTuple):
+    since: float
+    nodes: set
+    """Those that there were as it began."""
+
+
 class Ledger:
     def __init__(self, world):
         self._world = world
@@ -52,7 +59,7 @@ class Ledger:
         """By scope, since when it has certainly been paused."""
         self.awaited, self._refused = [], []
         self.journal_is_stale = False
-        self.amnesia = False
+        self.amnesia = None
         """A provider has started from a stale journal since the last calm."""
         self._numbers = itertools.count(1)
 
@@ -158,12 +165,13 @@ class Ledger:
         """What a stale journal lacks is lost, and what it has may be done again."""
         if self.journal_is_stale:
             trace.note("starting from a stale journal")
-            self.amnesia, self.journal_is_stale = True, False
+            nodes = {node["metadata"]["name"] for node in self._world.store.all("nodes")}
+            self.amnesia, self.journal_is_stale = Amnesia(scheduler.now, nodes), False
             for promises in (self.owed_launches, self.owed_deletions, self.pauses):
                 promises.clear()
 
     def after_calm(self):
-        self.amnesia = False
+        self.amnesia = None
         for request in self._refused:
             request.writes_since += 2 * request.process.alive
 

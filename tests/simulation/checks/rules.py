@@ -51,8 +51,12 @@ class Rules:
 
     def after_create(self, vm):
         ledger = self._ledger
-        hosts = [other.host.name for other in self._hosts.ours() if other.name == vm.name]
-        require(len(hosts) == 1, f"{vm.name} is doubled: it is on {' and '.join(hosts)}")
+        for twin in self._hosts.ours():
+            if twin.name == vm.name and twin is not vm:
+                hosts = f"{twin.host.name} and {vm.host.name}"
+                require(self._left_no_trace(vm.name), f"{vm.name} is doubled: it is on {hosts}")
+                trace.note(f"the operator removes the first {vm.name}")
+                twin.host.remove(vm.name)
         self.made[vm.name], ledger.provider_ids[vm.provider_id] = vm, vm.name
         staying = [
             other.name
@@ -173,6 +177,12 @@ class Rules:
         pods = [name_of(p) for p in self._workloads_on(vm.name) if not objects.is_terminating(p)]
         harmless = not pods or vm.state is not MachineState.RUNNING or self._after_restore()
         require(harmless, f"{vm.name} is taken down under {pods}, though it was to be drained")
+
+    def _left_no_trace(self, name):
+        """In neither the journal nor the Nodes as they were restored, nor in its host's listing."""
+        amnesia = self._ledger.amnesia
+        unlisted = amnesia and self._world.causes.happened("unlisted", name, amnesia.since)
+        return unlisted and name not in amnesia.nodes
 
     def _after_restore(self):
         """A restore brings pods back and lifts cordons, whatever has been seen to before."""

@@ -59,11 +59,11 @@ class Simulated(Backend):
         self._world.rules.before_create(launch)
 
         def define():
-            if launch.name not in host.vms:
+            if (vm := self._earlier(host, launch.name)) is None:
                 _claim(host, launch.group.size)
                 host.vms[launch.name] = vm = self._new_vm(host, launch)
                 self._world.rules.after_create(vm)
-            return host.vms[launch.name]
+            return vm
 
         def start():
             if (vm := define()).state is MachineState.INCOMPLETE:
@@ -73,6 +73,9 @@ class Simulated(Backend):
             return vm.as_listed()
 
         return self._link.change("create", host, launch.name, start, self._half_of(define, start))
+
+    def _earlier(self, host, name):
+        return host.vms.get(name)
 
     def _half_of(self, define, start):
         return define
@@ -100,7 +103,7 @@ class Simulated(Backend):
             if (vm := host.vms.get(machine.name)) and vm.state is MachineState.RUNNING:
                 vm.state = MachineState.STOPPED
 
-        self._link.change("delete", host, machine.name, lambda: remove(host, machine.name), stop)
+        self._link.change("delete", host, machine.name, lambda: host.remove(machine.name), stop)
 
     def save_record(self, machine, record):
         self._change("save the record of", machine, lambda vm: setattr(vm, "record", dict(record)))
@@ -160,6 +163,11 @@ class Cloud(Simulated):
 
         return Listing(machines=self._link.list(host, read), lag=self.LAG)
 
+    def _earlier(self, host, name):
+        """A repeated create returns the same instance, even if that has been terminated."""
+        dead = (vm for vm in host.terminated if vm.name == name)
+        return host.vms.get(name) or next(dead, None)
+
     def _half_of(self, define, start):
         """An instance is never half-made."""
         return start
@@ -185,11 +193,6 @@ class Cloud(Simulated):
 
     def start(self, machine):
         self._change("start", machine, lambda vm: vm.state is MachineState.RUNNING or vm.boot())
-
-
-def remove(host, name):
-    if (vm := host.vms.pop(name, None)) and host.backend == "cloud":
-        vm.state, host.terminated[vm] = MachineState.TERMINATED, scheduler.now + 20
 
 
 def _claim(host, extra):

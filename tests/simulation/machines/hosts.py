@@ -80,6 +80,10 @@ class Host:
     def room(self):
         return self.capacity - sum((vm.size for vm in self.vms.values()), Size(0, 0))
 
+    def remove(self, name):
+        if (vm := self.vms.pop(name, None)) and self.backend == "cloud":
+            vm.state, self.terminated[vm] = MachineState.TERMINATED, scheduler.now + 20
+
 
 class Hosts:
     def __init__(self, site):
