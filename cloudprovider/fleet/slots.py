@@ -225,7 +225,7 @@ class Reservation:
     machine: str
     resize: int
     groups: tuple[str, ...]
-    """The groups whose template it fits, and that the autoscaler may therefore ask of."""
+    """Those whose template it fits, and that the autoscaler may ask of. `*` where they are many."""
     made: int
 
 

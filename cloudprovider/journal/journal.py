@@ -98,10 +98,10 @@ class Journal:
         fleet = replace(
             fleet,
             slots=slot_map(slots.values()),
-            departed={gone.name: gone for gone in head.departed},
+            departed={gone.name: replace(gone, at=min(gone.at, now)) for gone in head.departed},
             recorded=head.recorded,
             reservations=head.promises,
-            deletions=head.deletions,
+            deletions=tuple(min(at, now) for at in head.deletions),
             **sets,
         )
         self.stage(fleet, [*removed, *(slot.name for slot in head.slots)])
@@ -222,6 +222,8 @@ def _dump_slot(slot: Slot) -> bytes:
 
 
 def _restored(slot: Slot, now: float) -> Slot:
+    # The clock may have been ahead before this start.
+    slot = replace(slot, launched_at=min(slot.launched_at, now))
     if slot.machine:
         slot = replace(slot, machine=replace(slot.machine, record=records.encode(slot.record)))
     if slot.launch and slot.launch.placement and not slot.launch.returned:

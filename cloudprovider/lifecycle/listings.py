@@ -132,7 +132,7 @@ def _adopted(fleet: Fleet, record: records.MachineRecord, machine: Machine, answ
         backend=answer.host[0],
         record=record,
         machine=machine,
-        launched_at=record.created,
+        launched_at=min(record.created, answer.began_at),
         saved_revision=record.revision,
         deleting=bool(gone and gone.deleted),
     )
