@@ -146,7 +146,7 @@ def _found(fleet: Fleet, record: records.MachineRecord, machine: Machine, answer
         backend=answer.host[0],
         record=record,
         machine=machine,
-        launched_at=record.created,
+        launched_at=min(record.created, answer.began_at),
         saved_revision=record.revision,
         deleting=bool(gone and gone.deleted and not record.adopted),
     )

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from cloudprovider import app
+from cloudprovider import app, clock
 from cloudprovider.config import Config
 from cloudprovider.fleet import templates
 from cloudprovider.fleet.k8s.names import GROUP_LABEL, HOST_LABEL
@@ -102,7 +102,7 @@ def stored_fleet(config: Config) -> Fleet:
         store = ConfigMapStore(api, root.cluster)
     elif root.state_dir and root.state_dir.exists():
         store = DirectoryStore(root.state_dir, lock=False)
-    return Journal(store).load(Fleet(cluster=root.cluster, groups={}), now=0)
+    return Journal(store).load(Fleet(cluster=root.cluster, groups={}), clock.now())
 
 
 def _journal(config: Config) -> Iterator[Finding]:
