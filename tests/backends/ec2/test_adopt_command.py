@@ -2,6 +2,7 @@
 
 from tests.support.ec2_groups import after_listings
 from tests.support.ec2_iam import example_statements
+from tests.support.provider import hotnode_in_process
 from tests.support.waiting import until
 
 PETS = {"maxSize": 0, "resize": {"mode": "restart", "types": ["m5.large", "m5.xlarge"]}}
@@ -12,6 +13,7 @@ def test_an_instance_is_adopted_resized_kept_and_released(ec2, cluster, kubelets
     ec2.aws.policy = example_statements()
     identity = ec2.by_hand(OWN, subnet=1, UserData="#!/bin/sh\nkubeadm join")
     provider = serve({"pets": PETS}, cluster, name="lab")
+    provider.run_command = hotnode_in_process
     until(lambda: cluster.node(identity), "its Node")
 
     def refusal(*arguments):
