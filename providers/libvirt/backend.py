@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cloudprovider.sdk import (
+    Adoptee,
     Backend,
     Finding,
     GroupSpec,
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
 
 
 class LibvirtBackend(Backend[LibvirtSettings, MachineSettings]):
-    """Also implements LiveResize, Ballooning, MemoryGauge, Console, Ping and ImageStore."""
+    """Also implements every optional protocol but RestartResize and Pricing."""
 
     settings_model = LibvirtSettings
     machine_model = MachineSettings
@@ -56,6 +57,8 @@ class LibvirtBackend(Backend[LibvirtSettings, MachineSettings]):
     @classmethod
     def validate_group(cls, group: GroupSpec[MachineSettings]) -> None:
         super().validate_group(group)
+        if not group.machine.image:
+            raise ValueError("set machine.image to a volume in the pool")
         initial, most = initial_size(group), ceiling(group)
         if most.cpu > MOST_VCPUS:
             raise ValueError(f"a libvirt machine can have at most {MOST_VCPUS} vCPUs")
@@ -102,6 +105,33 @@ class LibvirtBackend(Backend[LibvirtSettings, MachineSettings]):
 
     def balloon(self, machine: Machine, size: Size) -> None:
         self._host(machine.host).resize(machine, size, by_balloon=True)
+
+    def find_adoptee(
+        self, host: str, name: str, group: GroupSpec[MachineSettings]
+    ) -> Adoptee | None:
+        from providers.libvirt.adoption import marking
+
+        return marking.find(self._host(host), name, group)
+
+    def adopt(self, machine: Machine, record: Record) -> None:
+        from providers.libvirt.adoption import marking
+
+        marking.adopt(self._host(machine.host), machine, record)
+
+    def release(self, machine: Machine) -> None:
+        from providers.libvirt.adoption import marking
+
+        marking.release(self._host(machine.host), machine)
+
+    def shut_down(self, machine: Machine) -> None:
+        from providers.libvirt.adoption import restart
+
+        restart.shut_down(self._host(machine.host), machine)
+
+    def boot(self, machine: Machine, group: GroupSpec[MachineSettings] | None) -> None:
+        from providers.libvirt.adoption import restart
+
+        restart.boot(self._host(machine.host), machine, group)
 
     def spare_memory(self, machine: Machine) -> int | None:
         return self._host(machine.host).spare_memory(machine)

@@ -1,6 +1,8 @@
 """The balloon device: taking back what a guest is not to use, and asking what it can spare."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import libvirt
@@ -8,6 +10,7 @@ import libvirt
 from cloudprovider.sdk import KiB, Size
 from providers.libvirt.definition import STATISTICS_PERIOD
 from providers.libvirt.domains import LIVE, SAVED, Guest
+from providers.libvirt.elements import attribute
 from providers.libvirt.errors import ignoring, partly_done
 from providers.libvirt.hardware import Hardware
 
@@ -46,9 +49,24 @@ def spare_memory(guest: Guest) -> int | None:
     if not guest.domain.active or "usable" not in (last := handle.memoryStats()):
         return None
     deadline = time.monotonic() + _WAIT_FOR_REPORT
-    while time.monotonic() < deadline:
-        time.sleep(STATISTICS_PERIOD / 8)
-        report = handle.memoryStats()
-        if "usable" in report and report.get("last_update") != last.get("last_update"):
-            return min(int(report["usable"]) * KiB, Hardware.read(guest.domain.xml).held.memory)
+    with _reporting(guest):
+        while time.monotonic() < deadline:
+            time.sleep(STATISTICS_PERIOD / 8)
+            report = handle.memoryStats()
+            if "usable" in report and report.get("last_update") != last.get("last_update"):
+                return min(int(report["usable"]) * KiB, Hardware.read(guest.domain.xml).held.memory)
     return None
+
+
+@contextmanager
+def _reporting(guest: Guest) -> Iterator[None]:
+    """An adopted guest may report seldom or only at boot, and its definition is not ours."""
+    period = int(attribute(guest.domain.xml, "devices/memballoon/stats", "period") or 0)
+    if 0 < period <= STATISTICS_PERIOD:
+        yield
+        return
+    guest.domain.handle.setMemoryStatsPeriod(STATISTICS_PERIOD, LIVE)
+    try:
+        yield
+    finally:
+        guest.domain.handle.setMemoryStatsPeriod(period, LIVE)

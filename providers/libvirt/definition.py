@@ -53,7 +53,7 @@ class Definition:
             elastic = []
         else:
             slots = cells
-            elastic = [_virtio_mem(growth // cells, cell) for cell in range(cells) if growth]
+            elastic = [virtio_mem(growth // cells, cell) for cell in range(cells) if growth]
         domain = element(
             "domain",
             element("name", mark.name),
@@ -163,7 +163,7 @@ def _balloon_device(*, inflates: bool) -> Element:
     return device
 
 
-def _virtio_mem(size: int, cell: int) -> Element:
+def virtio_mem(size: int, cell: int) -> Element:
     target = element(
         "target",
         amount("size", size),

@@ -154,10 +154,12 @@ class Guest:
         if any(cell.taken for cell in hardware.cells) or hardware.accepted in (None, hardware.size):
             return ""
         machine_type = attribute(self.domain.xml, "os/type", "machine")
+        fix = "set machine.machineType: pc-q35-8.0 or machine.memoryHotplug: dimm, and replace it"
+        if self.mark.adopted:
+            fix = "upgrade its kernel"
         return (
             "the guest needs the virtio_mem driver, which before Linux 5.16 refuses the machine "
-            f"types of QEMU 8.1 and later (this is {machine_type}): for such a guest, set "
-            "machine.machineType: pc-q35-8.0 or machine.memoryHotplug: dimm, and replace it"
+            f"types of QEMU 8.1 and later (this is {machine_type}): for such a guest, {fix}"
         )
 
     def _state(self) -> tuple[MachineState, str]:

@@ -4,18 +4,18 @@ from dataclasses import dataclass
 from typing import Self
 from xml.etree.ElementTree import Element
 
-from cloudprovider.sdk import KiB, ResizeLimits, Size
+from cloudprovider.sdk import KiB, MiB, ResizeLimits, Size
 from providers.libvirt.mark import Balloon, balloon_of
 from providers.libvirt.sizes import memory_step
 
 
-def _bytes(root: Element, path: str) -> int:
+def bytes_at(root: Element, path: str) -> int:
     """libvirt writes amounts in KiB, whatever it was given."""
     return int(root.findtext(path) or 0) * KiB
 
 
 def _total(devices: list[Element], part: str) -> int:
-    return sum(_bytes(device, f"target/{part}") for device in devices)
+    return sum(bytes_at(device, f"target/{part}") for device in devices)
 
 
 def _elastic(devices: list[Element]) -> list[Element]:
@@ -40,6 +40,8 @@ class Cell:
     added: int
     """By hot-plug, whether or not the guest has taken it."""
     taken: int
+    in_dimms: int
+    """The part of `added` that cannot be taken back."""
     virtio_mem: Element | None
 
     @classmethod
@@ -50,6 +52,7 @@ class Cell:
             boot_memory=int(cell.get("memory", 0)) * KiB,
             added=_plugged(own, "requested"),
             taken=_plugged(own, "current"),
+            in_dimms=_total(own, "size") - _total(_elastic(own), "size"),
             virtio_mem=next(iter(_elastic(own)), None),
         )
 
@@ -77,17 +80,20 @@ class Hardware:
         ids = {int(each.attrib["id"]) for each in enabled} or set(range(cpus))
         devices = domain.findall("devices/memory")
         # <memory> counts the whole of every device, however little of it is plugged.
-        whole = _bytes(domain, "memory")
-        boot = whole - _total(devices, "size")
+        boot = bytes_at(domain, "memory") - _total(devices, "size")
+        boot += -boot % MiB  # As libvirt rounds it when the domain starts.
+        whole = boot + _total(devices, "size")
         cells = [Cell.read(cell, ids, devices) for cell in domain.iterfind("cpu/numa/cell")]
-        cells = cells or [Cell(cpus=cpus, boot_memory=boot, added=0, taken=0, virtio_mem=None)]
+        cells = cells or [
+            Cell(cpus=cpus, boot_memory=boot, added=0, taken=0, in_dimms=0, virtio_mem=None)
+        ]
         size = Size(cpus, boot + _plugged(devices, "requested"))
         accepted = Size(cpus, boot + _plugged(devices, "current")) if _elastic(devices) else None
         if balloon := balloon_of(domain):
-            size, accepted = balloon.size, Size(balloon.size.cpu, _bytes(domain, "currentMemory"))
+            size, accepted = balloon.size, Size(balloon.size.cpu, bytes_at(domain, "currentMemory"))
         slots = domain.find("maxMemory")
         takes_dimms = slots is not None and int(slots.get("slots", 0)) > len(devices)
-        most_memory = _bytes(domain, "maxMemory") if takes_dimms and not accepted else whole
+        most_memory = bytes_at(domain, "maxMemory") if takes_dimms and not accepted else whole
         return cls(
             size=size,
             accepted=accepted,
@@ -115,7 +121,7 @@ class Hardware:
     def limits(self, remove_cpus: bool) -> ResizeLimits:
         # Removing a vCPU under TCG corrupts QEMU, and removing a DIMM can panic the guest.
         cpus = self.fixed_cpus if remove_cpus and self.kvm else self.size.cpu
-        spare = sum(cell.added for cell in self.cells if cell.virtio_mem is not None)
+        spare = sum(cell.added - cell.in_dimms for cell in self.cells)
         return ResizeLimits(
             smallest=self.balloon.initial if self.balloon else Size(cpus, self.size.memory - spare),
             largest=self.largest,

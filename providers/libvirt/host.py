@@ -93,6 +93,8 @@ class Host:
     def create(self, launch: Launch[MachineSettings]) -> Machine:
         with self.connections.use() as connection:
             guest = find_guest(connection, self.cluster, launch.name)
+            if guest and guest.mark.adopted:
+                raise RefusedError(f"an adopted machine is named {launch.name}")
             if guest and guest.mark.phase is Phase.DRAFT:
                 self._remove(connection, guest)
                 guest = None
@@ -114,12 +116,12 @@ class Host:
 
     def save_record(self, machine: Machine, record: Record) -> None:
         with self.connections.use() as connection:
-            guest = self._guest(connection, machine)
+            guest = self.guest(connection, machine)
             guest.save(replace(guest.mark, record=record))
 
     def resize(self, machine: Machine, size: Size, *, by_balloon: bool) -> None:
         with self.connections.use() as connection:
-            guest = self._guest(connection, machine)
+            guest = self.guest(connection, machine)
             if by_balloon != bool(guest.mark.balloon):
                 raise RefusedError(f"{machine.name} was made for another resize.mode")
             guest.refuse_outside_limits(size)
@@ -128,18 +130,20 @@ class Host:
 
     def spare_memory(self, machine: Machine) -> int | None:
         with self.connections.use() as connection:
-            return balloon.spare_memory(self._guest(connection, machine))
+            return balloon.spare_memory(self.guest(connection, machine))
 
     def console_tail(self, machine: Machine) -> str:
         with self.connections.use() as connection:
-            mark = self._guest(connection, machine).mark
+            mark = self.guest(connection, machine).mark
+            if mark.adopted:
+                return ""
             return console.tail(self.pool(connection, mark.pool), mark.console)
 
     def push_image(self, name: str, file: Path, sent: Callable[[int], None]) -> bool:
         with self.connections.use() as connection:
             return images.push(self.pool(connection), name, file, sent)
 
-    def _guest(self, connection: libvirt.virConnect, machine: Machine) -> Guest:
+    def guest(self, connection: libvirt.virConnect, machine: Machine) -> Guest:
         if not (guest := find_guest(connection, self.cluster, machine.name)):
             raise RefusedError(f"there is no machine {machine.name} of cluster {self.cluster}")
         return _identified(guest, machine.provider_id)
@@ -179,7 +183,7 @@ class Host:
             )
             draft = Domain.read(connection.defineXML(definition.to_xml(mark)))
             addresses.reserve_addresses(connection, draft.saved_xml)
-        pool.create_overlay(mark.disk, group.disk or image.size, group.machine.image, image.format)
+        pool.create_overlay(mark.disk, group.disk or image.size, image.name, image.format)
         seed = seed_image(mark, definition.mac, launch.user_data)
         pool.write(pool.create_file(mark.seed), 0, [seed])
         if definition.console_log:
@@ -211,6 +215,8 @@ class Host:
             raise TryAgainError(f"{name} has started, but is not finished: {cause}") from cause
 
     def _remove(self, connection: libvirt.virConnect, guest: Guest) -> None:
+        if guest.mark.adopted:
+            raise RefusedError(f"{guest.mark.name} is adopted, and never deleted: release it")
         handle, xml = guest.domain.handle, guest.domain.saved_xml
         pool = self.pool(connection, guest.mark.pool)
         # What a migration leaves behind is only a definition: the volumes may still be in use.

@@ -42,7 +42,8 @@ def _fill(handle: libvirt.virDomain, number: int, cells: dict[int, Cell], share:
             if change > 0:
                 handle.attachDeviceFlags(render(dimm(change, number)), flags)
     elif changes:
-        handle.updateDeviceFlags(_requesting(device, share), sum(changes.values()))
+        request = _requesting(device, share - cells[LIVE].in_dimms)
+        handle.updateDeviceFlags(request, sum(changes.values()))
 
 
 def _requesting(device: Element, memory: int) -> str:

@@ -71,6 +71,10 @@ class Mark:
     remove_cpus: bool
     record: Record
     balloon: Balloon | None = None
+    adopted: bool = False
+    """Somebody else made it. It has no pool, and no volume is ours."""
+    undo: str = ""
+    """Parts of its definition as they were, until it has started with its headroom."""
 
     @property
     def stem(self) -> str:
@@ -90,10 +94,11 @@ class Mark:
 
     def to_element(self) -> Element:
         """Without its namespace, as `setMetadata` wants it."""
-        return element(
+        machine = element(
             "machine",
             *(element("record", key=key, value=value) for key, value in self.record.items()),
             self.balloon.to_element() if self.balloon else None,
+            element("undo", self.undo) if self.undo else None,
             format=FORMAT,
             cluster=self.cluster,
             name=self.name,
@@ -103,6 +108,9 @@ class Mark:
             phase=self.phase,
             removeCpus="yes" if self.remove_cpus else "no",
         )
+        if self.adopted:
+            machine.set("adopted", "yes")
+        return machine
 
     def to_metadata(self) -> Element:
         machine = self.to_element()
@@ -110,6 +118,14 @@ class Mark:
             part.tag = f"{PREFIX}:{part.tag}"
         machine.set(f"xmlns:{PREFIX}", NAMESPACE)
         return element("metadata", machine)
+
+    def replace_in(self, domain: Element) -> None:
+        """Put it in place of the mark in a definition from `parse_verbatim`."""
+        for metadata in domain.iterfind("metadata"):
+            for number, entry in enumerate(metadata):
+                prefix = str(entry.tag).rpartition(":")[0]
+                if entry.get(f"xmlns:{prefix}" if prefix else "xmlns") == NAMESPACE:
+                    metadata[number] = self.to_metadata()[0]
 
     @classmethod
     def read(cls, domain: Element, cluster: str) -> Self | None:
@@ -133,9 +149,16 @@ class Mark:
                 remove_cpus=found.get("removeCpus") == "yes",
                 record={entry.attrib["key"]: entry.attrib["value"] for entry in entries},
                 balloon=Balloon.read(found),
+                adopted=found.get("adopted") == "yes",
+                undo=found.findtext(f"{{{NAMESPACE}}}undo", ""),
             )
         except (KeyError, ValueError) as error:
             raise MisconfiguredError(f"{subject} is damaged ({error}): use virsh edit") from error
+
+
+def cluster_of(domain: Element) -> str | None:
+    found = _find(domain)
+    return None if found is None else found.get("cluster", "")
 
 
 def stem_of(domain: Element) -> str | None:

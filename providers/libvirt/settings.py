@@ -115,7 +115,8 @@ class LibvirtSettings(Settings):
 
 
 class MachineSettings(Settings):
-    image: VolumeName
+    image: VolumeName | None = None
+    """None only for a group of adopted machines."""
     machine_type: Text = "q35"
     firmware: Literal["bios", "uefi"] = "bios"
     kernel: VolumeName | None = None

@@ -41,9 +41,13 @@ def ceiling(group: GroupSpec[Any]) -> Size:
 
 
 def address_bits(group: GroupSpec[Any]) -> int:
-    """The width of a physical address that the guest needs at its ceiling."""
+    return bits_to_address(ceiling(group).memory)
+
+
+def bits_to_address(memory: int) -> int:
+    """The width of a physical address that a guest with this ceiling needs."""
     # QEMU also maps the first 4Gi, a gibibyte for each memory slot, and 32Gi for PCI devices.
-    end = ceiling(group).memory + (4 + DIMM_SLOTS + 32) * GiB
+    end = memory + (4 + DIMM_SLOTS + 32) * GiB
     # AMD CPUs reserve the 12Gi below 1Ti. What does not fit under them starts above.
     return DEFAULT_ADDRESS_BITS if end <= 1012 * GiB else (1024 * GiB + end - 1).bit_length()
 

@@ -6,6 +6,7 @@ import tempfile
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
+from xml.sax.saxutils import escape
 
 import libvirt
 
@@ -90,10 +91,10 @@ def contents(host):
 
 def clear(host):
     """Remove every domain, and every volume but the tiny guest's."""
-    for name in host.virsh("list", "--name").split():
-        host.virsh("destroy", name)
-    for name in host.domains():
-        host.virsh("undefine", "--nvram", "--managed-save", "--snapshots-metadata", name)
+    for uuid in host.virsh("list", "--uuid").split():
+        host.virsh("destroy", uuid)
+    for uuid in host.virsh("list", "--all", "--uuid").split():
+        host.virsh("undefine", "--nvram", "--managed-save", "--snapshots-metadata", uuid)
     for name in set(host.volumes()) - set(tiny_guest.SETTINGS.values()):
         (host.pool_directory / name).unlink()
     host.virsh("pool-refresh", POOL)
@@ -148,4 +149,24 @@ def foreign_domain(name, size=SMALL, kind="qemu"):
     return (
         f"<domain type='{kind}'><name>{name}</name><vcpu>{size.cpu}</vcpu>"
         f"<memory unit='b'>{size.memory}</memory><os><type>hvm</type></os></domain>"
+    )
+
+
+def plain_domain(name, machine="pc", *, sizes=None, extra="", devices="", boots=False):
+    """A VM as Terraform or virt-install would define it, with no room to grow."""
+    sizes = sizes or "<vcpu>1</vcpu><memory unit='MiB'>256</memory>"
+    boot = console = ""
+    if boots:
+        pool, tiny = "/var/lib/libvirt/images", tiny_guest.SETTINGS
+        boot = (
+            f"<kernel>{pool}/{tiny['kernel']}</kernel><initrd>{pool}/{tiny['initrd']}</initrd>"
+            f"<cmdline>{tiny['cmdline']} unseeded</cmdline>"
+        )
+        # Where `Hypervisor.console` looks for it.
+        console = f"<serial type='pty'><log file='{pool}/{name}.hotnode-0.console'/></serial>"
+    return (
+        "<domain type='qemu' xmlns:qemu='http://libvirt.org/schemas/domain/qemu/1.0'>"
+        f"<name>{escape(name)}</name>{sizes}{extra}<features><acpi/><apic/></features>"
+        f"<os><type arch='x86_64' machine='{machine}'>hvm</type>{boot}</os>"
+        f"<devices>{console}{devices}</devices></domain>"
     )

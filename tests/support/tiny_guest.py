@@ -49,7 +49,7 @@ hostname "$(sed -n 's/^local-hostname: //p' /seed/meta-data)"
 grep -q early-dhcp /proc/cmdline && identity=$(cat /etc/machine-id)
 sh /seed/vendor-data 2>/dev/null
 ip link set eth0 up
-udhcpc -q -n -t 60 -T 1 -s /bin/lease -x hostname:$(hostname) \\
+grep -q unseeded /proc/cmdline || udhcpc -q -n -t 60 -T 1 -s /bin/lease -x hostname:$(hostname) \\
     -x 0x3d:ff${{identity:-$(cat /etc/machine-id)}} >/dev/null 2>&1
 
 # With cache=N it keeps reading N MiB of its disk, to fill its page cache as a busy node would.
@@ -60,8 +60,21 @@ cache=$(grep -o 'cache=[0-9]*' /proc/cmdline | cut -d= -f2)
 firmware=bios; [ -d /sys/firmware/efi ] && firmware=uefi
 fixed="boot=$(cat /proc/sys/kernel/random/boot_id) hostname=$(hostname) firmware=$firmware"
 fixed="$fixed machine_id=$(cat /etc/machine-id) address=$(cat /address)"
-fixed="$fixed disk=$(blockdev --getsize64 /dev/vda)"
+fixed="$fixed disk=$(blockdev --getsize64 /dev/vda || echo 0)"
 fixed="$fixed user_data=$(md5sum </seed/user-data | cut -c-32)"
+# What it has beyond the usual. It has no cloud-init to apply the seed's network-config.
+disks= interfaces= pci=
+for disk in /sys/block/vd[c-z]; do
+    [ -e $disk ] && disks=$disks$(cat $disk/serial):$(($(cat $disk/size) * 512)),
+done
+for link in /sys/class/net/eth[1-9]; do
+    [ -e $link ] && interfaces=$interfaces$(cat $link/address)/$(cat $link/mtu),
+done
+for device in /sys/bus/pci/devices/*; do
+    read vendor <$device/vendor; read product <$device/device
+    pci=$pci${{vendor#0x}}:${{product#0x}},
+done
+fixed="$fixed disks=$disks interfaces=$interfaces pci=$pci"
 while :; do
     cpus=1
     for cpu in /sys/devices/system/cpu/cpu[1-9]*/online; do
@@ -101,6 +114,12 @@ class Report:
     machine_id: str
     address: str
     user_data: str
+    disks: str
+    """Those after the seed, each as `SERIAL:BYTES,`."""
+    interfaces: str
+    """Those after the first, each as `MAC/MTU,`."""
+    pci: str
+    """Each device as `VENDOR:PRODUCT,`."""
     disk: int
     cpus: int
     memory: int

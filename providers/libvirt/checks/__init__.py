@@ -34,6 +34,8 @@ class _Report:
 
 
 def check(hosts: Sequence[Host], settings: LibvirtSettings, groups: Groups) -> list[Finding]:
+    # A group of adopted machines launches nothing.
+    groups = [group for group in groups if group.size and group.machine.image]
     pending = {host.name: in_background(partial(_inspect, host, groups)) for host in hosts}
     wait(pending.values(), 2 * settings.timeout)
     late = _Report([Finding("error", "did not finish answering", _BUSY)], answered=False)
@@ -103,7 +105,7 @@ def _inspect_domains(host: Host, connection: libvirt.virConnect, report: _Report
     report.stems = {stem for domain in domains if (stem := stem_of(domain.saved_xml))}
     for guest in guests(domains, host.cluster):
         name = guest.domain.handle.name()
-        if guest.domain.active and not guest.domain.handle.autostart():
+        if guest.domain.active and not (guest.mark.adopted or guest.domain.handle.autostart()):
             problem = f"{name} will not start with its host"
             report.findings.append(Finding("warning", problem, f"virsh autostart {name}"))
 
