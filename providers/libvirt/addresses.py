@@ -9,6 +9,7 @@ is in use. The reservation also holds whatever DHCP identity the guest presents.
 import hashlib
 import secrets
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from ipaddress import IPv4Address
 from xml.etree.ElementTree import Element, fromstring
 
@@ -86,6 +87,29 @@ class Network:
         if flags:
             section = libvirt.VIR_NETWORK_SECTION_IP_DHCP_HOST
             self._network.update(command, section, -1, render(host), flags)
+
+
+class Leases:
+    """For one listing, in which each network is asked once."""
+
+    def __init__(self, connection: libvirt.virConnect) -> None:
+        self._connection = connection
+        self._by_network: dict[str, dict[str, list[str]]] = {}
+
+    def of(self, domain: Element) -> Iterator[str]:
+        for network, mac in _interfaces(domain):
+            if network not in self._by_network:
+                self._by_network[network] = self._read(network)
+            yield from sorted(
+                self._by_network[network].get(mac, ()), key=lambda ip: (":" in ip, ip)
+            )
+
+    def _read(self, network: str) -> dict[str, list[str]]:
+        by_mac: dict[str, list[str]] = {}
+        with suppress(libvirt.libvirtError):
+            for lease in self._connection.networkLookupByName(network).DHCPLeases():
+                by_mac.setdefault(lease["mac"], []).append(lease["ipaddr"])
+        return by_mac
 
 
 def reserve_addresses(connection: libvirt.virConnect, domain: Element) -> None:

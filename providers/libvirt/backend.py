@@ -1,6 +1,7 @@
 """The contract, handed on to the host that each call is about."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -52,13 +53,13 @@ class LibvirtBackend(Backend[LibvirtSettings, MachineSettings]):
             raise MisconfiguredError(
                 f"the libvirt backend needs an extra: pip install 'hotnode[libvirt]' ({error})"
             ) from error
-        self._hosts = {own.stable_name: Host(cluster, settings, own) for own in settings.hosts}
+        self._new_host = partial(Host, cluster)
+        self._hosts: dict[str, Host] = {}
+        self.set_hosts(settings)
 
     @classmethod
     def validate_group(cls, group: GroupSpec[MachineSettings]) -> None:
         super().validate_group(group)
-        if not group.machine.image:
-            raise ValueError("set machine.image to a volume in the pool")
         initial, most = initial_size(group), ceiling(group)
         if most.cpu > MOST_VCPUS:
             raise ValueError(f"a libvirt machine can have at most {MOST_VCPUS} vCPUs")
@@ -77,11 +78,24 @@ class LibvirtBackend(Backend[LibvirtSettings, MachineSettings]):
     def hosts(self) -> Sequence[str]:
         return tuple(self._hosts)
 
+    def set_hosts(self, settings: LibvirtSettings) -> None:
+        before, hosts = self._hosts, {}
+        for own in settings.hosts:
+            if kept := before.get(own.stable_name):
+                kept.reconfigure(settings, own)
+            hosts[own.stable_name] = kept or self._new_host(settings, own)
+        # Replaced and never changed, because other threads are reading it.
+        self.settings, self._hosts = settings, hosts
+        for name in before.keys() - hosts.keys():
+            before[name].close()
+
     def describe(self, group: GroupSpec[MachineSettings]) -> Shape:
+        hosts = self._hosts
         return Shape(
             size=initial_size(group),
             boot_size=ceiling(group) if is_ballooned(group) else None,
-            placements=tuple(Placement(name) for name in self._hosts),
+            placements=tuple(Placement(name) for name in hosts),
+            zones={name: zone for name, host in hosts.items() if (zone := host.settings.zone)},
             disk=group.disk or 0,
         )
 
@@ -92,10 +106,14 @@ class LibvirtBackend(Backend[LibvirtSettings, MachineSettings]):
         self._host(host).ping()
 
     def create(self, launch: Launch[MachineSettings]) -> Machine:
-        return self._host(launch.placement.host).create(launch)
+        from providers.libvirt.making.launch import create
+
+        return create(self._host(launch.placement.host), launch)
 
     def delete(self, machine: MachineRef) -> None:
-        self._host(machine.host).delete(machine)
+        from providers.libvirt.making.removal import delete
+
+        delete(self._host(machine.host), machine)
 
     def save_record(self, machine: Machine, record: Record) -> None:
         self._host(machine.host).save_record(machine, record)
@@ -159,6 +177,6 @@ class LibvirtBackend(Backend[LibvirtSettings, MachineSettings]):
             host.close()
 
     def _host(self, name: str) -> "Host":
-        if name not in self._hosts:
+        if not (host := self._hosts.get(name)):
             raise MisconfiguredError(f"the config has no libvirt host named {name}")
-        return self._hosts[name]
+        return host

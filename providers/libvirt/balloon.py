@@ -8,11 +8,11 @@ from dataclasses import replace
 import libvirt
 
 from cloudprovider.sdk import KiB, Size
-from providers.libvirt.definition import STATISTICS_PERIOD
 from providers.libvirt.domains import LIVE, SAVED, Guest
 from providers.libvirt.elements import attribute
 from providers.libvirt.errors import ignoring, partly_done
 from providers.libvirt.hardware import Hardware
+from providers.libvirt.making.definition import STATISTICS_PERIOD
 
 _CPU_PERIOD = 100_000
 _UNLIMITED = -1

@@ -107,6 +107,11 @@ class Guest:
             step = format_bytes(limits.memory_step)
             raise RefusedError(f"the memory of {name} changes in steps of {step}")
 
+    def identified(self, provider_id: str | None) -> Self:
+        if provider_id not in (None, self.mark.provider_id):
+            raise RefusedError(f"{self.mark.name} is {self.mark.provider_id}, not {provider_id}")
+        return self
+
     def reread(self) -> Self:
         return replace(self, domain=Domain.read(self.domain.handle))
 

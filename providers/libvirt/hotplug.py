@@ -6,11 +6,11 @@ from xml.etree.ElementTree import Element
 import libvirt
 
 from cloudprovider.sdk import KiB, Size
-from providers.libvirt.definition import dimm
 from providers.libvirt.domains import LIVE, SAVED, Guest
 from providers.libvirt.elements import render
 from providers.libvirt.errors import partly_done
 from providers.libvirt.hardware import Cell, Hardware
+from providers.libvirt.making.definition import dimm
 
 
 def plug(guest: Guest, size: Size) -> None:

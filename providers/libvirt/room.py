@@ -9,17 +9,14 @@ import libvirt
 from cloudprovider.sdk import MiB, NoCapacityError, Size
 from providers.libvirt.capabilities import CapabilitiesCache
 from providers.libvirt.domains import Domain, all_domains
-from providers.libvirt.settings import Overcommit, Reserved
+from providers.libvirt.settings import LibvirtSettings
 
 _NOTHING = Size(0, 0)
 
 
 class Room:
-    def __init__(
-        self, reserved: Reserved, overcommit: Overcommit, capabilities: CapabilitiesCache
-    ) -> None:
-        self._reserved = reserved
-        self._overcommit = overcommit
+    def __init__(self, settings: LibvirtSettings, capabilities: CapabilitiesCache) -> None:
+        self.settings = settings
         self._capabilities = capabilities
         self._lock = threading.Lock()
         """Held from counting the room until a definition claims it."""
@@ -32,10 +29,11 @@ class Room:
         return Size(threads, mebibytes * MiB - self._capabilities.get(connection).huge_pages)
 
     def capacity(self, connection: libvirt.virConnect) -> Size:
-        usable = self.hardware(connection) - Size(self._reserved.cpu, self._reserved.memory)
+        reserved, overcommit = self.settings.reserved, self.settings.overcommit
+        usable = self.hardware(connection) - Size(reserved.cpu, reserved.memory)
         return Size(
-            int(usable.cpu * self._overcommit.cpu),
-            int(usable.memory / MiB * self._overcommit.memory) * MiB,
+            int(usable.cpu * overcommit.cpu),
+            int(usable.memory / MiB * overcommit.memory) * MiB,
         )
 
     def left(
@@ -48,7 +46,7 @@ class Room:
         for domain in filter(lambda domain: domain.takes_room, domains):
             claim = domain.claim.at_least((promised or {}).get(domain.uuid, _NOTHING))
             memory = 0 if domain.on_huge_pages else claim.memory
-            room -= Size(claim.cpu, memory + self._reserved.memory_per_machine)
+            room -= Size(claim.cpu, memory + self.settings.reserved.memory_per_machine)
         return room
 
     @contextmanager

@@ -7,9 +7,9 @@ from copy import deepcopy
 from xml.etree.ElementTree import Element, SubElement
 
 from cloudprovider.sdk import GroupSpec, KiB, RefusedError, ResizeMode, Size, format_bytes
-from providers.libvirt.definition import amount, virtio_mem
 from providers.libvirt.elements import attribute, element, parse_verbatim, render
 from providers.libvirt.hardware import Hardware, bytes_at
+from providers.libvirt.making.definition import amount, virtio_mem
 from providers.libvirt.settings import MachineSettings
 from providers.libvirt.sizes import (
     DEFAULT_ADDRESS_BITS,

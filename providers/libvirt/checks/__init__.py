@@ -25,8 +25,8 @@ _BUSY = "libvirt may be waiting for a slow start, or for storage: try again, or 
 @dataclass
 class _Report:
     findings: list[Finding] = field(default_factory=list)
-    too_high: dict[str, str] = field(default_factory=dict)
-    """The groups whose ceiling keeps their machines from starting here, and why."""
+    cannot_start: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """The groups whose machines cannot start here, each with the reason and its fix."""
     stems: set[str] = field(default_factory=set)
     """Of the machines of any cluster."""
     volumes: list[str] = field(default_factory=list)
@@ -35,16 +35,17 @@ class _Report:
 
 def check(hosts: Sequence[Host], settings: LibvirtSettings, groups: Groups) -> list[Finding]:
     # A group of adopted machines launches nothing.
-    groups = [group for group in groups if group.size and group.machine.image]
-    pending = {host.name: in_background(partial(_inspect, host, groups)) for host in hosts}
+    groups = [group for group in groups if group.size and getattr(group.machine, "image", None)]
+    own = {h.name: [g for g in groups if h.name in (g.hosts or [h.name])] for h in hosts}
+    pending = {host.name: in_background(partial(_inspect, host, own[host.name])) for host in hosts}
     wait(pending.values(), 2 * settings.timeout)
     late = _Report([Finding("error", "did not finish answering", _BUSY)], answered=False)
     reports = {name: work.result() if work.done() else late for name, work in pending.items()}
     findings = [
-        replace(finding, problem=f"{name}: {finding.problem}")
-        for name, report in reports.items()
+        replace(finding, problem=f"{host.name}: {finding.problem}")
+        for host in hosts
         for finding in dict.fromkeys(
-            [*report.findings, *_across_hosts(report, list(reports.values()), settings)]
+            [*reports[host.name].findings, *_across_hosts(host, reports, groups)]
         )
     ]
     for group in groups:
@@ -54,19 +55,21 @@ def check(hosts: Sequence[Host], settings: LibvirtSettings, groups: Groups) -> l
     return findings
 
 
-def _across_hosts(
-    report: _Report, reports: list[_Report], settings: LibvirtSettings
-) -> Iterator[Finding]:
-    for group, why in report.too_high.items():
-        nowhere = all(group in each.too_high for each in reports)
-        problem = f"no machine of group {group} can start: {why}"
-        yield Finding("error" if nowhere else "warning", problem, "lower resize.maxMemory")
+def _across_hosts(host: Host, reports: dict[str, _Report], groups: Groups) -> Iterator[Finding]:
+    report = reports[host.name]
+    for group in groups:
+        if group.name in report.cannot_start:
+            why, fix = report.cannot_start[group.name]
+            its = (each for name, each in reports.items() if name in (group.hosts or reports))
+            nowhere = all(group.name in each.cannot_start for each in its)
+            problem = f"no machine of group {group.name} can start: {why}"
+            yield Finding("error" if nowhere else "warning", problem, fix)
     # In a shared pool, a volume may belong to a machine on any of the hosts.
-    stems = {None}.union(*(each.stems for each in reports))
+    stems = {None}.union(*(each.stems for each in reports.values()))
     strays = sorted(volume for volume in report.volumes if volume_stem(volume) not in stems)
-    if strays and all(each.answered for each in reports):
+    if strays and all(each.answered for each in reports.values()):
         problem = f"no configured host has the domain of {', '.join(strays)}"
-        fix = f"if it is gone, run `virsh vol-delete VOLUME --pool {settings.pool}`"
+        fix = f"if it is gone, run `virsh vol-delete VOLUME --pool {host.settings.pool}`"
         yield Finding("warning", problem, fix)
 
 
@@ -97,7 +100,7 @@ def _inspect_hypervisor(
     for group in groups:
         report.findings += hypervisor.findings(host, connection, group)
         if why := hypervisor.why_ceiling_is_too_high(host, connection, group):
-            report.too_high[group.name] = why
+            report.cannot_start[group.name] = why, "lower resize.maxMemory"
 
 
 def _inspect_domains(host: Host, connection: libvirt.virConnect, report: _Report) -> None:

@@ -36,7 +36,7 @@ def findings(
     if not pool.starts_with_host():
         problem = f"pool {name} will not start with its host"
         yield Finding("warning", problem, f"virsh pool-autostart {name}")
-    if pool.free_space(0) < host.reserved.disk:
+    if pool.free_space(0) < host.settings.reserved.disk:
         yield Finding("error", f"pool {name} is full", "free some space, or lower reserved.disk")
     if qemu := host.capabilities.get(connection).qemu_user(host.settings.domain_type):
         yield from _access(pool, qemu)

@@ -30,7 +30,6 @@ _QCOW2_SIZE = slice(24, 32)
 
 @dataclass(frozen=True, slots=True)
 class Image:
-    name: str
     format: str
     size: int
 
@@ -47,7 +46,6 @@ class ImageError(MisconfiguredError):
 def base_image(pool: Pool, group: GroupSpec[MachineSettings]) -> Image:
     """Return the group's image, having made sure of everything that the group boots from."""
     machine = group.machine
-    assert machine.image, "validate_group requires it"
     for name in filter(None, (machine.kernel, machine.initrd)):
         _whole_volume(pool, name)
     volume, head = _whole_volume(pool, machine.image)
@@ -59,9 +57,9 @@ def base_image(pool: Pool, group: GroupSpec[MachineSettings]) -> Image:
         problem = f"image {machine.image} is an overlay on {backing}, which is not in the pool"
         raise ImageError(problem, "flatten it with `qemu-img convert -O qcow2`, and push that")
     if head.startswith(_QCOW2_MAGIC):
-        image = Image(machine.image, "qcow2", int.from_bytes(head[_QCOW2_SIZE], "big"))
+        image = Image("qcow2", int.from_bytes(head[_QCOW2_SIZE], "big"))
     elif probed in ("raw", "iso"):
-        image = Image(machine.image, "raw", pool.length(volume))
+        image = Image("raw", pool.length(volume))
     else:
         problem = f"image {machine.image} is in {probed} format"
         raise ImageError(problem, "convert it with `qemu-img convert -O qcow2`")

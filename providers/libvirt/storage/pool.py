@@ -33,6 +33,7 @@ class Refreshes:
     lock: threading.Lock = field(default_factory=threading.Lock)
     """libvirt refuses to refresh a pool while it makes a volume."""
     last: dict[str, float] = field(default_factory=dict)
+    since: float = field(default_factory=time.monotonic)
 
 
 class Pool:
@@ -60,6 +61,12 @@ class Pool:
         age = time.monotonic() - self._refreshes.last.get(self.name, -math.inf)
         if age > _FIGURES_LAST or self._pool.info()[3] < needed:
             self.refresh()
+        return int(self._pool.info()[3])
+
+    def recent_free_space(self) -> int:
+        """As `free_space`, but a provider that has just started takes libvirt's last figure."""
+        if time.monotonic() - self._refreshes.since > _FIGURES_LAST:
+            return self.free_space(0)
         return int(self._pool.info()[3])
 
     def refresh(self) -> None:

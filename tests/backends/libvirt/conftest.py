@@ -1,3 +1,4 @@
+import shutil
 from contextlib import ExitStack, closing
 from itertools import count
 
@@ -77,3 +78,13 @@ def mock_host(tmp_path):
         return f"test://{file}"
 
     return make
+
+
+@pytest.fixture
+def other_pool(host):
+    """The directory of a second pool, which has its name."""
+    host.virsh("pool-define-as", "other", "dir", "--target", "/var/lib/libvirt/other")
+    host.virsh("pool-start other --build; pool-autostart other")
+    yield host.directory / "lib/other"
+    host.virsh("pool-destroy other; pool-undefine other")
+    shutil.rmtree(host.directory / "lib/other")

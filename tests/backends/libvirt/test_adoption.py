@@ -52,7 +52,7 @@ THEIR_DEVICES = """
 
 def old(resize=GROWS, **machine):
     """A group that holds only adopted machines."""
-    return GroupSpec(name="old", machine=MachineSettings.model_validate(machine), resize=resize)
+    return GroupSpec(name="old", machine=MachineSettings.model_construct(**machine), resize=resize)
 
 
 def adopted(backend, name, spec=None):
@@ -99,7 +99,7 @@ def test_a_running_vm_is_adopted_restarted_grown_and_released(
         "db", machine_type, sizes=sizes, extra=THEIRS, devices=THEIR_DEVICES, boots=True
     )
     define(host, xml)
-    before, spec = definition(host, "db"), old(memoryHotplug=memory_hotplug)
+    before, spec = definition(host, "db"), old(memory_hotplug=memory_hotplug)
     host.virsh("start", "db")
     plain = report(host, "db")
 
@@ -164,7 +164,7 @@ def test_a_stopped_vm_gets_room_and_later_more_and_keeps_what_it_grew_by(
     machine = adopted(backend, "db")
     size = machine.size
     for cpus, memory in ((5, 2 * GiB), (7, 1024 * GiB)):
-        spec = old(replace(GROWS, max_cpu=cpus, max_memory=memory), memoryHotplug=memory_hotplug)
+        spec = old(replace(GROWS, max_cpu=cpus, max_memory=memory), memory_hotplug=memory_hotplug)
         assert backend.find_adoptee("a", "db", spec).headroom
         restart(backend, machine, spec)
         now = listed(backend, "db")

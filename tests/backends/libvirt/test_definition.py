@@ -9,8 +9,8 @@ import pytest
 
 from cloudprovider.sdk import GiB, Size
 from providers.libvirt import LibvirtSettings
-from providers.libvirt.definition import Definition
 from providers.libvirt.hardware import Hardware
+from providers.libvirt.making.definition import Definition
 from providers.libvirt.mark import Mark, Phase
 from tests.support.libvirt_hosts import GROWS, SMALL, group, settings
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from cloudprovider.sdk import GiB, MiB, RefusedError, ResizeLimits, Size
-from providers.libvirt import definition
+from providers.libvirt.making import definition
 from providers.libvirt.sizes import ceiling
 from tests.support.libvirt_hosts import GROWS, SMALL, contents, group, launch, listed, ref
 from tests.support.tiny_guest import report

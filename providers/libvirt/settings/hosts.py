@@ -1,6 +1,7 @@
-"""The backend's part of the config file."""
+"""The backend's own section, and its hosts."""
 
 import hashlib
+import re
 from collections import Counter
 from typing import Annotated, Literal, Self
 from urllib.parse import parse_qs, urlsplit
@@ -8,25 +9,19 @@ from urllib.parse import parse_qs, urlsplit
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from cloudprovider.sdk import Bytes, GiB, MiB, Seconds, Settings
+from providers.libvirt.settings.text import Text
 
 
-def _text(value: str) -> str:
-    if not value.strip() or not value.isprintable():
-        raise ValueError("must be one line of text")
-    return value
-
-
-def volume_name(value: str) -> str:
-    if "/" in _text(value) or value in (".", ".."):
+def _label_value(zone: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", zone, re.ASCII):
         raise ValueError(
-            f"{value!r} is a path: give the name of a volume in the pool "
-            "(`hotnode image push` uploads one)"
+            "a zone becomes a Node label: use up to 63 letters, digits, -, _ and ., "
+            "with a letter or digit at each end"
         )
-    return value
+    return zone
 
 
-Text = Annotated[str, AfterValidator(_text)]
-VolumeName = Annotated[str, AfterValidator(volume_name)]
+Zone = Annotated[str, AfterValidator(_label_value)]
 
 
 class Reserved(Settings):
@@ -49,6 +44,10 @@ class Overcommit(Settings):
 class HostSettings(Settings):
     uri: Text = Field(repr=False)
     name: Text | None = None
+    zone: Zone | None = None
+    pool: Text | None = None
+    bridge: Text | None = None
+    network: Text | None = None
     reserved: Reserved | None = None
     overcommit: Overcommit | None = None
 
@@ -63,6 +62,12 @@ class HostSettings(Settings):
         if not valid:
             raise ValueError("must be a libvirt URI such as qemu+tls://kvm1/system")
         return uri
+
+    @model_validator(mode="after")
+    def _has_one_way_out(self) -> Self:
+        if self.bridge and self.network:
+            raise ValueError("set either bridge or network, not both")
+        return self
 
     @property
     def stable_name(self) -> str:
@@ -80,6 +85,7 @@ class HostSettings(Settings):
 
 class LibvirtSettings(Settings):
     hosts: tuple[HostSettings, ...]
+    zone: Zone | None = None
     pool: Text = "default"
     bridge: Text | None = None
     network: Text | None = None
@@ -95,6 +101,14 @@ class LibvirtSettings(Settings):
         """libvirt's name for `virtualization`."""
         return "kvm" if self.virtualization == "kvm" else "qemu"
 
+    def for_host(self, own: HostSettings) -> Self:
+        """With the host's own keys in place of the defaults."""
+        keys = ("zone", "pool", "reserved", "overcommit")
+        changes = {key: value for key in keys if (value := getattr(own, key))}
+        if own.bridge or own.network:
+            changes |= {"bridge": own.bridge, "network": own.network}
+        return self.model_copy(update=changes)
+
     @field_validator("hosts")
     @classmethod
     def _have_distinct_names(cls, hosts: tuple[HostSettings, ...]) -> tuple[HostSettings, ...]:
@@ -109,25 +123,10 @@ class LibvirtSettings(Settings):
 
     @model_validator(mode="after")
     def _has_one_way_out(self) -> Self:
-        if (self.bridge is None) == (self.network is None):
-            raise ValueError("set either bridge (such as br0) or network (such as default)")
-        return self
-
-
-class MachineSettings(Settings):
-    image: VolumeName | None = None
-    """None only for a group of adopted machines."""
-    machine_type: Text = "q35"
-    firmware: Literal["bios", "uefi"] = "bios"
-    kernel: VolumeName | None = None
-    initrd: VolumeName | None = None
-    cmdline: Text | None = None
-    cpu_mode: Literal["host-model", "host-passthrough"] = "host-model"
-    memory_hotplug: Literal["virtio-mem", "dimm"] = "virtio-mem"
-    remove_cpus: bool = False
-
-    @model_validator(mode="after")
-    def _has_a_kernel_if_needed(self) -> Self:
-        if not self.kernel and (self.initrd or self.cmdline):
-            raise ValueError("initrd and cmdline are for direct boot: set kernel too")
+        fix = "set either bridge (such as br0) or network (such as default)"
+        if self.bridge and self.network:
+            raise ValueError(fix)
+        for host in self.hosts:
+            if not (host.bridge or host.network or self.bridge or self.network):
+                raise ValueError(f"{fix}, here or for host {host.stable_name}")
         return self
