@@ -35,10 +35,12 @@ class Network:
         self._network = connection.networkLookupByName(name)
         self._xml = fromstring(self._network.XMLDesc())
 
-    def free_mac(self, taken: Collection[str]) -> str:
-        """Pick the MAC address, and so the IP address, for a new domain."""
+    def require_started(self) -> None:
         if not self._network.isActive():
             raise MisconfiguredError(f"network {self._name} is not started")
+
+    def free_mac(self, taken: Collection[str]) -> str:
+        """Pick the MAC address, and so the IP address, for a new domain."""
         if not any(self._addresses()):
             return random_mac()
         leases = {lease["ipaddr"]: lease["mac"] for lease in self._network.DHCPLeases()}

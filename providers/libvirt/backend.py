@@ -24,6 +24,7 @@ from cloudprovider.sdk import (
     format_bytes,
 )
 from providers.libvirt.settings import LibvirtSettings, MachineSettings, volume_name
+from providers.libvirt.settings.conflicts import conflicts
 from providers.libvirt.sizes import (
     DIMM_SLOTS,
     MOST_VCPUS,
@@ -65,6 +66,8 @@ class LibvirtBackend(Backend[LibvirtSettings, MachineSettings]):
             raise ValueError(f"a libvirt machine can have at most {MOST_VCPUS} vCPUs")
         if group.numa_cells > DIMM_SLOTS:
             raise ValueError(f"a libvirt machine can have at most {DIMM_SLOTS} NUMA cells")
+        if conflict := next(conflicts(group), None):
+            raise ValueError(conflict)
         if not group.resize:
             return
         if group.resize.mode is ResizeMode.RESTART:
@@ -97,6 +100,8 @@ class LibvirtBackend(Backend[LibvirtSettings, MachineSettings]):
             placements=tuple(Placement(name) for name in hosts),
             zones={name: zone for name, host in hosts.items() if (zone := host.settings.zone)},
             disk=group.disk or 0,
+            resources=group.machine.resources,
+            address_ranges=tuple(each.span for each in group.machine.ranges),
         )
 
     def list_machines(self, host: str) -> Listing:

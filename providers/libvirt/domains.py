@@ -148,6 +148,7 @@ class Guest:
             ),
             reason=reason,
             boot_id=boot_id,
+            addresses=self.mark.addresses,
             why_not_accepted=self._why_not_accepted(hardware) if running else "",
         )
 

@@ -22,7 +22,9 @@ _SET_UP_FAULTS = {
     libvirt.VIR_ERR_NO_STORAGE_POOL,
     libvirt.VIR_ERR_NO_SUPPORT,
     libvirt.VIR_ERR_OPERATION_DENIED,
+    libvirt.VIR_ERR_XML_DETAIL,
     libvirt.VIR_ERR_XML_ERROR,
+    libvirt.VIR_ERR_XML_INVALID_SCHEMA,
 }
 # Each with its wording by QEMU and qemu-img, which libvirt quotes and which is never translated.
 _SYSTEM_ERRORS: dict[int, tuple[type[BackendError], str]] = {

@@ -22,6 +22,7 @@ from providers.libvirt.connections.connection import Connection
 from providers.libvirt.connections.pool import ConnectionPool
 from providers.libvirt.domains import Guest, all_domains, find_guest, guests
 from providers.libvirt.errors import ignoring
+from providers.libvirt.mark import foreign_addresses
 from providers.libvirt.room import Room
 from providers.libvirt.settings import HostSettings, LibvirtSettings
 from providers.libvirt.storage import console, images
@@ -86,7 +87,16 @@ class Host:
                     machine = guest.to_machine(self.name, self._boots.id_of(guest.mark.uuid))
                     known = dict.fromkeys([*machine.addresses, *leases.of(guest.domain.xml)])
                     machines.append(replace(machine, addresses=tuple(known)))
-        return Listing(machines=tuple(machines), room=room, free_disk=self._free_disk.read())
+        return Listing(
+            machines=tuple(machines),
+            room=room,
+            free_disk=self._free_disk.read(),
+            foreign_addresses=tuple(
+                address
+                for domain in domains
+                for address in foreign_addresses(domain.saved_xml, self.cluster)
+            ),
+        )
 
     def _measure_pool(self) -> int:
         with self.connections.use() as connection:

@@ -14,7 +14,9 @@ NAMESPACE = "urn:hotnode:machine"
 PREFIX = "hotnode"
 FORMAT = "1"
 
-_VOLUME = re.compile(r"(.+\.hotnode-[0-9a-f]{8})\.(?:qcow2|seed|console(?:\.[0-9]+)?)")
+_VOLUME = re.compile(
+    r"(.+\.hotnode-[0-9a-f]{8})\.(?:(?:disk[0-9]+\.)?qcow2|seed|console(?:\.[0-9]+)?)"
+)
 
 
 def volume_stem(volume: str) -> str | None:
@@ -71,6 +73,10 @@ class Mark:
     remove_cpus: bool
     record: Record
     balloon: Balloon | None = None
+    addresses: tuple[str, ...] = ()
+    """The static ones."""
+    disk_pools: tuple[str, ...] = ()
+    """For each extra disk, its pool."""
     adopted: bool = False
     """Somebody else made it. It has no pool, and no volume is ours."""
     undo: str = ""
@@ -83,6 +89,9 @@ class Mark:
     @property
     def disk(self) -> str:
         return f"{self.stem}.qcow2"
+
+    def extra_disk(self, index: int) -> str:
+        return f"{self.stem}.disk{index + 1}.qcow2"
 
     @property
     def seed(self) -> str:
@@ -98,6 +107,8 @@ class Mark:
             "machine",
             *(element("record", key=key, value=value) for key, value in self.record.items()),
             self.balloon.to_element() if self.balloon else None,
+            *(element("address", address) for address in self.addresses),
+            *(element("disk", pool=pool) for pool in self.disk_pools),
             element("undo", self.undo) if self.undo else None,
             format=FORMAT,
             cluster=self.cluster,
@@ -149,6 +160,8 @@ class Mark:
                 remove_cpus=found.get("removeCpus") == "yes",
                 record={entry.attrib["key"]: entry.attrib["value"] for entry in entries},
                 balloon=Balloon.read(found),
+                addresses=_addresses(found),
+                disk_pools=tuple(d.attrib["pool"] for d in found.iterfind(f"{{{NAMESPACE}}}disk")),
                 adopted=found.get("adopted") == "yes",
                 undo=found.findtext(f"{{{NAMESPACE}}}undo", ""),
             )
@@ -173,6 +186,16 @@ def balloon_of(domain: Element) -> Balloon | None:
     with suppress(KeyError, ValueError):
         return None if found is None else Balloon.read(found)
     return None
+
+
+def foreign_addresses(domain: Element, cluster: str) -> tuple[str, ...]:
+    """The static addresses of another cluster's machine, or of a clone, which has them too."""
+    found = domain.find(f"metadata/{{{NAMESPACE}}}machine")
+    return () if found is None or cluster_of(domain) == cluster else _addresses(found)
+
+
+def _addresses(mark: Element) -> tuple[str, ...]:
+    return tuple(each.text for each in mark.iterfind(f"{{{NAMESPACE}}}address") if each.text)
 
 
 def _stem(name: str, uuid: str) -> str:

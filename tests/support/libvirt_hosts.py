@@ -86,7 +86,8 @@ def contents(host):
     text = "".join(file.read_text() for file in (*saved, *hosts))
     nvram = (file.name for file in host.directory.glob("lib/qemu/nvram/*"))
     reservations = re.findall(r"(?:host mac='|^)([0-9a-f:]{17})", text, re.MULTILINE)
-    return {*host.domains(), *host.volumes(), *nvram, *reservations}
+    other_pool = (file.name for file in host.directory.glob("lib/other/*.hotnode-*"))
+    return {*host.domains(), *host.volumes(), *other_pool, *nvram, *reservations}
 
 
 def clear(host):
@@ -118,7 +119,7 @@ def group(size=SMALL, *, disk=None, resize=None, boots=False, **machine_settings
     return GroupSpec(name="workers", machine=section, size=size, disk=disk, resize=resize)
 
 
-def launch(spec=None, *, host="a", name=None, user_data=""):
+def launch(spec=None, *, host="a", name=None, user_data="", addresses=()):
     name = name or f"workers-{next(_numbers)}"
     return Launch(
         name=name,
@@ -127,6 +128,7 @@ def launch(spec=None, *, host="a", name=None, user_data=""):
         placement=Placement(host),
         record={"group": "workers"},
         user_data=user_data,
+        addresses=addresses,
     )
 
 

@@ -8,9 +8,9 @@ from functools import partial
 import libvirt
 
 from cloudprovider.sdk import BackendError, Finding, GroupSpec
-from providers.libvirt.checks import hypervisor, network, storage
-from providers.libvirt.checks.drivers import how_to_start, is_missing_driver
+from providers.libvirt.checks import hardware, hypervisor, network, storage
 from providers.libvirt.connections.connection import in_background
+from providers.libvirt.connections.drivers import how_to_start, is_missing_driver
 from providers.libvirt.domains import all_domains, guests
 from providers.libvirt.host import Host
 from providers.libvirt.mark import stem_of, volume_stem
@@ -29,7 +29,7 @@ class _Report:
     """The groups whose machines cannot start here, each with the reason and its fix."""
     stems: set[str] = field(default_factory=set)
     """Of the machines of any cluster."""
-    volumes: list[str] = field(default_factory=list)
+    volumes: dict[str, list[str]] = field(default_factory=dict)
     answered: bool = True
 
 
@@ -66,11 +66,12 @@ def _across_hosts(host: Host, reports: dict[str, _Report], groups: Groups) -> It
             yield Finding("error" if nowhere else "warning", problem, fix)
     # In a shared pool, a volume may belong to a machine on any of the hosts.
     stems = {None}.union(*(each.stems for each in reports.values()))
-    strays = sorted(volume for volume in report.volumes if volume_stem(volume) not in stems)
-    if strays and all(each.answered for each in reports.values()):
-        problem = f"no configured host has the domain of {', '.join(strays)}"
-        fix = f"if it is gone, run `virsh vol-delete VOLUME --pool {host.settings.pool}`"
-        yield Finding("warning", problem, fix)
+    for pool, volumes in report.volumes.items():
+        strays = sorted(volume for volume in volumes if volume_stem(volume) not in stems)
+        if strays and all(each.answered for each in reports.values()):
+            problem = f"no configured host has the domain of {', '.join(strays)}"
+            fix = f"if it is gone, run `virsh vol-delete VOLUME --pool {pool}`"
+            yield Finding("warning", problem, fix)
 
 
 def _inspect(host: Host, groups: Groups) -> _Report:
@@ -79,8 +80,9 @@ def _inspect(host: Host, groups: Groups) -> _Report:
         with host.connections.use() as connection:
             _inspect_hypervisor(host, connection, groups, report)
             for driver, findings in (
-                ("network", network.findings(host.settings, connection)),
+                ("network", network.findings(host.settings, connection, groups)),
                 ("storage", storage.findings(host, connection, groups, report.volumes)),
+                ("nodedev", hardware.devices(host, connection, groups, report.cannot_start)),
             ):
                 report.findings += _unless_missing(driver, connection, findings)
             _inspect_domains(host, connection, report)
@@ -99,6 +101,7 @@ def _inspect_hypervisor(
         return
     for group in groups:
         report.findings += hypervisor.findings(host, connection, group)
+        report.findings += hardware.domain_xml(host, connection, group)
         if why := hypervisor.why_ceiling_is_too_high(host, connection, group):
             report.cannot_start[group.name] = why, "lower resize.maxMemory"
 

@@ -18,18 +18,32 @@ def findings(
     host: Host,
     connection: libvirt.virConnect,
     groups: Sequence[GroupSpec[MachineSettings]],
-    volumes: list[str],
+    volumes: dict[str, list[str]],
 ) -> Iterator[Finding]:
-    """Also adds the pool's volumes to `volumes`."""
-    name = host.settings.pool
+    """Also adds the volumes of each usable pool to `volumes`."""
+    main = host.settings.pool
+    others = (disk.pool or main for group in groups for disk in group.machine.disks)
+    for name in dict.fromkeys([main, *others]):
+        yield from _pool(host, connection, name, volumes)
+    for group in groups if main in volumes else ():
+        try:
+            images.base_image(host.pool(connection, main), group)
+        except images.ImageError as error:
+            yield Finding("error", error.problem, error.fix)
+
+
+def _pool(
+    host: Host, connection: libvirt.virConnect, name: str, volumes: dict[str, list[str]]
+) -> Iterator[Finding]:
     start = f"virsh pool-start {name}; virsh pool-autostart {name}"
     if name not in [pool.name() for pool in connection.listAllStoragePools()]:
-        define = f"virsh pool-define-as {name} dir --target /var/lib/libvirt/images"
+        directory = "images" if name == host.settings.pool else name
+        define = f"virsh pool-define-as {name} dir --target /var/lib/libvirt/{directory}"
         yield Finding("error", f"there is no pool {name}", f"{define}; {start}")
         return
     try:
-        host.pool(connection).refresh()
-        pool = host.pool(connection)
+        host.pool(connection, name).refresh()
+        pool = host.pool(connection, name)
     except MisconfiguredError as error:
         yield Finding("error", str(error), f"use a dir, fs or netfs pool, and start it: {start}")
         return
@@ -40,12 +54,7 @@ def findings(
         yield Finding("error", f"pool {name} is full", "free some space, or lower reserved.disk")
     if qemu := host.capabilities.get(connection).qemu_user(host.settings.domain_type):
         yield from _access(pool, qemu)
-    volumes += pool.names()
-    for group in groups:
-        try:
-            images.base_image(pool, group)
-        except images.ImageError as error:
-            yield Finding("error", error.problem, error.fix)
+    volumes[name] = pool.names()
 
 
 def _access(pool: Pool, qemu: User) -> Iterator[Finding]:

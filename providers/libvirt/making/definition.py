@@ -1,13 +1,18 @@
 """The XML of a new domain."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from xml.etree.ElementTree import Element, SubElement
 
 from cloudprovider.sdk import GiB, GroupSpec, KiB, MiB
+from providers.libvirt import pci
 from providers.libvirt.elements import element, render
+from providers.libvirt.making.links import Link
+from providers.libvirt.making.merging import merge
 from providers.libvirt.mark import Mark, Phase
 from providers.libvirt.settings import LibvirtSettings, MachineSettings
+from providers.libvirt.settings.machines import EXTRA_TARGETS
 from providers.libvirt.sizes import (
     DEFAULT_ADDRESS_BITS,
     DIMM_SLOTS,
@@ -40,7 +45,10 @@ class Definition:
     group: GroupSpec[MachineSettings]
     directory: PurePosixPath
     """The pool's, on the host. AppArmor's helper understands paths but not volume names."""
-    mac: str
+    links: tuple[Link, ...]
+    disk_directories: tuple[PurePosixPath, ...] = ()
+    """Likewise, for each extra disk."""
+    devices: tuple[pci.Address, ...] = ()
     console_log: bool
     plain_uefi: bool = True
     """Whether the host has a build of the firmware without Secure Boot."""
@@ -70,6 +78,8 @@ class Definition:
             element("devices", *self._devices(mark), *elastic),
             type=self.settings.domain_type,
         )
+        if self.group.machine.domain_xml:
+            merge(domain, self.group.machine.domain_xml)
         return render(domain)
 
     def _path(self, volume: str) -> str:
@@ -123,8 +133,6 @@ class Definition:
         return cpu
 
     def _devices(self, mark: Mark) -> list[Element]:
-        kind = "bridge" if self.settings.bridge else "network"
-        source = {kind: self.settings.bridge or self.settings.network or ""}
         # A log in the pool can be downloaded through any URI.
         log = element("log", file=self._path(mark.console), append="on")
         agent = element("target", type="virtio", name="org.qemu.guest_agent.0")
@@ -132,13 +140,9 @@ class Definition:
             _disk("vda", self._path(mark.disk), element("driver", type="qcow2", discard="unmap")),
             # Not a CD-ROM: q35 has no IDE, and cloud kernels have no AHCI.
             _disk("vdb", self._path(mark.seed), element("driver", type="raw"), element("readonly")),
-            element(
-                "interface",
-                element("mac", address=self.mac),
-                element("source", **source),
-                element("model", type="virtio"),
-                type=kind,
-            ),
+            *self._extra_disks(mark),
+            *map(_interface, self.links),
+            *(address.to_hostdev() for address in self.devices),
             element("serial", log if self.console_log else None, type="pty"),
             element("channel", agent, type="unix"),
             element("rng", element("backend", "/dev/urandom", model="random"), model="virtio"),
@@ -147,6 +151,27 @@ class Definition:
             element("controller", type="usb", model="none"),
             _balloon_device(inflates=mark.balloon is not None),
         ]
+
+    def _extra_disks(self, mark: Mark) -> Iterator[Element]:
+        for index, directory in enumerate(self.disk_directories):
+            driver = element("driver", type="qcow2", discard="unmap")
+            # The guest finds it as /dev/disk/by-id/virtio-disk1, and so on.
+            serial = element("serial", f"disk{index + 1}")
+            path = str(directory / mark.extra_disk(index))
+            yield _disk(EXTRA_TARGETS[index], path, driver, serial)
+
+
+def _interface(link: Link) -> Element:
+    wanted = link.interface
+    kind = "bridge" if wanted.bridge else "network"
+    return element(
+        "interface",
+        element("mac", address=link.mac),
+        element("source", **{kind: wanted.bridge or wanted.network or ""}),
+        element("model", type="virtio"),
+        element("mtu", size=wanted.mtu) if wanted.mtu else None,
+        type=kind,
+    )
 
 
 def _disk(device: str, path: str, *details: Element) -> Element:

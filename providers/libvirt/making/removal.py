@@ -32,6 +32,7 @@ def remove(host: Host, connection: libvirt.virConnect, guest: Guest) -> None:
         raise RefusedError(f"{guest.mark.name} is adopted, and never deleted: release it")
     handle, xml = guest.domain.handle, guest.domain.saved_xml
     pool = host.pool(connection, guest.mark.pool)
+    others = [host.pool(connection, name) for name in guest.mark.disk_pools]
     # What a migration leaves behind is only a definition: the volumes may still be in use.
     owns_volumes = not guest.has_migrated()
     with partly_done(), ignoring(libvirt.VIR_ERR_NO_DOMAIN):
@@ -43,6 +44,9 @@ def remove(host: Host, connection: libvirt.virConnect, guest: Guest) -> None:
             handle.destroy()
         if owns_volumes:
             _delete_volumes(pool, guest.mark)
+            for index, other in enumerate(others):
+                other.notice([guest.mark.extra_disk(index)])
+                other.delete(guest.mark.extra_disk(index))
         addresses.release_addresses(connection, xml)
         uefi = xml.find("os[@firmware='efi']") is not None or xml.find("os/nvram") is not None
         handle.undefineFlags(_WITH_LEFTOVERS | (libvirt.VIR_DOMAIN_UNDEFINE_NVRAM if uefi else 0))
@@ -52,5 +56,5 @@ def _delete_volumes(pool: Pool, mark: Mark) -> None:
     # virtlogd rotates the log, and another host may have made the others, in a shared pool.
     pool.notice([mark.disk, mark.seed, mark.console, f"{mark.console}.0"])
     for volume in pool.names():
-        if volume_stem(volume) == mark.stem:
+        if volume_stem(volume) == mark.stem and not volume.startswith(f"{mark.stem}.disk"):
             pool.delete(volume)

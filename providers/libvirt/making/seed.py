@@ -1,12 +1,17 @@
 """The NoCloud disk from which cloud-init learns who a machine is."""
 
 import io
+from collections.abc import Sequence
+from typing import Any
 from uuid import UUID
 
 import pycdlib
 import yaml
 
+from providers.libvirt.making.links import Link
 from providers.libvirt.mark import Mark
+
+_ANYWHERE = {4: "0.0.0.0/0", 6: "::/0"}
 
 # As vendor data, a boothook runs whatever the user data says. systemd-networkd derives its DHCP
 # identity from the machine id, and only netplan passes `dhcp-identifier` on to it.
@@ -25,16 +30,39 @@ touch $done
 """
 
 
-def seed_image(mark: Mark, mac: str, user_data: str) -> bytes:
-    interface = {
-        "match": {"macaddress": mac},
-        "set-name": "eth0",
-        "dhcp4": True,
-        "dhcp-identifier": "mac",
-    }
+def network_config(links: Sequence[Link]) -> dict[str, Any]:
+    ethernets = {f"eth{number}": _ethernet(link, number) for number, link in enumerate(links)}
+    return {"version": 2, "ethernets": ethernets}
+
+
+def _ethernet(link: Link, number: int) -> dict[str, Any]:
+    config: dict[str, Any] = {"match": {"macaddress": link.mac}, "set-name": f"eth{number}"}
+    spans = [span for _, span in link.static]
+    if link.interface.dhcp:
+        config |= {"dhcp4": True, "dhcp-identifier": "mac"}
+    if spans:
+        config["addresses"] = [f"{address}/{span.prefix}" for address, span in link.static]
+    # Not `to: default`, which older versions of cloud-init do not read.
+    if routes := [{"to": _ANYWHERE[s.version], "via": s.gateway} for s in spans if s.gateway]:
+        config["routes"] = routes
+    if servers := list(dict.fromkeys(server for span in spans for server in span.dns)):
+        config["nameservers"] = {"addresses": servers}
+    if number or any(span.version == 6 and span.gateway for span in spans):
+        # A router's advertisement would add an address and a default route of its own.
+        config["accept-ra"] = False
+    if number:
+        config["optional"] = True
+    if number and link.interface.dhcp:
+        config["dhcp4-overrides"] = {"use-routes": False, "use-dns": False}
+    if link.interface.mtu:
+        config["mtu"] = link.interface.mtu
+    return config
+
+
+def seed_image(mark: Mark, links: Sequence[Link], user_data: str) -> bytes:
     files = {
         "meta-data": yaml.safe_dump({"instance-id": mark.uuid, "local-hostname": mark.name}),
-        "network-config": yaml.safe_dump({"version": 2, "ethernets": {"eth0": interface}}),
+        "network-config": yaml.safe_dump(network_config(links)),
         "vendor-data": _OWN_MACHINE_ID.format(machine_id=UUID(mark.uuid).hex),
         "user-data": user_data,
     }

@@ -120,6 +120,9 @@ class Pool:
         backing = element("backingStore", path, element("format", type=base_format))
         self._create(name, size, "qcow2", "0600", backing)
 
+    def create_disk(self, name: str, size: int) -> None:
+        self._create(name, size, "qcow2", "0600", None)
+
     def delete(self, name: str) -> None:
         if volume := self.find(name):
             with ignoring(libvirt.VIR_ERR_NO_STORAGE_VOL):

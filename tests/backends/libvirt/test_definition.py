@@ -11,7 +11,9 @@ from cloudprovider.sdk import GiB, Size
 from providers.libvirt import LibvirtSettings
 from providers.libvirt.hardware import Hardware
 from providers.libvirt.making.definition import Definition
+from providers.libvirt.making.links import Link
 from providers.libvirt.mark import Mark, Phase
+from providers.libvirt.settings.machines import Interface
 from tests.support.libvirt_hosts import GROWS, SMALL, group, settings
 
 STORED = fromstring((Path(__file__).parent / "fixtures/domain-format-1.xml").read_text())
@@ -29,7 +31,7 @@ def test_a_kvm_definition_is_valid_and_has_the_groups_sizes(mock_host, machine, 
         settings=LibvirtSettings.model_validate(settings([uri], virtualization="kvm")),
         group=spec,
         directory=PurePosixPath("/pool"),
-        mac="52:00:00:00:00:01",
+        links=(Link(Interface(bridge="br0"), "52:00:00:00:00:01"),),
         console_log=True,
     )
     xml = definition.to_xml(replace(Mark.read(STORED, "lab"), phase=phase))

@@ -16,10 +16,11 @@ from cloudprovider.sdk import (
     TryAgainError,
 )
 from testbed.hypervisor import POOL, HypervisorError
-from tests.support.libvirt_hosts import contents, launch, libvirt_error, listed
+from tests.support.libvirt_hosts import contents, group, launch, libvirt_error, listed
 
+WITH_A_DISK = group(disks=[{"size": "1Gi", "pool": "other"}])
 CHANGES = {
-    libvirt.virConnect: ["defineXML"],
+    libvirt.virConnect: ["defineXML", "defineXMLFlags"],
     libvirt.virDomain: ["create", "destroy", "setAutostart", "setMetadata", "undefineFlags"],
     libvirt.virNetwork: ["update"],
     libvirt.virStoragePool: ["createXML"],
@@ -84,10 +85,12 @@ def restart(host, connect, network):
     ("fault", "recovery"),
     [(fail, "create"), (lose_the_answer, "delete"), (crash, "create"), (crash, "delete")],
 )
-def test_an_interrupted_create_ends_as_one_whole_machine_or_nothing(host, restart, fault, recovery):
+def test_an_interrupted_create_ends_as_one_whole_machine_or_nothing(
+    host, other_pool, restart, fault, recovery
+):
     before = contents(host)
     for step in count(1):
-        request = launch()
+        request = launch(WITH_A_DISK)
         with interrupting(step, fault) as tried:
             try:
                 restart().create(request)
@@ -106,7 +109,9 @@ def test_an_interrupted_create_ends_as_one_whole_machine_or_nothing(host, restar
             assert backend.create(request).state is MachineState.RUNNING, tried
             assert request.name in host.virsh("list", "--autostart", "--name").split()
             made = contents(host) - before
-            assert len(made) == len(["domain", "disk", "seed", "console", "address"]), tried
+            assert len(made) == len(["domain", "disk", "extra", "seed", "console", "address"]), (
+                tried
+            )
             assert b"CD001\x01" in next(host.pool_directory.glob("*.seed")).read_bytes()
         backend.delete(MachineRef(request.name, "a"))
         assert contents(host) == before, tried
@@ -125,10 +130,12 @@ def test_a_machine_that_ran_before_a_crash_is_never_incomplete(host, restart):
 
 
 @pytest.mark.parametrize("fault", [fail, crash])
-def test_an_interrupted_delete_stays_listed_until_a_repeat_finishes_it(host, restart, fault):
+def test_an_interrupted_delete_stays_listed_until_a_repeat_finishes_it(
+    host, other_pool, restart, fault
+):
     before = contents(host)
     for step in count(1):
-        name = restart().create(launch()).name
+        name = restart().create(launch(WITH_A_DISK)).name
         with interrupting(step, fault) as tried, suppress(TryAgainError, MisconfiguredError):
             restart().delete(MachineRef(name, "a"))
 

@@ -1,4 +1,4 @@
-"""libvirt's drivers for storage, networks and interfaces, which a host can be without."""
+"""libvirt's drivers for storage, networks, interfaces and devices, which a host can be without."""
 
 import libvirt
 
