@@ -11,7 +11,6 @@ import yaml
 from providers.libvirt.making.links import Link
 from providers.libvirt.mark import Mark
 
-_ANYWHERE = {4: "0.0.0.0/0", 6: "::/0"}
 
 # As vendor data, a boothook runs whatever the user data says. systemd-networkd derives its DHCP
 # identity from the machine id, and only netplan passes `dhcp-identifier` on to it.
@@ -42,9 +41,8 @@ def _ethernet(link: Link, number: int) -> dict[str, Any]:
         config |= {"dhcp4": True, "dhcp-identifier": "mac"}
     if spans:
         config["addresses"] = [f"{address}/{span.prefix}" for address, span in link.static]
-    # Not `to: default`, which older versions of cloud-init do not read.
-    if routes := [{"to": _ANYWHERE[s.version], "via": s.gateway} for s in spans if s.gateway]:
-        config["routes"] = routes
+    # Not as routes: cloud-init 22.4 rejects `to: default`, and reads ::/0 as ::/64.
+    config |= {f"gateway{span.version}": span.gateway for span in spans if span.gateway}
     if servers := list(dict.fromkeys(server for span in spans for server in span.dns)):
         config["nameservers"] = {"addresses": servers}
     if number or any(span.version == 6 and span.gateway for span in spans):

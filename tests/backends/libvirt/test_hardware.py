@@ -10,8 +10,9 @@ import yaml
 from cloudprovider.config import loading
 from cloudprovider.sdk import GiB, MiB, MisconfiguredError, ResizeMode
 from providers.libvirt import LibvirtBackend
-from tests.support.libvirt_hosts import BRIDGE, GROWS, contents, group, launch, ref
+from tests.support.libvirt_hosts import BRIDGE, GROWS, contents, group, launch, listed, ref
 from tests.support.tiny_guest import report
+from tests.support.waiting import until
 
 TUNING = """<domain xmlns:qemu='http://libvirt.org/schemas/domain/qemu/1.0'>
   <!-- For the database. -->
@@ -41,8 +42,9 @@ def xml_file(tmp_path):
 
 
 def test_a_guest_sees_its_extra_hardware_and_delete_removes_only_our_disks(
-    host, backend, network, other_pool, xml_file
+    host, connect, network, other_pool, xml_file
 ):
+    backend = connect(host.uri, network=network())
     spec = group(
         boots=True,
         resize=GROWS,
@@ -58,6 +60,7 @@ def test_a_guest_sees_its_extra_hardware_and_delete_removes_only_our_disks(
     seen = report(host, made.name)
     assert seen.disks == f"disk1:{32 * MiB},disk2:{2 * GiB},"
     assert seen.interfaces == f"{macs[1]}/1400,{macs[2]}/1500,"
+    until(lambda: listed(backend, made.name).addresses == (seen.address,), "its lease")
     assert "8086:25ab" in seen.pci
     assert macs[1] in contents(host)
     assert (xml.findtext("description"), xml.findtext("metadata/{urn:ops}team")) == ("R&D", "db")

@@ -15,7 +15,6 @@ from tests.support.libvirt_hosts import (
     contents,
     group,
     launch,
-    listed,
     ref,
     settings,
 )
@@ -98,10 +97,3 @@ def test_a_listing_has_the_pools_free_space_if_storage_tells(host, connect, monk
     assert stuck.list_machines("a").free_disk is None
     answer.set()
     until(lambda: stuck.list_machines("a").free_disk == MiB)
-
-
-def test_a_machine_on_a_network_is_listed_with_its_lease(host, connect, network):
-    backend = connect(host.uri, network=network())
-    name = backend.create(launch(group(boots=True))).name
-    address = tiny_guest.report(host, name).address
-    until(lambda: listed(backend, name).addresses == (address,))

@@ -10,6 +10,8 @@ from cloudprovider.config import loading
 from cloudprovider.sdk import GiB, MiB, MisconfiguredError, Placement, ResizeMode, Size
 from providers.libvirt import LibvirtBackend, LibvirtSettings, MachineSettings
 from providers.libvirt.settings import HostSettings
+from providers.libvirt.settings.addresses import Addresses
+from providers.libvirt.settings.machines import Device, Disk, Interface
 from tests.support.libvirt_hosts import GROWS, group
 
 ROOT = Path(__file__).parents[3]
@@ -100,9 +102,11 @@ def test_the_example_config_is_valid():
     assert workers.spec.machine == MachineSettings(image="node-1.34.3.qcow2")
 
 
-@pytest.mark.parametrize("model", [LibvirtSettings, HostSettings, MachineSettings])
+@pytest.mark.parametrize(
+    "model", [LibvirtSettings, HostSettings, MachineSettings, Addresses, Disk, Interface, Device]
+)
 def test_the_manual_has_every_key(model):
-    manual = (ROOT / "docs/libvirt.md").read_text()
+    manual = (ROOT / "docs/libvirt.md").read_text() + (ROOT / "docs/hardware.md").read_text()
     assert [f.alias for f in model.model_fields.values() if f"`{f.alias}`" not in manual] == []
 
 

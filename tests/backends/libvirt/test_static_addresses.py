@@ -84,7 +84,8 @@ def test_addresses_are_seeded_stored_and_shown_to_other_clusters(host, connect, 
     assert first == {
         "set-name": "eth0",
         "addresses": ["10.0.5.21/24", "fd00:5::21/64"],
-        "routes": [{"to": "0.0.0.0/0", "via": "10.0.5.1"}, {"to": "::/0", "via": "fe80::1"}],
+        "gateway4": "10.0.5.1",
+        "gateway6": "fe80::1",
         "nameservers": {"addresses": ["10.0.5.2"]},
         "accept-ra": False,
     }
