@@ -1,10 +1,12 @@
 """The contract, handed on to the host that each call is about."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cloudprovider.sdk import (
+    Adoptee,
     Backend,
     Finding,
     GroupSpec,
@@ -22,6 +24,7 @@ from cloudprovider.sdk import (
     format_bytes,
 )
 from providers.libvirt.settings import LibvirtSettings, MachineSettings, volume_name
+from providers.libvirt.settings.conflicts import conflicts
 from providers.libvirt.sizes import (
     DIMM_SLOTS,
     MOST_VCPUS,
@@ -37,7 +40,7 @@ if TYPE_CHECKING:
 
 
 class LibvirtBackend(Backend[LibvirtSettings, MachineSettings]):
-    """Also implements LiveResize, Ballooning, MemoryGauge, Console, Ping and ImageStore."""
+    """Also implements every optional protocol but RestartResize and Pricing."""
 
     settings_model = LibvirtSettings
     machine_model = MachineSettings
@@ -51,7 +54,9 @@ class LibvirtBackend(Backend[LibvirtSettings, MachineSettings]):
             raise MisconfiguredError(
                 f"the libvirt backend needs an extra: pip install 'hotnode[libvirt]' ({error})"
             ) from error
-        self._hosts = {own.stable_name: Host(cluster, settings, own) for own in settings.hosts}
+        self._new_host = partial(Host, cluster)
+        self._hosts: dict[str, Host] = {}
+        self.set_hosts(settings)
 
     @classmethod
     def validate_group(cls, group: GroupSpec[MachineSettings]) -> None:
@@ -61,6 +66,8 @@ class LibvirtBackend(Backend[LibvirtSettings, MachineSettings]):
             raise ValueError(f"a libvirt machine can have at most {MOST_VCPUS} vCPUs")
         if group.numa_cells > DIMM_SLOTS:
             raise ValueError(f"a libvirt machine can have at most {DIMM_SLOTS} NUMA cells")
+        if conflict := next(conflicts(group), None):
+            raise ValueError(conflict)
         if not group.resize:
             return
         if group.resize.mode is ResizeMode.RESTART:
@@ -74,12 +81,27 @@ class LibvirtBackend(Backend[LibvirtSettings, MachineSettings]):
     def hosts(self) -> Sequence[str]:
         return tuple(self._hosts)
 
+    def set_hosts(self, settings: LibvirtSettings) -> None:
+        before, hosts = self._hosts, {}
+        for own in settings.hosts:
+            if kept := before.get(own.stable_name):
+                kept.reconfigure(settings, own)
+            hosts[own.stable_name] = kept or self._new_host(settings, own)
+        # Replaced and never changed, because other threads are reading it.
+        self.settings, self._hosts = settings, hosts
+        for name in before.keys() - hosts.keys():
+            before[name].close()
+
     def describe(self, group: GroupSpec[MachineSettings]) -> Shape:
+        hosts = self._hosts
         return Shape(
             size=initial_size(group),
             boot_size=ceiling(group) if is_ballooned(group) else None,
-            placements=tuple(Placement(name) for name in self._hosts),
+            placements=tuple(Placement(name) for name in hosts),
+            zones={name: zone for name, host in hosts.items() if (zone := host.settings.zone)},
             disk=group.disk or 0,
+            resources=group.machine.resources,
+            address_ranges=tuple(each.span for each in group.machine.ranges),
         )
 
     def list_machines(self, host: str) -> Listing:
@@ -89,10 +111,14 @@ class LibvirtBackend(Backend[LibvirtSettings, MachineSettings]):
         self._host(host).ping()
 
     def create(self, launch: Launch[MachineSettings]) -> Machine:
-        return self._host(launch.placement.host).create(launch)
+        from providers.libvirt.making.launch import create
+
+        return create(self._host(launch.placement.host), launch)
 
     def delete(self, machine: MachineRef) -> None:
-        self._host(machine.host).delete(machine)
+        from providers.libvirt.making.removal import delete
+
+        delete(self._host(machine.host), machine)
 
     def save_record(self, machine: Machine, record: Record) -> None:
         self._host(machine.host).save_record(machine, record)
@@ -102,6 +128,33 @@ class LibvirtBackend(Backend[LibvirtSettings, MachineSettings]):
 
     def balloon(self, machine: Machine, size: Size) -> None:
         self._host(machine.host).resize(machine, size, by_balloon=True)
+
+    def find_adoptee(
+        self, host: str, name: str, group: GroupSpec[MachineSettings]
+    ) -> Adoptee | None:
+        from providers.libvirt.adoption import marking
+
+        return marking.find(self._host(host), name, group)
+
+    def adopt(self, machine: Machine, record: Record) -> None:
+        from providers.libvirt.adoption import marking
+
+        marking.adopt(self._host(machine.host), machine, record)
+
+    def release(self, machine: Machine) -> None:
+        from providers.libvirt.adoption import marking
+
+        marking.release(self._host(machine.host), machine)
+
+    def shut_down(self, machine: Machine) -> None:
+        from providers.libvirt.adoption import restart
+
+        restart.shut_down(self._host(machine.host), machine)
+
+    def boot(self, machine: Machine, group: GroupSpec[MachineSettings] | None) -> None:
+        from providers.libvirt.adoption import restart
+
+        restart.boot(self._host(machine.host), machine, group)
 
     def spare_memory(self, machine: Machine) -> int | None:
         return self._host(machine.host).spare_memory(machine)
@@ -129,6 +182,6 @@ class LibvirtBackend(Backend[LibvirtSettings, MachineSettings]):
             host.close()
 
     def _host(self, name: str) -> "Host":
-        if name not in self._hosts:
+        if not (host := self._hosts.get(name)):
             raise MisconfiguredError(f"the config has no libvirt host named {name}")
-        return self._hosts[name]
+        return host

@@ -107,6 +107,11 @@ class Guest:
             step = format_bytes(limits.memory_step)
             raise RefusedError(f"the memory of {name} changes in steps of {step}")
 
+    def identified(self, provider_id: str | None) -> Self:
+        if provider_id not in (None, self.mark.provider_id):
+            raise RefusedError(f"{self.mark.name} is {self.mark.provider_id}, not {provider_id}")
+        return self
+
     def reread(self) -> Self:
         return replace(self, domain=Domain.read(self.domain.handle))
 
@@ -143,6 +148,7 @@ class Guest:
             ),
             reason=reason,
             boot_id=boot_id,
+            addresses=self.mark.addresses,
             why_not_accepted=self._why_not_accepted(hardware) if running else "",
         )
 
@@ -154,10 +160,12 @@ class Guest:
         if any(cell.taken for cell in hardware.cells) or hardware.accepted in (None, hardware.size):
             return ""
         machine_type = attribute(self.domain.xml, "os/type", "machine")
+        fix = "set machine.machineType: pc-q35-8.0 or machine.memoryHotplug: dimm, and replace it"
+        if self.mark.adopted:
+            fix = "upgrade its kernel"
         return (
             "the guest needs the virtio_mem driver, which before Linux 5.16 refuses the machine "
-            f"types of QEMU 8.1 and later (this is {machine_type}): for such a guest, set "
-            "machine.machineType: pc-q35-8.0 or machine.memoryHotplug: dimm, and replace it"
+            f"types of QEMU 8.1 and later (this is {machine_type}): for such a guest, {fix}"
         )
 
     def _state(self) -> tuple[MachineState, str]:

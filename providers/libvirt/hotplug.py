@@ -6,11 +6,11 @@ from xml.etree.ElementTree import Element
 import libvirt
 
 from cloudprovider.sdk import KiB, Size
-from providers.libvirt.definition import dimm
 from providers.libvirt.domains import LIVE, SAVED, Guest
 from providers.libvirt.elements import render
 from providers.libvirt.errors import partly_done
 from providers.libvirt.hardware import Cell, Hardware
+from providers.libvirt.making.definition import dimm
 
 
 def plug(guest: Guest, size: Size) -> None:
@@ -42,7 +42,8 @@ def _fill(handle: libvirt.virDomain, number: int, cells: dict[int, Cell], share:
             if change > 0:
                 handle.attachDeviceFlags(render(dimm(change, number)), flags)
     elif changes:
-        handle.updateDeviceFlags(_requesting(device, share), sum(changes.values()))
+        request = _requesting(device, share - cells[LIVE].in_dimms)
+        handle.updateDeviceFlags(request, sum(changes.values()))
 
 
 def _requesting(device: Element, memory: int) -> str:

@@ -14,7 +14,9 @@ NAMESPACE = "urn:hotnode:machine"
 PREFIX = "hotnode"
 FORMAT = "1"
 
-_VOLUME = re.compile(r"(.+\.hotnode-[0-9a-f]{8})\.(?:qcow2|seed|console(?:\.[0-9]+)?)")
+_VOLUME = re.compile(
+    r"(.+\.hotnode-[0-9a-f]{8})\.(?:(?:disk[0-9]+\.)?qcow2|seed|console(?:\.[0-9]+)?)"
+)
 
 
 def volume_stem(volume: str) -> str | None:
@@ -71,6 +73,14 @@ class Mark:
     remove_cpus: bool
     record: Record
     balloon: Balloon | None = None
+    addresses: tuple[str, ...] = ()
+    """The static ones."""
+    disk_pools: tuple[str, ...] = ()
+    """For each extra disk, its pool."""
+    adopted: bool = False
+    """Somebody else made it. It has no pool, and no volume is ours."""
+    undo: str = ""
+    """Parts of its definition as they were, until it has started with its headroom."""
 
     @property
     def stem(self) -> str:
@@ -79,6 +89,9 @@ class Mark:
     @property
     def disk(self) -> str:
         return f"{self.stem}.qcow2"
+
+    def extra_disk(self, index: int) -> str:
+        return f"{self.stem}.disk{index + 1}.qcow2"
 
     @property
     def seed(self) -> str:
@@ -90,10 +103,13 @@ class Mark:
 
     def to_element(self) -> Element:
         """Without its namespace, as `setMetadata` wants it."""
-        return element(
+        machine = element(
             "machine",
             *(element("record", key=key, value=value) for key, value in self.record.items()),
             self.balloon.to_element() if self.balloon else None,
+            *(element("address", address) for address in self.addresses),
+            *(element("disk", pool=pool) for pool in self.disk_pools),
+            element("undo", self.undo) if self.undo else None,
             format=FORMAT,
             cluster=self.cluster,
             name=self.name,
@@ -103,6 +119,9 @@ class Mark:
             phase=self.phase,
             removeCpus="yes" if self.remove_cpus else "no",
         )
+        if self.adopted:
+            machine.set("adopted", "yes")
+        return machine
 
     def to_metadata(self) -> Element:
         machine = self.to_element()
@@ -110,6 +129,14 @@ class Mark:
             part.tag = f"{PREFIX}:{part.tag}"
         machine.set(f"xmlns:{PREFIX}", NAMESPACE)
         return element("metadata", machine)
+
+    def replace_in(self, domain: Element) -> None:
+        """Put it in place of the mark in a definition from `parse_verbatim`."""
+        for metadata in domain.iterfind("metadata"):
+            for number, entry in enumerate(metadata):
+                prefix = str(entry.tag).rpartition(":")[0]
+                if entry.get(f"xmlns:{prefix}" if prefix else "xmlns") == NAMESPACE:
+                    metadata[number] = self.to_metadata()[0]
 
     @classmethod
     def read(cls, domain: Element, cluster: str) -> Self | None:
@@ -133,9 +160,18 @@ class Mark:
                 remove_cpus=found.get("removeCpus") == "yes",
                 record={entry.attrib["key"]: entry.attrib["value"] for entry in entries},
                 balloon=Balloon.read(found),
+                addresses=_addresses(found),
+                disk_pools=tuple(d.attrib["pool"] for d in found.iterfind(f"{{{NAMESPACE}}}disk")),
+                adopted=found.get("adopted") == "yes",
+                undo=found.findtext(f"{{{NAMESPACE}}}undo", ""),
             )
         except (KeyError, ValueError) as error:
             raise MisconfiguredError(f"{subject} is damaged ({error}): use virsh edit") from error
+
+
+def cluster_of(domain: Element) -> str | None:
+    found = _find(domain)
+    return None if found is None else found.get("cluster", "")
 
 
 def stem_of(domain: Element) -> str | None:
@@ -150,6 +186,16 @@ def balloon_of(domain: Element) -> Balloon | None:
     with suppress(KeyError, ValueError):
         return None if found is None else Balloon.read(found)
     return None
+
+
+def foreign_addresses(domain: Element, cluster: str) -> tuple[str, ...]:
+    """The static addresses of another cluster's machine, or of a clone, which has them too."""
+    found = domain.find(f"metadata/{{{NAMESPACE}}}machine")
+    return () if found is None or cluster_of(domain) == cluster else _addresses(found)
+
+
+def _addresses(mark: Element) -> tuple[str, ...]:
+    return tuple(each.text for each in mark.iterfind(f"{{{NAMESPACE}}}address") if each.text)
 
 
 def _stem(name: str, uuid: str) -> str:

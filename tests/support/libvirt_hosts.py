@@ -6,6 +6,7 @@ import tempfile
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
+from xml.sax.saxutils import escape
 
 import libvirt
 
@@ -85,15 +86,16 @@ def contents(host):
     text = "".join(file.read_text() for file in (*saved, *hosts))
     nvram = (file.name for file in host.directory.glob("lib/qemu/nvram/*"))
     reservations = re.findall(r"(?:host mac='|^)([0-9a-f:]{17})", text, re.MULTILINE)
-    return {*host.domains(), *host.volumes(), *nvram, *reservations}
+    other_pool = (file.name for file in host.directory.glob("lib/other/*.hotnode-*"))
+    return {*host.domains(), *host.volumes(), *other_pool, *nvram, *reservations}
 
 
 def clear(host):
     """Remove every domain, and every volume but the tiny guest's."""
-    for name in host.virsh("list", "--name").split():
-        host.virsh("destroy", name)
-    for name in host.domains():
-        host.virsh("undefine", "--nvram", "--managed-save", "--snapshots-metadata", name)
+    for uuid in host.virsh("list", "--uuid").split():
+        host.virsh("destroy", uuid)
+    for uuid in host.virsh("list", "--all", "--uuid").split():
+        host.virsh("undefine", "--nvram", "--managed-save", "--snapshots-metadata", uuid)
     for name in set(host.volumes()) - set(tiny_guest.SETTINGS.values()):
         (host.pool_directory / name).unlink()
     host.virsh("pool-refresh", POOL)
@@ -117,7 +119,7 @@ def group(size=SMALL, *, disk=None, resize=None, boots=False, **machine_settings
     return GroupSpec(name="workers", machine=section, size=size, disk=disk, resize=resize)
 
 
-def launch(spec=None, *, host="a", name=None, user_data=""):
+def launch(spec=None, *, host="a", name=None, user_data="", addresses=()):
     name = name or f"workers-{next(_numbers)}"
     return Launch(
         name=name,
@@ -126,6 +128,7 @@ def launch(spec=None, *, host="a", name=None, user_data=""):
         placement=Placement(host),
         record={"group": "workers"},
         user_data=user_data,
+        addresses=addresses,
     )
 
 
@@ -148,4 +151,24 @@ def foreign_domain(name, size=SMALL, kind="qemu"):
     return (
         f"<domain type='{kind}'><name>{name}</name><vcpu>{size.cpu}</vcpu>"
         f"<memory unit='b'>{size.memory}</memory><os><type>hvm</type></os></domain>"
+    )
+
+
+def plain_domain(name, machine="pc", *, sizes=None, extra="", devices="", boots=False):
+    """A VM as Terraform or virt-install would define it, with no room to grow."""
+    sizes = sizes or "<vcpu>1</vcpu><memory unit='MiB'>256</memory>"
+    boot = console = ""
+    if boots:
+        pool, tiny = "/var/lib/libvirt/images", tiny_guest.SETTINGS
+        boot = (
+            f"<kernel>{pool}/{tiny['kernel']}</kernel><initrd>{pool}/{tiny['initrd']}</initrd>"
+            f"<cmdline>{tiny['cmdline']} unseeded</cmdline>"
+        )
+        # Where `Hypervisor.console` looks for it.
+        console = f"<serial type='pty'><log file='{pool}/{name}.hotnode-0.console'/></serial>"
+    return (
+        "<domain type='qemu' xmlns:qemu='http://libvirt.org/schemas/domain/qemu/1.0'>"
+        f"<name>{escape(name)}</name>{sizes}{extra}<features><acpi/><apic/></features>"
+        f"<os><type arch='x86_64' machine='{machine}'>hvm</type>{boot}</os>"
+        f"<devices>{console}{devices}</devices></domain>"
     )
