@@ -17,7 +17,7 @@ JOIN_TIMEOUT = 60
 
 _LIVE = {"maxCpu": CEILING.cpu, "maxMemory": CEILING.memory, "timeout": "60s", "shrinkAfter": "20s"}
 _GROUPS = {
-    "plain": {"backend": "metal"},
+    "plain": {"backend": "metal", "machine": {"static": True}},
     "joining": {"backend": "metal", "bootstrap": {"type": "kubeadm", "apiServer": "api:6443"}},
     "hotplug": {"backend": "metal", "resize": _LIVE | {"auto": True}},
     "balloon": {
@@ -50,13 +50,17 @@ class Site:
         }
         if "restart" in self.groups:
             self.hosts["cloud"] = ["zone1", "zone2"]
+        self.adopting_group = random.choice((None, "legacy", "legacy"))
+        if self.adopting_group and "hotplug" in self.groups:
+            self.adopting_group = "hotplug"
+        legacy = {"backend": "metal", "resize": _GROUPS["hotplug"]["resize"]}
         parallelism = random.choice((1, 1, 4))
         document = {
             "apiVersion": "hotnode/v1",
             "cluster": self.cluster,
             "kubernetes": {"leaderElection": self.elects},
             "backends": {name: {"type": name, "parallelism": parallelism} for name in self.hosts},
-            "groups": self.groups,
+            "groups": self.groups | {"legacy": legacy},
         }
         if random.random() < 0.2:
             document["deletionLimit"] = {"max": 2, "interval": "10s"}

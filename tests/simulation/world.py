@@ -10,6 +10,7 @@ from functools import partial
 from tests.simulation.actors.autoscaler import Autoscaler
 from tests.simulation.actors.mishaps import Mishaps
 from tests.simulation.actors.operator import Operator
+from tests.simulation.actors.owner import Owner
 from tests.simulation.actors.replicas import CallError, Replicas
 from tests.simulation.checks import calm
 from tests.simulation.checks.causes import Causes
@@ -43,6 +44,7 @@ class World:
         self.rules, self.replicas = Rules(self), Replicas(self)
         self.kubelets, self.workloads = Kubelets(self), Workloads(self)
         self.operator, self.mishaps = Operator(self), Mishaps(self)
+        self.owner = Owner(self)
         self.store.add("configmaps", _cluster_info())
 
     def run(self):
@@ -85,6 +87,7 @@ class World:
         scheduler.spawn(partial(repeat, self.workloads.change_demand, 12))
         scheduler.spawn(partial(repeat, self.mishaps.strike, 1.5))
         scheduler.spawn(partial(repeat, self.operator.do_something, 3))
+        scheduler.spawn(partial(repeat, self.owner.do_something, 5))
         while scheduler.now < end and not (ends_in_lull and self.operator.pause_if_behind()):
             scheduler.wait(3)
         over.set()
@@ -109,8 +112,10 @@ class World:
                 status = self.operator.status()
                 open_points = list(calm.disagreements(self, status))
                 self.operator.tidy_up(status)
+                self.owner.tidy_up(status)
         if open_points:
             scheduler.fail(f"the cluster does not settle: {'; '.join(open_points)}")
+        self.owner.wishes = {vm.name: bool(vm.record) for vm in self.hosts.inherited()}
         self.ledger.after_calm()
 
 

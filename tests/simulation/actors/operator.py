@@ -9,7 +9,7 @@ from tests.simulation.engine import trace
 from tests.simulation.kubernetes import objects
 
 
-def _calling(method, request):
+def calling(method, request):
     return lambda provider: getattr(provider.admin, method)(request)
 
 
@@ -18,7 +18,7 @@ class Operator:
         self._world, self._ledger = world, world.ledger
 
     def status(self):
-        return self._world.replicas.call(_calling("Status", pb.StatusRequest()))
+        return self._world.replicas.call(calling("Status", pb.StatusRequest()))
 
     def do_something(self):
         actions = {
@@ -48,7 +48,8 @@ class Operator:
         if any("hotnode host forget" in warning for warning in status.warnings):
             self._forget_missing(status)
         for machine in status.machines:
-            if machine.state == "stopped" and (vm := self._world.hosts.find(machine.name)):
+            vm = None if machine.adopted else self._world.hosts.find(machine.name)
+            if vm and machine.state == "stopped":
                 trace.note(f"the operator starts {vm.name} on its host")
                 vm.boot()
         self._clear_nodes(status)
@@ -57,7 +58,7 @@ class Operator:
         """Returns whether it has paused everything, on seeing launches pile up."""
         with suppress(CallError):
             if sum(machine.state == "creating" for machine in self.status().machines) > 2:
-                self._ledger.pause("everything", _calling("Pause", pb.PauseRequest()))
+                self._ledger.pause("everything", calling("Pause", pb.PauseRequest()))
                 return True
         return False
 
@@ -72,24 +73,26 @@ class Operator:
 
     def _add(self, _):
         group, count = random.choice(list(self._world.site.groups)), random.randint(1, 3)
-        self._ledger.add(group, count, _calling("Add", pb.AddRequest(group=group, count=count)))
+        self._ledger.add(group, count, calling("Add", pb.AddRequest(group=group, count=count)))
 
     def _delete(self, status):
         if status.machines:
             machine, force = random.choice(status.machines), random.random() < 0.3
             names, drains = [machine.name], not force and machine.state == "running"
             request = pb.DeleteRequest(machines=names, force=force, drain_timeout_seconds=30)
-            self._ledger.delete(names, _calling("Delete", request), drains=drains, certain=force)
+            self._ledger.delete(names, calling("Delete", request), drains=drains, certain=force)
 
     def _resize(self, status):
         groups = self._world.site.groups
         running = [
-            m for m in status.machines if m.state == "running" and "resize" in groups[m.group]
+            m
+            for m in status.machines
+            if m.state == "running" and "resize" in groups.get(m.group, ())
         ]
         if running:
             name, cpu = random.choice(running).name, random.choice((2, 3, 4))
             request = pb.ResizeRequest(machine=name, cpu=cpu, memory=f"{2 * cpu}Gi")
-            self._ledger.resize(name, cpu, _calling("Resize", request))
+            self._ledger.resize(name, cpu, calling("Resize", request))
 
     def _pause(self, _):
         group = random.choice(list(self._world.site.groups))
@@ -100,10 +103,10 @@ class Operator:
                 (f"group/{group}", pb.PauseRequest(group=group)),
             ]
         )
-        self._ledger.pause(scope, _calling("Pause", request))
+        self._ledger.pause(scope, calling("Pause", request))
 
     def _resume(self):
-        self._ledger.resume(_calling("Resume", pb.PauseRequest()))
+        self._ledger.resume(calling("Resume", pb.PauseRequest()))
 
     def _cordon(self, status):
         if status.hosts:
@@ -113,7 +116,7 @@ class Operator:
     def _set_cordon(self, host, cordoned):
         self._world.causes.note("cordon", self._world.hosts.all[host].backend)
         request = pb.CordonHostRequest(host=host, cordoned=cordoned)
-        self._ledger.send(f"cordon {host}: {cordoned}", _calling("CordonHost", request))
+        self._ledger.send(f"cordon {host}: {cordoned}", calling("CordonHost", request))
 
     def _forget_missing(self, status):
         """Only after looking on the host, as the warning asks."""
@@ -123,4 +126,4 @@ class Operator:
             doubted = [m for m in there if m not in absent and m.state != "running"]
             if host.answering and absent and not doubted:
                 request = pb.ForgetHostRequest(host=host.name)
-                self._ledger.send(f"forget {host.name}", _calling("ForgetHost", request))
+                self._ledger.send(f"forget {host.name}", calling("ForgetHost", request))

@@ -43,6 +43,10 @@ class Replicas:
         self.clock_error = 0.0
         self._starts = itertools.count(1)
 
+    @property
+    def fleet(self):
+        return self._provider.context.fleet if self._provider else None
+
     def start(self):
         for replica in "ab" if self._world.site.elects else "a":
             self._start(replica)

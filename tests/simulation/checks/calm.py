@@ -2,6 +2,7 @@
 
 from cloudprovider.fleet import records
 from cloudprovider.sdk import MachineState
+from tests.simulation.checks import adopted
 from tests.simulation.kubernetes import objects
 from tests.simulation.kubernetes.objects import name_of
 from tests.simulation.machines.hosts import FOREIGN
@@ -10,8 +11,10 @@ from tests.simulation.machines.hosts import FOREIGN
 def disagreements(world, status):
     """Empty once nothing is lost, doubled, leaked or left half done."""
     vms = {vm.name: vm for vm in world.hosts.ours()}
-    nodes = {name_of(node): node for node in world.store.all("nodes") if name_of(node) != FOREIGN}
-    known = {machine.name: machine for machine in status.machines}
+    others = {FOREIGN, *(vm.name for vm in world.hosts.inherited())}
+    nodes = {name_of(n): n for n in world.store.all("nodes") if name_of(n) not in others}
+    known = {machine.name: machine for machine in status.machines if not machine.adopted}
+    yield from adopted.disagreements(world, status)
     yield from (f"'{request.about}' is not answered" for request in world.ledger.awaited)
     yield from (f"a call about {name} is in flight" for name in world.hosts.calls_in_flight)
     yield from (

@@ -32,14 +32,16 @@ class Causes:
     def explain(self, code, name, sound_at):
         """Whether a launch that had not failed at `sound_at` had reason to fail with this code."""
         site = self._world.site
-        backend = site.groups[name.rpartition("-")[0]]["backend"]
+        group = site.groups[name.rpartition("-")[0]]
+        backend = group["backend"]
         silence = self.happened("silence", backend, max(sound_at - _SILENCE_COUNTS_FOR, 0))
         match code:
             case "Unreachable":
                 return silence or self._count["TryAgainError", name] >= _ATTEMPTS
             case "NoCapacity":
                 refused = self.happened("NoCapacityError", name) or self.happened("cordon", backend)
-                return refused or silence or site.is_tight
+                few_addresses = "machine" in group
+                return refused or silence or site.is_tight or few_addresses
             case "Misconfigured":
                 return self.happened("MisconfiguredError", name)
             case "Lost":

@@ -57,6 +57,8 @@ class Rules:
                 require(self._left_no_trace(vm.name), f"{vm.name} is doubled: it is on {hosts}")
                 trace.note(f"the operator removes the first {vm.name}")
                 twin.host.remove(vm.name)
+            elif twin is not vm and set(twin.addresses) & set(vm.addresses):
+                require(ledger.amnesia, f"{vm.name} has the address of {twin.name}")
         self.made[vm.name], ledger.provider_ids[vm.provider_id] = vm, vm.name
         staying = [
             other.name
@@ -70,6 +72,7 @@ class Rules:
         ledger, vm = self._ledger, self._hosts.find(name)
         if vm is None or name in self._deleting:
             return
+        require(not vm.system_uuid, f"{name} is deleted, though it was only adopted")
         asked = [r for r in ledger.deletions.get(name, ()) if r.may_be_acted_on() or ledger.amnesia]
         half_made = vm.state is MachineState.INCOMPLETE
         allowed = asked or half_made or name in ledger.withdrawable
@@ -112,7 +115,8 @@ class Rules:
             self._world.causes.note("stray secret", name)
         elif change.kind == "secrets" and name.endswith("token-key"):
             self._world.causes.note_stray_secrets()
-        elif change.kind == "nodes" and change.new is None and self._hosts.find(name):
+        elif change.kind == "nodes" and change.new is None and (vm := self._hosts.find(name)):
+            require(not vm.system_uuid, f"Node {name} is deleted, though it was only adopted")
             self._note_not_ready([] if objects.is_ready(change.old) else [name])
             allowed = self._may_go(name) or self._seems_gone(name)
             require(allowed, f"Node {name} is deleted, though its machine lives")
@@ -130,6 +134,9 @@ class Rules:
             for provider_id, status in group.instances.items():
                 listed.add(name := self._ledger.name_of(provider_id))
                 self._check_failure(name, status.errorInfo)
+        members = listed | {name_of(node) for group in groups for node in group.nodes}
+        for vm in self._hosts.inherited():
+            require(vm.name not in members, f"{vm.name} is in a node group, though it was adopted")
         for vm in self._hosts.ours():
             if vm.joined_at and vm.name not in listed and not self._ledger.amnesia:
                 allowed = self._may_go(vm.name) or self._seems_gone(vm.name)

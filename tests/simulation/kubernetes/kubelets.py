@@ -76,6 +76,9 @@ class Kubelets:
                 "spec": {"providerID": vm.provider_id},
                 "status": node_status(vm.guest_size, vm.boot_id),
             }
+            if vm.system_uuid:
+                node["spec"]["providerID"] = random.choice(("", f"k3s://{vm.name}"))
+                node["status"]["nodeInfo"]["systemUUID"] = vm.system_uuid
             if vm.ballooned:
                 node["spec"]["taints"] = [{"key": objects.BALLOON_TAINT, "effect": "NoSchedule"}]
             self._store.add("nodes", node)

@@ -4,6 +4,8 @@ import re
 from dataclasses import replace
 
 from cloudprovider.sdk import (
+    AddressRange,
+    Adoptee,
     Backend,
     GiB,
     Listing,
@@ -19,11 +21,12 @@ from cloudprovider.sdk import (
     TryAgainError,
 )
 from tests.simulation.engine.scheduler import scheduler
-from tests.simulation.machines.hosts import FOREIGN, NEVER, Vm
+from tests.simulation.machines.hosts import NEVER, Vm
 from tests.simulation.machines.link import Link
 
 TYPES = {"small": Size(2, 4 * GiB), "large": Size(4, 8 * GiB)}
 _TOKEN = re.compile(r"\b[a-z0-9]{6}\.[a-z0-9]{16}\b")
+_ADDRESSES = AddressRange("10.0.0.1", "10.0.0.6")
 _GUESTS = {"guest never joins": 0.02}
 
 
@@ -31,8 +34,12 @@ class NoSettings(Settings):
     pass
 
 
+class MachineSettings(Settings):
+    static: bool = False
+
+
 class Simulated(Backend):
-    settings_model = machine_model = NoSettings
+    settings_model, machine_model = NoSettings, MachineSettings
 
     def __init__(self, world, name):
         super().__init__(world.site.cluster, NoSettings())
@@ -52,6 +59,7 @@ class Simulated(Backend):
             boot_size=_ceiling(group) if ballooned else None,
             disk=20 * GiB,
             placements=tuple(map(Placement, self._hosts)),
+            address_ranges=(_ADDRESSES,) if group.machine.static else (),
         )
 
     def create(self, launch):
@@ -93,6 +101,7 @@ class Simulated(Backend):
             ballooned=self.describe(launch.group).boot_size is not None,
             record=dict(launch.record),
             token=token[0] if token else "",
+            addresses=launch.addresses,
         )
 
     def delete(self, machine):
@@ -106,7 +115,12 @@ class Simulated(Backend):
         self._link.change("delete", host, machine.name, lambda: host.remove(machine.name), stop)
 
     def save_record(self, machine, record):
-        self._change("save the record of", machine, lambda vm: setattr(vm, "record", dict(record)))
+        def save(vm):
+            if not vm.record:
+                raise RefusedError(f"{vm.name} is not ours")
+            vm.record = dict(record)
+
+        self._change("save the record of", machine, save)
 
     def _change(self, operation, machine, change):
         host = self._hosts[machine.host]
@@ -120,12 +134,12 @@ class Simulated(Backend):
 
 
 class Metal(Simulated):
-    """Knows its hosts' room, answers pings, and resizes machines while they run."""
+    """Knows its hosts' room, answers pings, resizes machines while they run, and adopts."""
 
     def list_machines(self, host):
         host = self._hosts[host]
         machines = self._link.list(
-            host, lambda: [vm.as_listed() for vm in host.vms.values() if vm.name != FOREIGN]
+            host, lambda: [vm.as_listed() for vm in host.vms.values() if vm.record]
         )
         return Listing(machines=machines, room=host.room)
 
@@ -146,6 +160,33 @@ class Metal(Simulated):
         self._change("resize", machine, plug)
 
     balloon = resize
+
+    def find_adoptee(self, host, name, group):
+        self._link.reach(self._hosts[host])
+        if (vm := self._hosts[host].vms.get(name)) is None:
+            return None
+        headroom = () if vm.ceiling else ("make room",)
+        machine = replace(vm.as_listed(), record={})
+        return Adoptee(machine=machine, system_uuid=vm.system_uuid, headroom=headroom)
+
+    def adopt(self, machine, record):
+        self._change("adopt", machine, lambda vm: setattr(vm, "record", dict(record)))
+
+    def release(self, machine):
+        self._change("release", machine, lambda vm: setattr(vm, "record", {}))
+
+    def shut_down(self, machine):
+        if machine.name not in self._world.owner.forced:
+            self._world.rules.before_stop(machine.name)
+        self._change("shut down", machine, lambda vm: setattr(vm, "state", MachineState.STOPPED))
+
+    def boot(self, machine, group):
+        def boot(vm):
+            if vm.state is not MachineState.RUNNING:
+                vm.ceiling = _ceiling(group) if group else vm.ceiling
+                vm.boot()
+
+        self._change("boot", machine, boot)
 
 
 class Cloud(Simulated):

@@ -26,6 +26,9 @@ class Vm:
     record: dict = field(default_factory=dict)
     state: MachineState = MachineState.INCOMPLETE
     token: str = ""
+    addresses: tuple = ()
+    system_uuid: str = ""
+    """Only those made by hand have one. They have a record while they are adopted."""
     boot_id: str = ""
     made_at: float = field(default_factory=lambda: scheduler.now)
     kubelet_from: float = NEVER
@@ -58,6 +61,7 @@ class Vm:
             record=self.record,
             limits=limits,
             type=self.type,
+            addresses=self.addresses,
         )
 
 
@@ -107,7 +111,10 @@ class Hosts:
         return [vm for host in self.all.values() for vm in host.vms.values()]
 
     def ours(self):
-        return [vm for vm in self.vms() if vm.name != FOREIGN]
+        return [vm for vm in self.vms() if not (vm.name == FOREIGN or vm.system_uuid)]
+
+    def inherited(self):
+        return [vm for vm in self.vms() if vm.system_uuid]
 
     def find(self, name):
         return next((host.vms[name] for host in self.all.values() if name in host.vms), None)
