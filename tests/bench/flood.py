@@ -19,6 +19,7 @@ _SPELL, _SCAN_INTERVAL = 5, 10
 class Calls:
     seconds: dict = field(default_factory=lambda: defaultdict(list))
     failed: Counter = field(default_factory=Counter)
+    notes: list = field(default_factory=list)
 
     @property
     def count(self):

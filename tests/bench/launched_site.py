@@ -20,7 +20,7 @@ from tests.support.waiting import until
 
 # Three rounds of listings.
 REST = 15
-_PATIENCE = 900
+_PATIENCE = 1800
 
 
 class Cost(NamedTuple):
@@ -63,7 +63,7 @@ class Site:
         began, before = time.monotonic(), cpu_seconds(process)
         client.refresh()
         calls = self._ask_for_machines()
-        self._wait_until_launched()
+        self._wait_until_launched(self._targets(calls))
         launch = cpu_seconds(process) - before, time.monotonic() - began
         _, peak = resident_mib(process)
         if self.plane:
@@ -80,14 +80,21 @@ class Site:
             request = NodeGroupIncreaseSizeRequest(id=group, delta=size)
             while not calls.make("IncreaseSize", client.stub.NodeGroupIncreaseSize, request):
                 assert calls.failed.total() < 100, calls.failed
-                if client.refresh().target(group) == size:
+                if client.refresh().target(group) >= size:
                     break
         return calls
 
-    def _wait_until_launched(self):
+    def _targets(self, calls):
+        client = self.provider.client.refresh()
+        targets = {group: client.target(group) for group in self.shape.groups}
+        if extra := sum(targets.values()) - self.shape.machines:
+            calls.notes.append(f"{extra} machines too many, from failed calls that took effect")
+        return targets
+
+    def _wait_until_launched(self, targets):
         """The provider is asked last, because asking it again and again would add to its time."""
         files = self.sim.directory / "machines"
-        self._wait(lambda: len(list(files.glob("*.json"))) == self.shape.machines)
+        self._wait(lambda: len(list(files.glob("*.json"))) == sum(targets.values()))
         if self.plane:
             self._wait(lambda: not self.plane.api.items(f"{TOKEN_SECRETS}&limit=1"))
             self._wait(self._records_are_saved)
@@ -96,7 +103,7 @@ class Site:
 
         def all_run():
             client = self.provider.client.refresh()
-            while groups and len(client.running(group := min(groups))) == self.shape.in_a_group:
+            while groups and len(client.running(group := min(groups))) == targets[group]:
                 groups.remove(group)
             return not groups
 

@@ -30,7 +30,9 @@ def row(work, figure, baseline, unit, most=None, or_below=0):
 def failures(calls, baseline):
     verdict = f"MISSES: {dict(calls.failed)}" if calls.failed else "holds"
     ours, theirs = (f"{each.failed.total()} of {each.count}" for each in (calls, baseline))
-    print(f"  {ours} calls failed, against {theirs}: {verdict}", flush=True)
+    print(
+        f"  {ours} calls failed, against {theirs}: {verdict}", *calls.notes, sep="\n  ", flush=True
+    )
 
 
 def heading(text):
