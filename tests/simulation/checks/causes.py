@@ -51,4 +51,5 @@ class Causes:
     def _was_late(self, vm):
         if vm is None or scheduler.now < vm.made_at + JOIN_TIMEOUT:
             return False
-        return vm.joined_at is None or vm.joined_at > vm.made_at + JOIN_TIMEOUT - _UNSEEN_FOR
+        never_seen = vm.joined_at is None or self.happened("restore", "etcd", vm.joined_at)
+        return never_seen or vm.joined_at > vm.made_at + JOIN_TIMEOUT - _UNSEEN_FOR

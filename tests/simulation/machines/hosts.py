@@ -80,6 +80,9 @@ class Host:
     def room(self):
         return self.capacity - sum((vm.size for vm in self.vms.values()), Size(0, 0))
 
+    def has_had(self, name):
+        return name in self.vms or any(vm.name == name for vm in self.terminated)
+
     def remove(self, name):
         if (vm := self.vms.pop(name, None)) and self.backend == "cloud":
             vm.state, self.terminated[vm] = MachineState.TERMINATED, scheduler.now + 20

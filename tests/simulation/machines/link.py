@@ -72,7 +72,7 @@ class Link:
         about = f"{operation} {name} on {host.name}"
         # A host works on a machine's calls in order.
         self._in_flight.get(name, _nothing)()
-        fault = world.faults.pick(_faults_for(operation, name in host.vms), about, lambda: True)
+        fault = world.faults.pick(_faults_for(operation, host.has_had(name)), about, lambda: True)
         there, back, timeout = random.uniform(0.05, 3 if half else 0.5), 0.02, float("inf")
         match fault:
             case "backend call fails":
@@ -122,9 +122,9 @@ class Link:
         self._world.causes.note("silence", host.backend)
 
 
-def _faults_for(operation, exists):
+def _faults_for(operation, made):
     """A refusal says that nothing was made, so none meets a create that is being repeated."""
-    first_create = operation == "create" and not exists
+    first_create = operation == "create" and not made
     return _BY_OPERATION.get(operation, _CHANGES) | (_REFUSALS if first_create else {})
 
 
