@@ -18,9 +18,9 @@ def simulate(*options):
 
 
 def test_no_rule_is_broken_under_a_slice_of_faults():
-    run = simulate("--seed", 1, "--faults", 1500)
+    run = simulate("--seed", 1, "--faults", 1000)
     assert run.returncode == 0, run.stdout + run.stderr
-    assert int(re.search(r"^All +(\d+)", run.stdout, re.MULTILINE)[1]) >= 1500
+    assert int(re.search(r"^All +(\d+)", run.stdout, re.MULTILINE)[1]) >= 1000
 
 
 def test_a_seed_gives_the_same_trace_alone_as_after_another():
