@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from cloudprovider.fleet.phases import Phase, may_become
 from cloudprovider.fleet.slots import Slot
-from cloudprovider.fleet.state import Fleet
+from cloudprovider.fleet.state import ALL, DELETIONS, Fleet, group_scope
 
 _Key = TypeVar("_Key")
 _FIELDS = tuple(each.name for each in fields(Fleet) if each.name != "slots")
@@ -51,18 +51,22 @@ class Change:
     def affected(self) -> list[str]:
         """`names`, and the slots whose pause, group or host now calls for something else."""
         before, after = self.before, self.after
-        if self.fields & {"pauses", "cordons"}:
+        scopes = before.pauses ^ after.pauses
+        if not scopes.isdisjoint((ALL, DELETIONS)):
             return [*self.names, *after.slots]
         groups = {
             name
             for field in self.fields & {"groups", "descriptions"}
             for name in _differing(getattr(before, field), getattr(after, field))
         }
+        groups |= {scope.removeprefix(group_scope("")) for scope in scopes}
         others = [slot for group in sorted(groups) for slot in after.slots.in_group(group)]
         for key in _differing(before.hosts, after.hosts) if "hosts" in self.fields else ():
             old, new = before.hosts.get(key), after.hosts.get(key)
             if not (old and new and (old.error, old.ignored) == (new.error, new.ignored)):
                 others += after.slots.on_host(key)
+        for key in sorted(before.cordons ^ after.cordons):
+            others += after.slots.on_host(key)
         return [*self.names, *(slot.name for slot in others)]
 
     def illegal_transitions(self) -> Iterator[tuple[str, Phase, Phase]]:
@@ -74,4 +78,5 @@ class Change:
 
 def _differing(old: Mapping[_Key, object], new: Mapping[_Key, object]) -> list[_Key]:
     changed = [key for key, value in new.items() if old.get(key) is not value]
-    return changed + [key for key in old if key not in new]
+    is_whole = len(old) == len(new) and all(key in old for key in changed)
+    return changed if is_whole else changed + [key for key in old if key not in new]

@@ -74,7 +74,7 @@ class Launching:
     unsent: Transient[bool] = False
     """No call has been made for this placement. After a restart we can no longer be sure."""
     restored: Transient[bool] = False
-    """It had no placement in the journal. If that was from a backup, it may have been made."""
+    """It comes from the journal. If that was from a backup, it may have been made, anywhere."""
     waiting_since: Transient[float | None] = None
     """When it lost its placement, or first found no host to answer."""
 

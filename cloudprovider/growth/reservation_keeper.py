@@ -12,12 +12,13 @@ from cloudprovider.growth import reservations
 from cloudprovider.growth.snapshot import GrowthSnapshot
 from cloudprovider.kube import Cluster
 from cloudprovider.runtime.context import Context
-from cloudprovider.runtime.loops import SOON, Controller
+from cloudprovider.runtime.loops import Controller
 
 log = structlog.get_logger()
 
 # The scheduler backs off for up to 10 s. Kubelet retries a pending resize about once a minute.
 _TIME_TO_BIND, _TIME_TO_APPLY = 45.0, 120.0
+_LOOK_EVERY = 0.5
 
 
 class ReservationKeeper(Controller):
@@ -56,7 +57,7 @@ class ReservationKeeper(Controller):
             self._room_since.pop(uid, None)
         if gone := fleet.given_up - {pod.uid for pod in self._kube.stuck_pods()}:
             context.state.update(lambda fleet: replace(fleet, given_up=fleet.given_up - gone))
-        return SOON if fleet.reservations else None
+        return _LOOK_EVERY if fleet.reservations else None
 
     def _review(self, fleet: Fleet) -> tuple[list[tuple[Pod, str]], set[str]]:
         refreshes, broken = self._context.refreshes, []

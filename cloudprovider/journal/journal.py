@@ -229,7 +229,7 @@ def _restored(slot: Slot, now: float) -> Slot:
     if slot.launch and slot.launch.placement and not slot.launch.returned:
         # The call may have gone out just before we died.
         slot = replace(slot, launched_at=now)
-    return slot.with_launch(restored=True) if slot.host is None else slot
+    return slot.with_launch(restored=True) if slot.machine is None else slot
 
 
 def _shard_of(name: str) -> str:

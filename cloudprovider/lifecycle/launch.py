@@ -62,6 +62,11 @@ class Launcher(Controller):
         if why := self._overdue(slot):
             self._fail(slot, FailureCode.UNREACHABLE, why)
             return None
+        if slot.launch.restored and not all(
+            h.listed_tick or h.silent for h in fleet.hosts.values()
+        ):
+            # One of the others may yet list it.
+            return SOON
         ready = _is_ready_to_create(fleet, slot)
         rest = self._context.jobs.submit(slot, Owner.CREATE, self._create) if ready else None
         return rest if slot.launch.unsent else _CHECK_SENT_EVERY
@@ -177,7 +182,9 @@ class Launcher(Controller):
         """Claims the launch, unless it was withdrawn or placed again in the meantime."""
         if not slot.wants_launch or slot.launch != planned.launch:
             return slot
-        return replace(slot.with_launch(unsent=False), launched_at=self._context.now())
+        return replace(
+            slot.with_launch(unsent=False, restored=False), launched_at=self._context.now()
+        )
 
     def _created(self, machine: Machine, slot: Slot) -> Slot:
         slot = slot.without_problem(Owner.CREATE)

@@ -160,9 +160,10 @@ def _seen(fleet: Fleet, slot: Slot, machine: Machine, answer: Answer) -> Slot:
         missing_at=None,
         delete_returned=False,
     ).without_problem(Owner.LISTING)
-    # A journal that is older than the machine has no placement for it, or an earlier record.
-    has_run = machine.state in _STARTED or stored.revision > 1
-    if (launch := slot.launch) and (has_run or launch.returned or not launch.placement):
+    # A journal that is older than the machine has another placement for it, or an earlier record.
+    launch, has_run = slot.launch, machine.state in _STARTED or stored.revision > 1
+    as_placed = launch and launch.placement and launch.placement.host == machine.host
+    if launch and (has_run or launch.returned or not as_placed):
         return replace(slot, launch=None, failure=None).without_problem(Owner.CREATE)
     return slot
 
@@ -176,6 +177,8 @@ def _has_moved(fleet: Fleet, slot: Slot, there: Machine) -> bool:
     """During a migration both hosts list the machine, and the source may keep a stopped copy."""
     if slot.missing_since or slot.host_key not in fleet.hosts:
         return True
+    if slot.machine is None and slot.launch and slot.launch.restored:
+        return there.state is not MachineState.INCOMPLETE
     runs_here = slot.machine is not None and slot.machine.state is MachineState.RUNNING
     moved_host = there.host != slot.host and there.state is MachineState.RUNNING
     return moved_host and not (runs_here and fleet.host_of(slot).answering)

@@ -18,7 +18,8 @@ from cloudprovider.runtime.turns import Turns
 
 log = structlog.get_logger()
 
-_JOURNAL_WAIT = 3
+_JOURNAL_WAIT = 10
+_TOO_LATE = "the journal did not take the write in time"
 
 caller_deadline: ContextVar[float | None] = ContextVar("caller_deadline", default=None)
 """When, by `time.monotonic`, the request that this thread serves must be done or refused."""
@@ -36,7 +37,10 @@ class StateStore:
         self.journal = journal
         self.on_change: Callable[[Change], None] = lambda _: None
         self.on_unsaved: Callable[[], None] = lambda: None
-        self._lock = threading.Condition(threading.Lock())
+        self._lock = threading.Lock()
+        self._update_lock = threading.Lock()
+        """Updates queue here, so that a commit competes for the state with one of them at most."""
+        self._claims_released = threading.Event()
         self._claimed_slots: set[str] = set()
         self._claimed_fields: set[str] = set()
         self._unsaved: set[str] = set()
@@ -50,10 +54,13 @@ class StateStore:
 
     def update(self, change: Callable[[Fleet], Fleet]) -> Change:
         """Apply what we could find out again after a crash."""
-        with self._lock:
-            while self._is_claimed(made := Change(self.fleet, change(self.fleet))):
-                self._lock.wait()
-            self._swap(made)
+        while True:
+            with self._update_lock, self._lock:
+                made, released = Change(self.fleet, change(self.fleet)), self._claims_released
+                if not self._is_claimed(made):
+                    self._swap(made)
+                    break
+            released.wait()
         return self._announce(made)
 
     def update_slot(self, name: str, change: Callable[[Slot], Slot]) -> Slot | None:
@@ -86,6 +93,8 @@ class StateStore:
             if made := self._decide(change):
                 self._write(made, deadline, writes)
                 with self._lock:
+                    if deadline is not None and time.monotonic() > deadline:
+                        raise JournalError(_TOO_LATE)
                     made = Change(self.fleet, made.applied_to(self.fleet))
                     self._swap(made)
         finally:
@@ -141,7 +150,7 @@ class StateStore:
         if time.monotonic() < deadline:
             writes.append(self._writer.submit(self.journal.save))
         if not wait(writes, deadline - time.monotonic()).done:
-            raise JournalError("the journal did not take the write in time")
+            raise JournalError(_TOO_LATE)
         return writes[0].result()
 
     def _save_all(self) -> None:
@@ -157,7 +166,8 @@ class StateStore:
     def _release_claims(self) -> None:
         with self._lock:
             self._claimed_slots, self._claimed_fields = set(), set()
-            self._lock.notify_all()
+            self._claims_released.set()
+            self._claims_released = threading.Event()
 
     def _release_journal(self) -> None:
         self._journal_lock.release()

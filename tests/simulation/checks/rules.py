@@ -54,7 +54,7 @@ class Rules:
         for twin in self._hosts.ours():
             if twin.name == vm.name and twin is not vm:
                 hosts = f"{twin.host.name} and {vm.host.name}"
-                require(self._left_no_trace(vm.name), f"{vm.name} is doubled: it is on {hosts}")
+                require(self._left_no_trace(vm), f"{vm.name} is doubled: it is on {hosts}")
                 trace.note(f"the operator removes the first {vm.name}")
                 twin.host.remove(vm.name)
         self.made[vm.name], ledger.provider_ids[vm.provider_id] = vm, vm.name
@@ -178,11 +178,12 @@ class Rules:
         harmless = not pods or vm.state is not MachineState.RUNNING or self._after_restore()
         require(harmless, f"{vm.name} is taken down under {pods}, though it was to be drained")
 
-    def _left_no_trace(self, name):
+    def _left_no_trace(self, vm):
         """In neither the journal nor the Nodes as they were restored, nor in its host's listing."""
-        amnesia = self._ledger.amnesia
+        amnesia, name = self._ledger.amnesia, vm.name
         unlisted = amnesia and self._world.causes.happened("unlisted", name, amnesia.since)
-        return unlisted and name not in amnesia.nodes
+        silent = amnesia and self._world.causes.happened("silence", vm.host.backend, amnesia.since)
+        return (unlisted or silent) and name not in amnesia.nodes
 
     def _after_restore(self):
         """A restore brings pods back and lifts cordons, whatever has been seen to before."""

@@ -1,13 +1,18 @@
 """What goes on, and what waits, while the journal takes a write."""
 
+import math
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from cloudprovider.fleet.slots import Owner
-from cloudprovider.journal import Journal
+from cloudprovider.journal import Journal, JournalError
+from cloudprovider.runtime import store
 from cloudprovider.runtime.turns import Turns
 from tests.support.waiting import until
 from tests.support.world import World
@@ -78,3 +83,20 @@ def test_a_request_takes_its_turn_at_the_journal_before_the_loops():
             pool.submit(take, name)
             until(lambda count=waiting: len(turns._requests) + len(turns._others) == count)
     assert order == ["request", "first loop", "second loop"]
+
+
+def test_a_commit_that_is_held_up_after_its_write_is_taken_back(world, monkeypatch):
+    state, wait = world.provider.context.state, store.wait
+
+    def wait_and_lose_time(*arguments):
+        done = wait(*arguments)
+        monkeypatch.setattr(store, "time", SimpleNamespace(monotonic=lambda: math.inf))
+        return done
+
+    monkeypatch.setattr(store, "wait", wait_and_lose_time)
+    request = copy_context()
+    request.run(store.caller_deadline.set, time.monotonic() + PATIENCE)
+    with pytest.raises(JournalError, match="in time"):
+        request.run(world.client.increase, "workers", 1)
+    state.flush()
+    assert len(world.fleet.slots) == len(Journal(world.journal).load(world.fleet, 0).slots) == 2
