@@ -36,10 +36,10 @@ TRANSITIONS: Mapping[Phase, frozenset[Phase]] = {
     Phase.CREATING: _MADE | {Phase.PENDING, Phase.FAILED, Phase.DELETING, Phase.ABSENT},
     Phase.JOINING: _MADE | _LEAVING | {Phase.RELEASING, Phase.FAILED, Phase.ABSENT},
     Phase.RUNNING: _MADE | _LEAVING | {Phase.RELEASING, Phase.ABSENT},
-    Phase.RESIZING: _MADE | _LEAVING | {Phase.ABSENT},
+    Phase.RESIZING: _MADE | _LEAVING | {Phase.RELEASING, Phase.ABSENT},
     Phase.DRAINING: _MADE | {Phase.FAILED, Phase.DELETING, Phase.ABSENT},
     Phase.DELETING: frozenset({Phase.ABSENT}),
-    Phase.RELEASING: frozenset({Phase.ABSENT}),
+    Phase.RELEASING: _MADE | {Phase.ABSENT},
     Phase.FAILED: _MADE | _LEAVING | {Phase.CREATING, Phase.ABSENT},
 }
 

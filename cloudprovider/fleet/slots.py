@@ -125,7 +125,7 @@ class Slot:
     def phase(self) -> Phase:
         if self.deleting:
             return Phase.DELETING
-        if self.releasing:
+        if self.releasing and not self.record.resize:
             return Phase.RELEASING
         if self.drain_deadline is not None:
             return Phase.DRAINING

@@ -164,6 +164,9 @@ def _seen(fleet: Fleet, slot: Slot, machine: Machine, answer: Answer) -> Slot:
         return slot
     # A record that cannot be read may come from a later release: leave it as it is.
     stored = records.decode(machine.record) or slot.record
+    if stored.adopted and slot.record.adopted and stored.created > slot.record.created:
+        # It has been released and adopted again since the journal was backed up.
+        return _found(fleet, stored, machine, answer)
     slot = replace(
         slot,
         backend=answer.host[0],

@@ -173,7 +173,13 @@ class Metal(Simulated):
         self._change("adopt", machine, lambda vm: setattr(vm, "record", dict(record)))
 
     def release(self, machine):
-        self._change("release", machine, lambda vm: setattr(vm, "record", {}))
+        host = self._hosts[machine.host]
+
+        def unmark():
+            if vm := host.vms.get(machine.name):
+                vm.record = {}
+
+        self._link.change("release", host, machine.name, unmark)
 
     def shut_down(self, machine):
         if machine.name not in self._world.owner.forced:
