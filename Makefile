@@ -10,7 +10,7 @@ PROTOC := $(BIN)/python -m grpc_tools.protoc -I$(GENERATED)=proto proto/*.proto
 JOURNEYS := $(wildcard tests/e2e/test_$(JOURNEY).py tests/e2e/$(JOURNEY)/test_*.py)
 TESTBED_PYTHON := PYTHONPATH=examples $(BIN)/python
 
-.PHONY: run quick test lint e2e bench soak simulate testbed-up testbed-down format proto lock packages tools
+.PHONY: run quick test lint node-image e2e bench soak simulate testbed-up testbed-down format proto lock packages tools
 
 run: .venv/.runtime
 	$(BIN)/hotnode serve
@@ -32,8 +32,10 @@ lint: .venv/.dev
 	diff -rq -x __init__.py -x __pycache__ $$fresh/$(GENERATED) $(GENERATED) || \
 	{ echo "the generated code is stale: run make proto"; exit 1; }
 
-e2e: tools
+node-image: tools
 	$(TESTBED_PYTHON) -m testbed.image
+
+e2e: node-image
 	$(BIN)/pytest $(or $(JOURNEYS),$(error there is no journey $(JOURNEY) in tests/e2e)) -k "$(ONLY)"
 
 bench: tools
