@@ -28,7 +28,7 @@ def disagreements(world, status):
         elif name not in vms or name not in nodes:
             yield f"{name} is called running, but has no machine or no Node"
         else:
-            yield from _about_a_machine(machine, vms[name], nodes[name])
+            yield from _about_a_machine(world, machine, vms[name], nodes[name])
     for secret in world.store.all("secrets"):
         name = secret["metadata"].get("labels", {}).get("hotnode/machine")
         if name and not world.causes.happened("stray secret", name_of(secret)):
@@ -36,7 +36,7 @@ def disagreements(world, status):
     yield from _broken_promises(world, vms)
 
 
-def _about_a_machine(machine, vm, node):
+def _about_a_machine(world, machine, vm, node):
     name, record = vm.name, records.decode(vm.record)
     if vm.state is not MachineState.RUNNING or not objects.is_ready(node):
         yield f"{name} is called running, but is not up"
@@ -46,6 +46,10 @@ def _about_a_machine(machine, vm, node):
     if (machine.wanted.cpu, shown) != (vm.size.cpu, vm.guest_size.cpu):
         yield f"{name} has {vm.size}, but should have {machine.wanted.cpu} CPU and shows {shown}"
     marks = [key for key in objects.taints_of(node) if "hotnode" in key]
+    balloons = filter(objects.is_daemon, objects.pods_on(world.store, name))
+    if any(pod["status"].get("conditions") for pod in balloons):
+        # Pods have taken the room of a balloon that was away, so it is right to take no more.
+        marks = [key for key in marks if key != objects.BALLOON_TAINT]
     if marks or node["spec"].get("unschedulable"):
         yield f"Node {name} is still closed: {marks or 'cordoned'}"
     excused = machine.resize.error or "the drain timed out" in machine.last_error

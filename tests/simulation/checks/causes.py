@@ -47,7 +47,8 @@ class Causes:
             case "Lost":
                 return self.happened("destroyed", name) or self.happened("unlisted", name)
             case "JoinTimeout":
-                return self._was_late(self._world.rules.made.get(name))
+                rules = self._world.rules
+                return self._was_late(rules.made.get(name)) or name in rules.let_go
         return False
 
     def _was_late(self, vm):

@@ -27,7 +27,7 @@ class Rules:
         self.made = {}
         """By name, every machine that has ever existed."""
         self.failed = set()
-        self._sent, self._deleting, self._let_go = set(), set(), set()
+        self._sent, self._deleting, self.let_go = set(), set(), set()
         self._sound_at, self._not_ready_at = {}, {}
         self._acting = None
 
@@ -198,15 +198,15 @@ class Rules:
         return self._world.causes.happened("restore", "etcd", since)
 
     def _may_go(self, name):
-        return name in self._deleting or name in self._let_go or self._ledger.may_go(name)
+        return name in self._deleting or name in self.let_go or self._ledger.may_go(name)
 
     def _seems_gone(self, name):
         """Unlisted, and with no Ready Node either: nothing tells it from one that is gone."""
         since = max(scheduler.now - _NOT_READY_COUNTS_FOR, 0)
         unready = self._not_ready_at.get(name, -1) >= since
         if unready and self._world.causes.happened("unlisted", name):
-            self._let_go.add(name)
-        return name in self._let_go
+            self.let_go.add(name)
+        return name in self.let_go
 
     def _note_not_ready(self, names):
         self._not_ready_at |= dict.fromkeys(names, scheduler.now)
