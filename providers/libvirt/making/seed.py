@@ -11,7 +11,6 @@ import yaml
 from providers.libvirt.making.links import Link
 from providers.libvirt.mark import Mark
 
-
 # As vendor data, a boothook runs whatever the user data says. systemd-networkd derives its DHCP
 # identity from the machine id, and only netplan passes `dhcp-identifier` on to it.
 _OWN_MACHINE_ID = """\
