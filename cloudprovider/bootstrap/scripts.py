@@ -4,7 +4,7 @@ import posixpath
 from functools import cache
 from importlib.resources import files
 
-from cloudprovider.fleet.settings.groups import ResizePolicy
+from cloudprovider.fleet.settings.resize import ResizePolicy
 
 NODE_NAME_FILE = "/etc/hotnode/node-name"
 PROVIDER_ID_FILE = "/etc/hotnode/provider-id"

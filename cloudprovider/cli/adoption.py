@@ -96,7 +96,7 @@ def hook(
 ) -> None:
     """Print the script that installs the resize hook: hotnode hook | ssh VM sudo sh"""
     from cloudprovider.bootstrap.scripts import hook_installer
-    from cloudprovider.fleet.settings.groups import ResizePolicy
+    from cloudprovider.fleet.settings.resize import ResizePolicy
 
     policy = ResizePolicy.model_construct(
         restart_kubelet=restart_kubelet, reset_manager_state=reset_manager_state

@@ -5,7 +5,7 @@ from functools import partial
 
 from cloudprovider.fleet.errors import RefusalError
 from cloudprovider.fleet.k8s.nodes import Node
-from cloudprovider.fleet.settings.groups import ResizePolicy
+from cloudprovider.fleet.settings.resize import ResizePolicy
 from cloudprovider.fleet.slot_map import Trait
 from cloudprovider.fleet.slots import Owner, Slot
 from cloudprovider.fleet.state import Fleet

@@ -12,7 +12,7 @@ from cloudprovider.fleet.k8s.resources import amounts_of, format_amounts, total
 from cloudprovider.fleet.phases import Phase
 from cloudprovider.fleet.placement import NOTHING, room_on
 from cloudprovider.fleet.records import MachineRecord, Resize, Step
-from cloudprovider.fleet.settings.groups import ResizePolicy
+from cloudprovider.fleet.settings.resize import ResizePolicy
 from cloudprovider.fleet.slots import Owner, Slot
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.resize.confirmation import boot_digests

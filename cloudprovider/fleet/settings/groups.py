@@ -2,13 +2,12 @@
 
 import hashlib
 import json
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from cloudprovider.fleet import modes
 from cloudprovider.fleet.k8s.names import (
@@ -22,35 +21,24 @@ from cloudprovider.fleet.k8s.names import (
     LabelValue,
     as_label_value,
 )
+from cloudprovider.fleet.settings.bootstrap import Bootstrap
 from cloudprovider.fleet.settings.kubelet import DEFAULT_MAX_PODS, Kubelet
+from cloudprovider.fleet.settings.resize import Cpus, ResizePolicy
 from cloudprovider.sdk import (
     Bytes,
-    ConfigPath,
     GroupSpec,
     MiB,
     MisconfiguredError,
-    ResizeMode,
-    ResizeSpec,
     Seconds,
     Settings,
     Shape,
     format_bytes,
 )
-from cloudprovider.sdk.units import parse_quantity
 
 SIBLING_SUFFIX = ".resized"
 
 
-def _whole_cpus(value: object) -> object:
-    if not isinstance(value, str):
-        return value
-    if (count := parse_quantity(value)) % 1:
-        raise ValueError(f"{value!r} is not a whole number of vCPUs")
-    return int(count)
-
-
 Count = Annotated[int, Field(ge=0, le=100_000)]
-Cpus = Annotated[int, Field(ge=1, le=4096), BeforeValidator(_whole_cpus)]
 
 
 class Taint(Settings):
@@ -64,62 +52,6 @@ class Taint(Settings):
         if isinstance(taint, str):
             raise ValueError("write a taint as {key: KEY, value: VALUE, effect: NoSchedule}")
         return taint
-
-
-class Bootstrap(Settings):
-    """How a machine becomes a Node: by the built-in kubeadm join, or by the user's user-data."""
-
-    type: Literal["kubeadm"] | None = None
-    api_server: str | None = None
-    ssh_keys: tuple[str, ...] = ()
-    user_data: ConfigPath | None = None
-    token_ttl: Seconds = Field(default=15 * 60, gt=0)
-
-    @field_validator("api_server")
-    @classmethod
-    def _host_and_port(cls, address: str | None) -> str | None:
-        if address and not re.fullmatch(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+):\d+", address, re.ASCII):
-            raise ValueError(
-                f"{address!r} is not HOST:PORT, such as api.lab:6443, with no https://"
-            )
-        return address
-
-    @model_validator(mode="after")
-    def _one_way_to_join(self) -> Self:
-        if (self.type is None) == (self.user_data is None):
-            raise ValueError("give either type: kubeadm or userData: FILE")
-        if self.type and not self.api_server:
-            raise ValueError("kubeadm needs apiServer, the HOST:PORT that new machines can reach")
-        return self
-
-
-class ResizePolicy(Settings):
-    mode: ResizeMode = modes.DEFAULT
-    max_cpu: Cpus | None = None
-    max_memory: Bytes | None = None
-    types: tuple[str, ...] = ()
-    timeout: Seconds | None = Field(default=None, gt=0)
-    restart_kubelet: bool = True
-    reset_manager_state: bool = False
-    auto: bool = False
-    shrink_after: Seconds | None = Field(default=10 * 60, gt=0)
-    balloon_image: str = "registry.k8s.io/pause:3.10"
-
-    @model_validator(mode="after")
-    def _suits_the_mode(self) -> Self:
-        if mistake := modes.named(self.mode).mistake_in(self.spec, auto=self.auto):
-            raise ValueError(mistake)
-        return self
-
-    @property
-    def spec(self) -> ResizeSpec:
-        return ResizeSpec(
-            mode=self.mode, max_cpu=self.max_cpu, max_memory=self.max_memory, types=self.types
-        )
-
-    @property
-    def time_limit(self) -> float:
-        return self.timeout or modes.named(self.mode).time_limit
 
 
 class Numa(Settings):

@@ -1,0 +1,55 @@
+"""A group's `resize` section."""
+
+from typing import Annotated, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from cloudprovider.fleet import modes
+from cloudprovider.sdk import (
+    Bytes,
+    ResizeMode,
+    ResizeSpec,
+    Seconds,
+    Settings,
+)
+from cloudprovider.sdk.units import parse_quantity
+
+
+def _whole_cpus(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    if (count := parse_quantity(value)) % 1:
+        raise ValueError(f"{value!r} is not a whole number of vCPUs")
+    return int(count)
+
+
+Cpus = Annotated[int, Field(ge=1, le=4096), BeforeValidator(_whole_cpus)]
+
+
+class ResizePolicy(Settings):
+    mode: ResizeMode = modes.DEFAULT
+    max_cpu: Cpus | None = None
+    max_memory: Bytes | None = None
+    types: tuple[str, ...] = ()
+    timeout: Seconds | None = Field(default=None, gt=0)
+    restart_kubelet: bool = True
+    reset_manager_state: bool = False
+    auto: bool = False
+    shrink_after: Seconds | None = Field(default=10 * 60, gt=0)
+    balloon_image: str = "registry.k8s.io/pause:3.10"
+
+    @model_validator(mode="after")
+    def _suits_the_mode(self) -> Self:
+        if mistake := modes.named(self.mode).mistake_in(self.spec, auto=self.auto):
+            raise ValueError(mistake)
+        return self
+
+    @property
+    def spec(self) -> ResizeSpec:
+        return ResizeSpec(
+            mode=self.mode, max_cpu=self.max_cpu, max_memory=self.max_memory, types=self.types
+        )
+
+    @property
+    def time_limit(self) -> float:
+        return self.timeout or modes.named(self.mode).time_limit
