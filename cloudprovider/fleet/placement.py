@@ -15,6 +15,8 @@ from cloudprovider.sdk import Placement, Shape, Size
 NOTHING = Size(0, 0)
 # Long enough to sit out a daemon's restart, short enough for the autoscaler to try elsewhere.
 _PATIENCE = 30
+# Over all hosts. Otherwise each launch or change in a burst would get its own.
+_MOST_LISTINGS_A_SECOND = 25
 _UNHEARD = Host()
 
 
@@ -40,6 +42,11 @@ def needs_placing(fleet: Fleet, slot: Slot) -> bool:
         return False
     closed = not fleet.host_of(slot).answering or slot.host_key in fleet.cordons
     return slot.host is None or (slot.launch.unsent and closed)
+
+
+def listing_pace(hosts: int) -> float:
+    """The least time between extra listings of one of so many hosts."""
+    return hosts / _MOST_LISTINGS_A_SECOND
 
 
 def is_behind(fleet: Fleet, host: Host) -> bool:

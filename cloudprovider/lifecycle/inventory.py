@@ -1,6 +1,7 @@
 """Asks each host for its machines, each in a thread of its own so that none waits for another."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,7 +10,7 @@ import structlog
 
 from cloudprovider.fleet.changes import Change
 from cloudprovider.fleet.phases import Phase
-from cloudprovider.fleet.placement import is_behind
+from cloudprovider.fleet.placement import is_behind, listing_pace
 from cloudprovider.fleet.records import Step
 from cloudprovider.fleet.settings.groups import Group
 from cloudprovider.fleet.slot_map import Trait
@@ -27,9 +28,8 @@ _PING_AFTER = 2
 # A daemon that is stuck for good, as on dead storage, may still answer pings.
 _LONGEST_BUSY = 5 * 60
 _SHORTEST_GAP = 0.2
-# Over all hosts, to see our own changes. Otherwise each change in a burst would get its own.
-_MOST_LISTINGS_A_SECOND = 50
 _LONGEST_GAP_IN_TRANSIT = 5
+_PASSES_IN_A_ROUND = 20
 _DESCRIBE_EVERY = 300
 _ENDS = {Phase.DELETING: "deleted", Phase.RELEASING: "released"}
 
@@ -47,7 +47,7 @@ class Inventory(Controller):
         self._context = context
         self._surveys = {backend: _Poll() for backend in context.backends}
         self._surveyed: dict[str, Mapping[str, Group]] = {}
-        self._listings: dict[HostKey, _Poll] = {}
+        self._listings: dict[HostKey, _Poll] = defaultdict(_Poll)
         self._pings: dict[HostKey, _Poll] = {}
         self._pinged_at: dict[HostKey, float] = {}
         """When each host last answered a ping."""
@@ -78,9 +78,7 @@ class Inventory(Controller):
         self._in_transit.pop(name, None)
 
     def is_woken_by(self, change: Change) -> bool:
-        new_hosts = (
-            "hosts" in change.fields and change.after.hosts.keys() != change.before.hosts.keys()
-        )
+        new_hosts = len(change.after.hosts) != len(change.before.hosts)
         return new_hosts or not change.fields.isdisjoint(("groups", "listings_wanted"))
 
     def reconcile(self) -> float:
@@ -94,9 +92,9 @@ class Inventory(Controller):
         awaited, wait = self._awaited_hosts(fleet), min(intervals.values(), default=math.inf)
         slow = any(interval > _LONGEST_GAP_IN_TRANSIT for interval in intervals.values())
         busy = set(self._in_transit.values()) if slow else ()
-        paced = max(_SHORTEST_GAP, len(awaited) / _MOST_LISTINGS_A_SECOND)
+        paced = max(_SHORTEST_GAP, listing_pace(len(awaited)))
         for key, host in fleet.hosts.items():
-            poll = self._listings.setdefault(key, _Poll())
+            poll = self._listings[key]
             gap = intervals[key[0]]
             if key in busy:
                 gap = min(gap, _LONGEST_GAP_IN_TRANSIT)
@@ -109,7 +107,9 @@ class Inventory(Controller):
                 self._start(poll, f"list {key[1]}", partial(self._list, key))
             else:
                 wait = min(wait, poll.ended + gap - now)
-        return SOON if awaited else max(wait, SOON)
+        # A pass looks at every host, so with many the passes are fewer.
+        least = max(SOON, listing_pace(len(fleet.hosts)) / _PASSES_IN_A_ROUND)
+        return least if awaited else max(wait, least)
 
     def _awaited_hosts(self, fleet: Fleet) -> set[HostKey]:
         """The hosts whose next listing something is waiting for."""

@@ -40,6 +40,7 @@ class Launcher(Controller):
         self._unplaced: dict[str, str] = {}
         """The launches that need a host, oldest first, and their backends."""
         self._asked_at: float | None = None
+        self._may_ask_at = 0.0
         self._sent_at: dict[str, float] = {}
         """The calls under way. Time in a queue or a pause is no fault of the host's."""
 
@@ -96,7 +97,9 @@ class Launcher(Controller):
         context, backends = self._context, set(self._unplaced.values())
         if self._asked_at is None:
             self._asked_at = context.now()
-            context.state.update(lambda f: replace(f, listings_wanted=context.state.tick()))
+            if context.now() >= self._may_ask_at:
+                self._may_ask_at = context.now() + placement.listing_pace(len(context.fleet.hosts))
+                context.state.update(lambda f: replace(f, listings_wanted=context.state.tick()))
         fleet = context.fleet
         hosts = [host for (backend, _), host in fleet.hosts.items() if backend in backends]
         behind = any(placement.is_behind(fleet, host) for host in hosts)

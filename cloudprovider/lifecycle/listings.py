@@ -41,6 +41,15 @@ def mark_silent(fleet: Fleet, key: HostKey, error: str, now: float) -> Fleet:
 
 def apply(fleet: Fleet, answer: Answer) -> Fleet:
     machines = answer.listing.machines
+    if _is_as_before(fleet, answer):
+        host = replace(
+            fleet.hosts[answer.host],
+            room=answer.listing.room,
+            free_disk=answer.listing.free_disk,
+            listed_tick=answer.began_tick,
+            listed_at=answer.began_at,
+        )
+        return replace(fleet, hosts={**fleet.hosts, answer.host: host})
     remains = {m.name: m for m in machines if m.state is MachineState.TERMINATED}
     alive = [m for m in machines if m.state is not MachineState.TERMINATED]
     living, ignored = {machine.name: machine for machine in alive}, _impostors(fleet, alive)
@@ -74,6 +83,31 @@ def apply(fleet: Fleet, answer: Answer) -> Fleet:
     )
     fleet = _with_changes(fleet, [s for s in changed if s is not fleet.slots.get(s.name)])
     return replace(_heard_from(fleet, answer.host), hosts={**fleet.hosts, answer.host: host})
+
+
+def _is_as_before(fleet: Fleet, answer: Answer) -> bool:
+    """Whether it says nothing new of any machine, as nearly all listings do."""
+    host, listing, slots = (
+        fleet.hosts[answer.host],
+        answer.listing,
+        fleet.slots.on_host(answer.host),
+    )
+    if host.error or host.ignored or host.addresses != listing.foreign_addresses:
+        return False
+    listed = {machine.name: machine for machine in listing.machines}
+    return (
+        len(slots) == len(listing.machines) == len(host.listed)
+        and all(
+            slot.machine is not None
+            # As tuples, which try identity first.
+            and (slot.machine, slot.machine.size)
+            == (listed.get(slot.name), host.listed.get(slot.name))
+            and slot.machine.state is not MachineState.TERMINATED
+            and _is_settled(slot)
+            for slot in slots
+        )
+        and answer.host not in fleet.stranded.values()
+    )
 
 
 def _heard_from(fleet: Fleet, key: HostKey) -> Fleet:

@@ -81,8 +81,8 @@ class MemoryStore:
 class DiskStore:
     """Anyone may change the files.
 
-    A listing checks those of its own host. The whole directory is checked once the calls since the
-    last time have covered as many machines as it holds, which is after one round of listings.
+    A listing checks those of its own host. New files are looked for once the calls since the last
+    time have covered as many machines as there are, which is after one round of listings.
     """
 
     # Paths are plain strings, because pathlib would dominate the listing of a large fleet.
@@ -102,9 +102,9 @@ class DiskStore:
         """A host's machines, and their total size."""
         with self._lock:
             names = list(self._hosts.residents[host])
-        if not self._sweep_if_due(len(names) + 1):
-            for name in names:
-                self._check(name)
+        self._sweep_if_due(len(names) + 1)
+        for name in names:
+            self._check(name)
         with self._lock:
             return list(self._hosts.residents[host].values()), self._hosts.used[host]
 
@@ -145,20 +145,21 @@ class DiskStore:
         files = os.listdir(self._directory) if self._directory.exists() else []  # noqa: PTH208
         return [file.removesuffix(".json") for file in files if file.endswith(".json")]
 
-    def _sweep_if_due(self, covered: int) -> bool:
+    def _sweep_if_due(self, covered: int) -> None:
         with self._lock:
             self._until_sweep -= covered
             if self._until_sweep > 0:
-                return False
+                return
             known = list(self._versions)
             self._until_sweep = len(known) - _FEW_FILES
         try:
-            for name in dict.fromkeys([*known, *self._names()]):
+            names = self._names()
+            is_small = len(known) <= _FEW_FILES
+            for name in {*known, *names} if is_small else set(known).symmetric_difference(names):
                 self._check(name)
         except MisconfiguredError:
             self._until_sweep = 0
             raise
-        return True
 
     def _check(self, name: str) -> None:
         """Takes the lock only for a file that has changed, so that hosts do not wait in line."""
