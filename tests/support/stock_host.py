@@ -24,6 +24,10 @@ _TAP = "stock0"
 _KERNEL_OPTIONS = (
     "mitigations=off no_timer_check tsc=reliable norandmaps init_on_alloc=0 cryptomgr.notests"
 )
+SPARE_DEVICE, SPARE_ADDRESS = "1234:11e8", "0000:00:10.0"
+"""QEMU's teaching device, for which Linux has no driver."""
+# Debian's cloud kernel has no driver for AMD's IOMMU.
+_IOMMU = ("-device", "intel-iommu,intremap=on,caching-mode=on", "-device", "edu,addr=10.0")
 
 # The steps of docs/libvirt.md.
 _MAKE_POOL = f"""
@@ -92,13 +96,16 @@ class StockHost:
         ssh.chmod(0o755)
         return f"qemu+ssh://{OPERATOR}@{ADDRESS}/system?no_tty=1&keyfile={key}&command={ssh}"
 
-    def power_on(self):
+    def power_on(self, *, iommu=False):
         disk, base = self.directory / "disk.qcow2", self._image / "disk.qcow2"
-        run(["qemu-img", "create", "-f", "qcow2", "-F", "qcow2", "-b", base, disk])
+        if not disk.exists():
+            run(["qemu-img", "create", "-f", "qcow2", "-F", "qcow2", "-b", base, disk])
         kernel = f"root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 {_KERNEL_OPTIONS}"
+        kernel += " intel_iommu=on iommu=pt" if iommu else ""
         command = [
             *("qemu-system-x86_64", "-nodefaults", "-display", "none", "-serial", "stdio"),
             *("-accel", "tcg", "-machine", "q35", "-cpu", "EPYC,+svm,+npt"),
+            *(_IOMMU if iommu else ()),
             # With two CPUs, a guest that has two as well can hang this host's kernel.
             *("-smp", "1", "-m", "6G", "-device", "virtio-rng-pci"),
             *("-kernel", self._image / "vmlinuz", "-initrd", self._image / "initrd"),
@@ -117,6 +124,14 @@ class StockHost:
         with suppress(CommandFailedError):
             self.shell("systemctl reboot")
         self._wait_for_boot(after=boot)
+
+    def fit_iommu(self):
+        """Boot again with an IOMMU and SPARE_DEVICE. They stay."""
+        self.shell("sync")
+        self.power_off()
+        # Or the next command would wait on the shared connection to the last boot.
+        (self.directory / "ssh-control").unlink(missing_ok=True)
+        self.power_on(iommu=True)
 
     def set_up(self):
         authority = Authority(self.directory / "authority")
