@@ -6,9 +6,9 @@ from dataclasses import replace
 from cloudprovider.fleet.errors import RefusalError
 from cloudprovider.fleet.k8s.nodes import Node
 from cloudprovider.fleet.phases import Phase
-from cloudprovider.fleet.records import Adopted, Digests, MachineRecord
+from cloudprovider.fleet.records import Adopted, Digests, MachineRecord, Step
 from cloudprovider.fleet.settings.groups import Group
-from cloudprovider.fleet.slots import Slot
+from cloudprovider.fleet.slots import Owner, Slot
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.sdk import Adoptee, Size
 
@@ -37,8 +37,7 @@ def adopted(fleet: Fleet, group: Group, adoptee: Adoptee, node: Node | None, now
         raise RefusalError(why)
     link = Adopted(node=node.name if node else "", system_uuid=adoptee.system_uuid.lower())
     if known:
-        kept = node is None or known.record.adopted == link
-        return known if kept else known.revised(adopted=link, initial_resources=None, joined=False)
+        return known if node is None else _linked(known, link, node)
     size, policy = machine.size, group.settings.resize
     most = Size(policy.max_cpu or 0, policy.max_memory or 0) if policy else size
     record = MachineRecord(
@@ -54,6 +53,26 @@ def adopted(fleet: Fleet, group: Group, adoptee: Adoptee, node: Node | None, now
     )
     backend = group.settings.backend
     return Slot(name=machine.name, backend=backend, record=record, machine=machine, launched_at=now)
+
+
+def _linked(slot: Slot, link: Adopted, node: Node) -> Slot:
+    assert slot.record.adopted
+    if slot.record.adopted == link:
+        return slot
+    if not slot.record.resize:
+        return slot.revised(adopted=link, initial_resources=None, joined=False)
+    if slot.record.adopted.node or slot.node_identities.isdisjoint(node.identities):
+        # The former Node would keep its cordon.
+        raise RefusalError(f"{slot.name} cannot change its Node while it is resized or restarted")
+    return slot
+
+
+def without_drain(slot: Slot, deadline: float) -> Slot:
+    """For a restart that is under way."""
+    if (resize := slot.record.resize) is None or resize.step is not Step.DRAIN:
+        return slot
+    hurried = replace(resize, step=Step.STOP, deadline=int(deadline) + 1)
+    return slot.revised(resize=hurried).without_problem(Owner.RESIZE)
 
 
 def _objections(

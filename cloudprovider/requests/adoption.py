@@ -70,14 +70,17 @@ class AdoptionRequests:
         node = self._node_for(adoptee, wish)
         decide = partial(self._decide, group, adoptee, node, wish)
         with self._lock:
-            known, slot = context.fleet.slots.get(adoptee.machine.name), decide(context.fleet)
+            fleet = context.fleet
+            known, slot = fleet.slots.get(adoptee.machine.name), decide(fleet)
             is_marked = known is not None and known.missing_since is None
-            restarts = bool(slot.record.resize) and not (known and known.record.resize)
+            restarts = slot.record.resize != (known.record.resize if known else None)
             changes = [*self._changes(slot, known, adoptee, node, restarts)]
             if not dry_run and is_marked:
                 (slot,) = context.state.commit_slots(lambda fleet: [decide(fleet)])
             elif not dry_run:
                 slot = self._mark(backend, slot)
+        if restarts and not dry_run:
+            context.report(slot, "Restarting", "restarting it to make room, as an operator asked")
         warnings = [f"{host} could not be asked whether it has one too" for host in unasked]
         return Plan(slot, changes, [*warnings, *self._warnings(adoptee, node, wish)])
 
@@ -129,14 +132,20 @@ class AdoptionRequests:
             if wish.node:
                 raise RefusalError("--node needs a Kubernetes connection")
             return None
+        ids = identities(adoptee.machine.provider_id, system_uuid=adoptee.system_uuid)
+        found = {node.name: node for each in ids for node in kube.nodes.grouped(each)}
         if wish.node:
             if (node := kube.nodes.get(wish.node)) is None:
                 raise UnknownError(f"there is no Node {wish.node!r}")
+            # Or a slip would drain one machine and restart another, even of the control plane.
+            if found and node.name not in found:
+                raise RefusalError(
+                    f"{wish.vm} is Node {min(found)}, not {node.name}: "
+                    "leave out --node, or delete that Node if it is stale"
+                )
             return node
         if known := self._context.fleet.slots.get(adoptee.machine.name):
             return self._context.node_of(known)
-        ids = identities(adoptee.machine.provider_id, system_uuid=adoptee.system_uuid)
-        found = {node.name: node for each in ids for node in kube.nodes.grouped(each)}
         if len(found) > 1:
             raise RefusalError(f"it could be Node {' or '.join(sorted(found))}: give --node")
         return next(iter(found.values()), None)
@@ -146,8 +155,10 @@ class AdoptionRequests:
     ) -> Slot:
         now = self._context.now()
         slot = adoption.adopted(fleet, group, adoptee, node, now)
-        if not wish.restart or (slot.record.resize and slot.record.resize.headroom):
+        if not wish.restart:
             return slot
+        if slot.record.resize and slot.record.resize.headroom:
+            return adoption.without_drain(slot, now + wish.timeout) if wish.force else slot
         if group.settings.resize is None:
             raise RefusalError(f"group {group.name} has no resize section to make room for")
         if not (group.settings.mode.is_live and self._makes_headroom(slot)):

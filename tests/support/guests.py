@@ -26,6 +26,12 @@ class Guest:
     group: str = ""
     boot_size: Size | None = None
     disk: int = 20 * GiB
+    system_uuid: str = ""
+    boots: int = 0
+
+    @property
+    def node_info(self):
+        return {"systemUUID": self.system_uuid, "bootID": f"{self.name}-{self.boots}"}
 
     @property
     def token(self):
@@ -51,15 +57,23 @@ class Guest:
 def sim_machines(state_dir):
     """The source of guests for a sim backend with this stateDir."""
     store = DiskStore(state_dir)
-    return lambda: [
-        Guest(m.name, m.provider_id, m.guest_size, m.user_data, m.group, _booted_with(m), m.disk)
-        for m in store.all()
-        if m.state is MachineState.RUNNING
-    ]
+    return lambda: [_guest(m) for m in store.all() if m.state is MachineState.RUNNING]
 
 
-def _booted_with(machine):
-    return machine.guest_size if machine.ballooned else machine.boot_size
+def _guest(machine):
+    # One that was made by hand need not have its VM's name.
+    hostname = not machine.group and re.search(r"^hostname: (\S+)", machine.user_data, re.MULTILINE)
+    return Guest(
+        name=hostname[1] if hostname else machine.name,
+        provider_id=machine.provider_id,
+        size=machine.guest_size,
+        user_data=machine.user_data,
+        group=machine.group,
+        boot_size=machine.guest_size if machine.ballooned else machine.boot_size,
+        disk=machine.disk,
+        system_uuid=machine.system_uuid,
+        boots=machine.boots,
+    )
 
 
 class NodeModel:
@@ -79,7 +93,8 @@ class NodeModel:
             self._reserved = [_pairs(flags.get(f"{by}-reserved", "")) for by in ("system", "kube")]
             self._thresholds = _pairs(flags.get("eviction-hard", ""), "<") or _DEFAULT_THRESHOLDS
         else:
-            self._labels = {**group.get("labels", {}), "hotnode/group": guest.group}
+            ours = {"hotnode/group": guest.group} if guest.group else {}
+            self._labels = group.get("labels", {}) | ours
             self.taints = list(group.get("taints", []))
             self._max_pods = kubelet.get("maxPods", 110)
             self._reserved = [kubelet.get(f"{by}Reserved", {}) for by in ("system", "kube")]

@@ -32,6 +32,7 @@ class Behaviour:
     """Register with this one instead of the machine's."""
     ready: bool = True
     follow_resizes: bool = True
+    """False also keeps a new boot from showing."""
     resize_delay: float = 0
     finish_pods: bool = True
     """False leaves deleted pods terminating."""
@@ -43,6 +44,8 @@ class _Kubelet:
     model: NodeModel
     booted: float
     resized: float
+    boots: int
+    """As its Node shows."""
     shown: Size | None = None
     """None until it has registered. Like a real kubelet, it does that only once."""
     status: str | None = None
@@ -108,8 +111,8 @@ class Kubelets:
         for name, guest in guests.items():
             if name not in self._kubelets:
                 model = NodeModel(guest, self._groups.get(guest.group, {}))
-                self._kubelets[name] = _Kubelet(guest, model, booted=now, resized=now)
-            elif guest.size != (kubelet := self._kubelets[name]).guest.size:
+                self._kubelets[name] = _Kubelet(guest, model, now, now, guest.boots)
+            elif _changed(guest, (kubelet := self._kubelets[name]).guest):
                 kubelet.guest, kubelet.resized = guest, now
         return guests.keys() | self.outlive_their_machines
 
@@ -127,6 +130,10 @@ class Kubelets:
             resources = kubelet.model.resources(size)
             self._api.patch(f"{NODES}/{kubelet.guest.name}/status", {"status": resources})
             kubelet.shown = size
+        if running and kubelet.boots != kubelet.guest.boots and behaviour.follow_resizes:
+            info = {"nodeInfo": kubelet.guest.node_info}
+            self._api.patch(f"{NODES}/{kubelet.guest.name}/status", {"status": info})
+            kubelet.boots = kubelet.guest.boots
 
     def _register(self, kubelet, behaviour, status):
         guest, model = kubelet.guest, kubelet.model
@@ -137,7 +144,11 @@ class Kubelets:
         node = {
             "metadata": {"name": guest.name, "labels": model.labels},
             "spec": {"providerID": provider_id, "taints": _tainted(model.taints, status)},
-            "status": {**model.resources(guest.size), "conditions": [_condition(status)]},
+            "status": {
+                **model.resources(guest.size),
+                "conditions": [_condition(status)],
+                "nodeInfo": guest.node_info,
+            },
         }
         if not self._cluster.node(guest.name):
             self._api.create(NODES, node)
@@ -201,6 +212,10 @@ class Kubelets:
             if status := answer_resize(pod, neighbours, allocatable):
                 version = {"resourceVersion": metadata["resourceVersion"]}
                 self._api.patch(f"{path}/status", {"metadata": version, "status": status})
+
+
+def _changed(guest, before):
+    return (guest.size, guest.boots) != (before.size, before.boots)
 
 
 def _attempt(step, *arguments):
