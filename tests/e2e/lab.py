@@ -63,15 +63,19 @@ class Lab:
         }
 
     @contextmanager
-    def serving(self, groups, *, kubernetes=True, **backend):
-        """Push the image and run the provider. Prints and stops any guest that is left."""
+    def serving(self, groups, *, kubernetes=True, authority=None, backends=None, **backend):
+        """Push the image and run the provider. Prints and stops any guest that is left.
+
+        Keywords adjust the backend `kvm`, and `backends` are further ones.
+        """
         way_out = {} if "network" in backend else {"bridge": self.lan.name}
         kvm = {"type": "libvirt", "hosts": [{"uri": self.host.uri}], "virtualization": "tcg"}
         config = {"backends": {"kvm": kvm | ROOMY | way_out | backend}, "groups": groups}
+        config["backends"] |= backends or {}
         if kubernetes:
             config["kubernetes"] = {"kubeconfig": self.cluster.kubeconfig}
         with short_directory() as directory:
-            self.provider = Provider(directory, config)
+            self.provider = Provider(directory, config, authority=authority)
             if IMAGE not in self.host.volumes():
                 self.offline("image", "push", self.node_image, "--name", IMAGE)
             try:
@@ -155,11 +159,15 @@ class Lab:
             subprocess.run(["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", self._key], check=True)
         return self._key.with_suffix(".pub").read_text().strip()
 
-    def shell(self, name, script):
-        """Run a script as root on a machine, and return its output."""
+    def ssh(self, name):
+        """The command that logs in to the guest with this host name."""
         options = ["StrictHostKeyChecking=no", "UserKnownHostsFile=/dev/null", "BatchMode=yes"]
         command = ["ssh", "-F", "none", "-i", self._key, *(f"-o{each}" for each in options)]
-        command += [f"debian@{self.lan.leases()[name]}", "sudo", "sh", "-e"]
+        return [*command, f"debian@{self.lan.leases()[name]}"]
+
+    def shell(self, name, script):
+        """Run a script as root on a machine, and return its output."""
+        command = [*self.ssh(name), "sudo", "sh", "-e"]
         done = subprocess.run(command, input=script, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return done.stdout.strip()
