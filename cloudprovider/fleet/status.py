@@ -48,8 +48,11 @@ def last_error(fleet: Fleet, slot: Slot) -> str:
         return "deletions are paused"
     if slot.failure:
         return slot.failure.message
-    held_up = slot.phase is Phase.RELEASING and fleet.host_of(slot).error
-    if held_up or state_of(fleet, slot) == "unreachable":
+    if slot.phase is Phase.RELEASING or (slot.phase is Phase.DELETING and slot.host):
+        silence = fleet.host_of(slot).error
+        if silence or slot.record.adopted:
+            return slot.error or (silence and f"waiting for host {slot.host}: {silence}")
+    if state_of(fleet, slot) == "unreachable":
         return slot.error or fleet.host_of(slot).error
     reason = slot.machine.reason if slot.machine and not slot.record.resize else ""
     return slot.error or (slot.outcome.error if slot.outcome else "") or reason

@@ -102,4 +102,4 @@ def releasing(slot: Slot) -> Slot:
         raise RefusalError(f"{slot.name} was made by hotnode, not adopted; see hotnode delete")
     if slot.record.resize:
         raise RefusalError(f"{slot.name} is being resized or restarted: wait for that to end")
-    return replace(slot, releasing=True)
+    return replace(slot, releasing=True, problems={}, outcome=None)

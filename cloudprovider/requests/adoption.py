@@ -121,6 +121,8 @@ class AdoptionRequests:
         unasked = [host for host in wanted if host not in answered]
         if not (found := [each for host in answered if (each := asked[host].result())]):
             why = (f"; {h} could not be asked: {errors.get(h) or hosts[h].error}" for h in unasked)
+            if not answered and unasked:
+                raise RefusalError(f"{wish.vm} cannot be looked for{''.join(why)}")
             raise UnknownError(f"no host of group {group.name} has {wish.vm!r}{''.join(why)}")
         adoptee = adoption.the_one(wish.vm, found)
         if wish.provider_id not in ("", adoptee.machine.provider_id):
@@ -167,7 +169,8 @@ class AdoptionRequests:
         if not (adoptee.headroom or is_off):
             return slot
         if not (node or wish.force or is_off):
-            raise RefusalError(f"{slot.name} has no Node to drain: give --node, or --force")
+            ways = "--node, or --force" if self._context.kube else "--force"
+            raise RefusalError(f"{slot.name} has no Node to drain: give {ways}")
         drain = not (wish.force or is_off)
         return admission.begin_headroom(fleet, slot, node, now + wish.timeout, drain=drain)
 
@@ -221,6 +224,8 @@ class AdoptionRequests:
             yield "start it"
 
     def _warnings(self, adoptee: Adoptee, node: Node | None, wish: Wish) -> Iterator[str]:
+        if wish.force and not wish.restart:
+            yield "--force does nothing without --restart"
         if adoptee.headroom and not wish.restart:
             yield "it cannot grow to its group's ceiling until you run this with --restart"
         if self._context.kube and node is None:

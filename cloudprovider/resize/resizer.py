@@ -213,7 +213,7 @@ class Resizer(Controller):
         elif resize.step is Step.CONFIRM:
             why = confirmation.why_not_shown(slot, context.node_of(slot))
         else:
-            why = slot.error or "the step did not finish"
+            why = slot.error or slot.mode.why_unfinished(resize.step)
         if confirmation.has_restarted(slot, context.node_of(slot)):
             why = f"{_RESTARTED}; {why}"
         self._fail(slot, f"timed out at {resize.step}: {why}")
@@ -243,4 +243,4 @@ class Resizer(Controller):
                     warning=True,
                 )
             else:
-                self._context.report(moved, "Resized", f"now has {moved.record.wanted}")
+                self._context.report(moved, "Resized", slot.mode.what_was_done(moved.record.wanted))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from cloudprovider.fleet.changes import Change
 from cloudprovider.fleet.phases import Phase
+from cloudprovider.fleet.status import state_of
 
 _MOST_ENTRIES = 20
 _LONGEST_ENTRY = 300
@@ -34,6 +35,4 @@ class History:
             if phase is Phase.ABSENT:
                 self._entries.pop(name, None)
             elif phase is not change.before.slots.phase_of(name):
-                # With no Kubernetes connection there is nothing to join.
-                settled = phase is Phase.JOINING and not change.after.tracks_nodes
-                self.note(name, Phase.RUNNING if settled else phase)
+                self.note(name, state_of(change.after, change.after.slots[name]))

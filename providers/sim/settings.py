@@ -1,9 +1,10 @@
 """The sim backend's part of the config, and the faults that it can be told to have."""
 
+from contextlib import suppress
 from ipaddress import ip_address
 from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from cloudprovider.sdk import AddressRange, Bytes, ConfigPath, Seconds, Settings
 
@@ -27,10 +28,21 @@ class SimSettings(Settings):
     create_time: Seconds = 0
     resize_time: Seconds = 0
 
+    @field_validator("hosts")
+    @classmethod
+    def _have_distinct_names(cls, hosts: tuple[SimHost, ...]) -> tuple[SimHost, ...]:
+        if len({host.name for host in hosts}) < len(hosts):
+            raise ValueError("two hosts have the same name: give each its own")
+        return hosts
+
 
 class SimAddresses(Settings):
     range: str = Field(exclude=True)
     """Excluded from the group's digest, so that widening it outdates no machine."""
+    prefix: int | None = None
+    gateway: str | None = None
+    dns: tuple[str, ...] = ()
+    """These three do nothing. They let a libvirt group's section be tried as it is."""
 
     @property
     def span(self) -> AddressRange:
@@ -39,10 +51,11 @@ class SimAddresses(Settings):
 
     @model_validator(mode="after")
     def _is_a_range(self) -> Self:
-        first, last = ip_address(self.span.first), ip_address(self.span.last)
-        if first.version != last.version or int(first) > int(last):
-            raise ValueError(f"{self.range} is not FIRST-LAST, such as 10.0.5.20-10.0.5.99")
-        return self
+        with suppress(ValueError):
+            first, last = ip_address(self.span.first), ip_address(self.span.last)
+            if first.version == last.version and int(first) <= int(last):
+                return self
+        raise ValueError(f"{self.range} is not FIRST-LAST, such as 10.0.5.20-10.0.5.99")
 
 
 class SimMachine(Settings):

@@ -167,7 +167,7 @@ def test_release_0_1_0_changes_nothing_and_the_present_one_carries_on(site):
 def rolled_back(site):
     present = site.provider
     config = present.config | {"groups": {"workers": present.config["groups"]["workers"]}}
-    env = old_release._importing_from(os.environ[old_release.VARIABLE])
+    env = old_release.importing_from(os.environ[old_release.VARIABLE])
     with Provider(site.directory, config, env=env) as old, pytest.MonkeyPatch.context() as patch:
         old.run_command = hotnode_in_process
         patch.setattr(site, "provider", old)

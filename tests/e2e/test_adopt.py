@@ -289,7 +289,7 @@ def test_release_0_1_0_leaves_it_alone(lab, provider, authority):
     let_the_group_launch(lab)
     machine, before = provider.machines()[VM], everything()
     provider.kill()
-    env = old_release._importing_from(os.environ[old_release.VARIABLE])
+    env = old_release.importing_from(os.environ[old_release.VARIABLE])
     config = deepcopy(provider.config)
     # It would reject this key, which came later.
     del config["backends"]["kvm"]["reserved"]["memoryPerMachine"]

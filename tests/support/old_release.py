@@ -48,7 +48,7 @@ def kill_at_work(site, source):
     plain = join | {"resize": None}
     groups = {"ballooned": join | BALLOONED, "halfway": plain, "unanswered": plain}
     groups = site.config(groups, **join)["groups"]
-    provider = Provider(site.directory, config(site, groups), env=_importing_from(source))
+    provider = Provider(site.directory, config(site, groups), env=importing_from(source))
     provider.run_command = hotnode_in_process
     site.provider, site.client = site.stack.enter_context(provider), provider.client
     site.kubelets = site.stack.enter_context(_kubelets(site, groups))
@@ -78,7 +78,7 @@ def config(site, groups):
     return site.sim.config(groups, hosts) | {"kubernetes": site.kubernetes}
 
 
-def _importing_from(source):
+def importing_from(source):
     env = {"PYTHONPATH": str(source := Path(source).resolve())}
     ask = [sys.executable, "-P", "-c", "import cloudprovider; print(cloudprovider.__file__)"]
     found = subprocess.run(ask, env=env, capture_output=True, text=True).stdout

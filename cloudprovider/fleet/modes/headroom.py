@@ -36,6 +36,14 @@ class MakingHeadroom(Mode):
         before = record.resize.boots[0] if record.resize and record.resize.boots else ""
         return node.ready and not (before and boot_digest(node.boot_id) == before)
 
+    def why_unfinished(self, step: Step) -> str:
+        if step is Step.STOP:
+            return "the guest has not shut down, and is never forced off: shut it down from inside"
+        return super().why_unfinished(step)
+
+    def what_was_done(self, size: Size) -> str:
+        return "was started anew, with room for hot-plug"
+
     def why_not_shown(self, node: Node) -> str:
         return f"Node {node.name} has not come back; check that kubelet starts at boot"
 

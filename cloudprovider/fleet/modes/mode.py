@@ -113,6 +113,12 @@ class Mode(ABC):
     @abstractmethod
     def shows_wanted(self, record: MachineRecord, node: Node, balloon: Balloon | None) -> bool: ...
 
+    def why_unfinished(self, step: Step) -> str:
+        return "the step did not finish"
+
+    def what_was_done(self, size: Size) -> str:
+        return f"now has {size}"
+
     def why_not_shown(self, node: Node) -> str:
         cpu, memory = node.shown
         return (

@@ -125,7 +125,10 @@ class GroupSettings(Settings):
         if not self.balloons:
             return self
         if self.cpu is None:
-            raise ValueError("mode: balloon needs cpu and memory, the size that a node starts with")
+            raise ValueError(
+                "mode: balloon needs cpu and memory, the size that a node starts with, and is not "
+                "for adopted machines"
+            )
         if not self.kubelet.reserved("memory"):
             raise ValueError(
                 "mode: balloon needs kubelet.systemReserved.memory, such as 512Mi: kubelet cannot "

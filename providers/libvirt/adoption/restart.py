@@ -14,8 +14,6 @@ from providers.libvirt.errors import ignoring, is_disconnect, partly_done
 from providers.libvirt.host import Host
 from providers.libvirt.mark import Mark
 
-_REQUESTS = 4
-"""One for each `timeout`, because a guest that is still booting misses the power button."""
 _POLL = 0.25
 # Without its secrets, a definition would come back without its VNC password.
 _WHOLE: int = libvirt.VIR_DOMAIN_XML_INACTIVE | libvirt.VIR_DOMAIN_XML_SECURE
@@ -24,17 +22,13 @@ _WHOLE: int = libvirt.VIR_DOMAIN_XML_INACTIVE | libvirt.VIR_DOMAIN_XML_SECURE
 def shut_down(host: Host, machine: Machine) -> None:
     with host.connections.use() as connection:
         handle = _adopted(host, connection, machine).domain.handle
-        for _ in range(_REQUESTS):
-            if handle.state()[0] in (libvirt.VIR_DOMAIN_PAUSED, libvirt.VIR_DOMAIN_PMSUSPENDED):
-                raise TryAgainError(f"{machine.name} is paused, and cannot shut down: resume it")
-            with ignoring(libvirt.VIR_ERR_OPERATION_INVALID):
-                handle.shutdown()
-            if _stops_within(handle, host.settings.timeout):
-                return
-        raise TryAgainError(
-            f"{machine.name} has not shut down after {_REQUESTS * host.settings.timeout:g}s, "
-            "and is never forced off: shut it down from inside"
-        )
+        if handle.state()[0] in (libvirt.VIR_DOMAIN_PAUSED, libvirt.VIR_DOMAIN_PMSUSPENDED):
+            raise TryAgainError(f"{machine.name} is paused, and cannot shut down: resume it")
+        # The core asks again until its deadline, which helps a guest that was still booting.
+        with ignoring(libvirt.VIR_ERR_OPERATION_INVALID):
+            handle.shutdown()
+        if not _stops_within(handle, host.settings.timeout):
+            raise TryAgainError(f"{machine.name} has not shut down, and is never forced off")
 
 
 def boot(host: Host, machine: Machine, group: headroom.Group | None) -> None:

@@ -1,6 +1,7 @@
 """Whether a host can give machines their network."""
 
 from collections.abc import Iterator, Sequence
+from ipaddress import ip_interface
 from itertools import product
 from xml.etree.ElementTree import Element, fromstring
 
@@ -39,6 +40,7 @@ def _clashes(connection: libvirt.virConnect, group: str, interface: Interface) -
         name, bridge = xml.findtext("name"), attribute(xml, "bridge", "name")
         if interface.network != name and interface.bridge != bridge:
             continue
+        yield from _off_the_network(xml, group, interface)
         spans = [
             *(("DHCP range", r.get("start"), r.get("end")) for r in xml.iterfind("ip/dhcp/range")),
             *(("reservation", h.get("ip"), h.get("ip")) for h in xml.iterfind("ip/dhcp/host")),
@@ -49,6 +51,19 @@ def _clashes(connection: libvirt.virConnect, group: str, interface: Interface) -
                 theirs = first if first == last else f"{first}-{last}"
                 problem = f"the addresses of group {group} overlap network {name}'s {what} {theirs}"
                 yield Finding("warning", problem, "move one, or two guests may get one address")
+
+
+def _off_the_network(xml: Element, group: str, interface: Interface) -> Iterator[Finding]:
+    subnets = [
+        ip_interface(f"{ip.get('address')}/{ip.get('prefix') or ip.get('netmask')}").network
+        for ip in xml.iterfind("ip[@address]")
+        if ip.get("prefix") or ip.get("netmask")
+    ]
+    for ours in interface.addresses:
+        alike = [net for net in subnets if net.version == ours.version]
+        if alike and not any(ours.overlaps(str(net[0]), str(net[-1])) for net in alike):
+            problem = f"the addresses of group {group} are outside network {xml.findtext('name')}"
+            yield Finding("warning", problem, f"take them from {alike[0]}")
 
 
 def _network(connection: libvirt.virConnect, name: str, joins_hosts: bool) -> Iterator[Finding]:

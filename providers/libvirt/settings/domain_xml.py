@@ -53,7 +53,7 @@ def _read(value: object, info: ValidationInfo) -> Fragment:
         raise ValueError("give the path of an XML file")
     path = _PATH.validate_python(value, context=info.context)
     try:
-        if not path.is_file() or path.stat().st_size > MiB:
+        if path.stat().st_size > MiB or not path.is_file():
             raise ValueError(f"{path} is not a file of at most 1Mi")
         fragment = Fragment(path, path.read_text("utf-8-sig"))
         if "<!DOCTYPE" in fragment.text:
@@ -61,8 +61,10 @@ def _read(value: object, info: ValidationInfo) -> Fragment:
         root = fragment.root
     except OSError as error:
         raise ValueError(f"cannot read {path}: {error.strerror}") from error
-    except (ParseError, UnicodeDecodeError) as error:
-        raise ValueError(f"{path} is not XML in UTF-8: {error}") from error
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{path} is not UTF-8 text") from error
+    except ParseError as error:
+        raise ValueError(f"{path} is not XML: {error}") from error
     if root.tag != "domain":
         raise ValueError(f"{path} starts with <{root.tag}>: put it inside <domain>")
     if mistake := _owned_part(root) or _mistake_in_disks(root):

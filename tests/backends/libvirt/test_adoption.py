@@ -80,7 +80,12 @@ def without_headroom(xml):
 
 
 def restart(backend, machine, spec):
-    backend.shut_down(machine)
+    def is_off():
+        with suppress(TryAgainError):
+            backend.shut_down(machine)
+            return True
+
+    until(is_off, timeout=300)
     backend.boot(machine, spec)
 
 

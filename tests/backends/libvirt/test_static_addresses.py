@@ -103,3 +103,5 @@ def test_a_range_that_dhcp_also_hands_out_is_a_warning(host, connect):
         assert finding.severity == "warning"
         assert finding.problem.endswith("network overlap's DHCP range 10.93.0.2-10.93.0.9")
         assert backend.check([beyond]) == []
+    (finding,) = backend.check([group(addresses={"range": "10.99.0.5-10.99.0.9", "prefix": 24})])
+    assert finding.fix == "take them from 10.93.0.0/24"

@@ -72,6 +72,13 @@ def test_the_template_has_the_labels_that_every_new_node_will(hosts, expected):
     assert {key: found[key] for key in found.keys() & {"zone", "host"}} == expected
 
 
+def test_a_deletion_on_a_removed_host_says_what_it_waits_for():
+    world = World(hosts=THREE[:1])
+    (slot,) = world.add()
+    with_hosts(world, THREE[1:]).admin_requests.delete([slot.name], force=True, timeout=1)
+    assert "waiting for host a: it is not in the config" in world.run().state_of(slot)["lastError"]
+
+
 def test_a_new_host_is_used_with_no_restart():
     world = World(hosts=THREE)
     world.add(6)

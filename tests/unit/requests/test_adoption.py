@@ -94,6 +94,8 @@ def test_a_guest_that_will_not_shut_down_is_left_running(world):
     assert (state["state"], state["resize"]["state"]) == ("running", "failed")
     assert "timed out at stop" in state["lastError"]
     assert world.machines()["Old VM"].boots == 0
+    release(world)
+    assert world.state_of(slot)["lastError"] == "", "or the command would report a failure"
 
 
 @pytest.mark.parametrize("group", ["old", "workers"])
