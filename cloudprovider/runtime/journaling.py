@@ -10,19 +10,29 @@ from cloudprovider.runtime.loops import Controller
 log = structlog.get_logger()
 
 _AUDIT_EVERY = 30
+# A write costs more in a larger fleet, so what could be found out again gathers for longer.
+_SLOTS_FOR_A_SECOND = 1000
 
 
 class JournalWriter(Controller):
     pause = 0.2
 
     def __init__(self, context: Context) -> None:
-        self._state = context.state
+        self._context = context
+        self._due, self._commits = 0.0, 0
 
     def is_woken_by(self, change: Change) -> bool:
         return bool(change.names) or not change.fields.isdisjoint(JOURNALLED)
 
-    def reconcile(self) -> None:
-        self._state.flush()
+    def reconcile(self) -> float | None:
+        """At once after a commit, which may need taking back, or have made the head large."""
+        context, commits = self._context, self._context.state.commits
+        if commits == self._commits and context.now() < self._due:
+            return self._due - context.now()
+        context.state.flush()
+        self._commits = commits
+        self._due = context.now() + len(context.fleet.slots) / _SLOTS_FOR_A_SECOND
+        return None
 
 
 class JournalAudit(Controller):

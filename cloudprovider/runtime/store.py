@@ -35,6 +35,8 @@ class StateStore:
     def __init__(self, fleet: Fleet, journal: Journal) -> None:
         self.fleet = fleet
         self.journal = journal
+        self.commits = 0
+        """How many have ended, in whatever way."""
         self.on_change: Callable[[Change], None] = lambda _: None
         self.on_unsaved: Callable[[], None] = lambda: None
         self._lock = threading.Lock()
@@ -170,6 +172,7 @@ class StateStore:
             self._claims_released = threading.Event()
 
     def _release_journal(self) -> None:
+        self.commits += 1
         self._journal_lock.release()
         self.on_unsaved()
 
