@@ -16,6 +16,7 @@ from cloudprovider.sdk.values import (
     MachineRef,
     MachineSettingsT,
     MachineType,
+    Notice,
     Record,
     Shape,
     Size,
@@ -176,6 +177,46 @@ class Headroom(Protocol):
 
         If it does not start with that room, put its definition back and raise RefusedError.
         """
+
+
+@runtime_checkable
+class Reboot(Protocol):
+    """For `repair.restartFirst`."""
+
+    def reboot(self, machine: Machine) -> None:
+        """Restart it even if its guest has hung, or start it if it is stopped. It keeps its size.
+
+        Returns once that has begun.
+        """
+
+
+@runtime_checkable
+class Migration(Protocol):
+    """Lets `hotnode host drain` move a running machine. Each call can be repeated."""
+
+    def migrate(self, machine: Machine, target: str) -> None:
+        """Return once it runs on `target`, with its name, provider ID, record and addresses.
+
+        After RefusedError, which says why it cannot work, or NoCapacityError, it runs where it did.
+        An adopted machine may move only if its disks need no copying.
+        """
+
+    def clear_after_migration(self, machine: Machine, host: str) -> None:
+        """Remove from `host` what a migration, whole or failed, has left of the machine.
+
+        It is on `machine.host`. Check that, and remove a disk only with proof that it is a copy.
+        """
+
+
+@runtime_checkable
+class Notices(Protocol):
+    """For warnings from the infrastructure, such as of a spot interruption."""
+
+    def receive_notices(self) -> Sequence[Notice]:
+        """Return those about the cluster's machines. It may wait for some, for up to 30 s."""
+
+    def acknowledge(self, notice: Notice) -> None:
+        """The core has dealt with it. Until this call, deliver it again."""
 
 
 @runtime_checkable

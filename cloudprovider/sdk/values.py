@@ -241,6 +241,24 @@ class Adoptee:
     """Likewise for `Headroom.boot`. Empty if it can grow as far as its group allows already."""
 
 
+class NoticeKind(StrEnum):
+    INTERRUPTION = "interruption"
+    """The machine is about to be taken away."""
+    ADVICE = "advice"
+    """It is only passed on, as an Event."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Notice:
+    """A warning about one machine. It may be delivered more than once."""
+
+    provider_id: str
+    kind: NoticeKind
+    message: str
+    receipt: str = field(default="", repr=False)
+    """For the backend's own use."""
+
+
 @dataclass(frozen=True, slots=True)
 class Finding:
     """One thing that `hotnode check` found wrong, and what to do about it."""
