@@ -9,6 +9,7 @@ from cloudprovider.fleet.settings.groups import Group
 from cloudprovider.fleet.settings.kubelet import DEFAULT_NUMA_LIMIT
 from cloudprovider.sdk import Shape
 
+TYPE_LABELS = "node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type"
 _RESERVED_DOMAINS = (".kubernetes.io", ".k8s.io")
 _KUBELET_DOMAINS = (".kubelet.kubernetes.io", ".node.kubernetes.io")
 _KUBELET_LABELS = {
@@ -53,7 +54,12 @@ def kubelet_flags(group: Group, shape: Shape, provider_id: str) -> dict[str, str
 
 def labels(group: Group, shape: Shape) -> str:
     """Only those that a kubelet may give itself: with any other it refuses to start."""
-    return _pairs(item for item in group.node_labels(shape).items() if _kubelet_may_set(item[0]))
+    given = {key: value for key, value in group.node_labels(shape).items() if _kubelet_may_set(key)}
+    if group.settings.mode.changes_type and group.joins_by_token:
+        # Each start of kubelet would bring the first type back. The provider sets these instead.
+        for key in set(TYPE_LABELS) - group.settings.labels.keys():
+            given.pop(key, None)
+    return _pairs(given.items())
 
 
 def taints(group: Group) -> str:

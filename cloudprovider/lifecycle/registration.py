@@ -4,9 +4,9 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from cloudprovider.bootstrap import redact
+from cloudprovider.bootstrap import TYPE_LABELS, redact
 from cloudprovider.fleet import templates
-from cloudprovider.fleet.k8s.names import INITIAL_RESOURCES_ANNOTATION
+from cloudprovider.fleet.k8s.names import INITIAL_RESOURCES_ANNOTATION, as_label_value
 from cloudprovider.fleet.k8s.nodes import Node
 from cloudprovider.fleet.phases import Phase
 from cloudprovider.fleet.slots import Failure, FailureCode, Owner, Slot
@@ -72,9 +72,10 @@ class Registration(Controller):
         return RETRY if metadata else None
 
     def _lacking(self, slot: Slot, node: Node) -> dict[str, dict[str, str]]:
-        """A new Node's annotation and group labels, and at any time the labels of its place."""
+        """A new Node's annotation and group labels, and at any time those of its place and type."""
+        retyped = self._wrong_type_labels(slot, node)
         if slot.record.adopted:
-            return {}
+            return {"labels": retyped} if retyped else {}
         fleet, labels, annotations = self._context.fleet, dict[str, str](), {}
         is_new = INITIAL_RESOURCES_ANNOTATION not in node.annotations
         group, shape = fleet.groups.get(slot.record.group), fleet.shape(slot.record.group)
@@ -83,9 +84,22 @@ class Registration(Controller):
                 labels = {k: v for k, v in group.node_labels(shape).items() if k not in node.labels}
             place = group.place_labels(shape, [slot.host or ""])
             labels |= {key: value for key, value in place.items() if node.labels.get(key) != value}
+        labels |= retyped
         if is_new and (resources := slot.record.initial_resources):
             annotations[INITIAL_RESOURCES_ANNOTATION] = templates.annotation(resources)
         return {k: v for k, v in (("labels", labels), ("annotations", annotations)) if v}
+
+    def _wrong_type_labels(self, slot: Slot, node: Node) -> dict[str, str]:
+        """Kubelet has none in a group of several types, and the old ones after a change of type."""
+        if not (slot.machine and slot.machine.type):
+            return {}
+        group = self._context.fleet.groups.get(slot.record.group)
+        keys = set(TYPE_LABELS) - set(group.settings.labels if group else ())
+        if slot.record.adopted:
+            # They are its owner's, and only our resize can have made them wrong.
+            keys = keys & node.labels.keys() if slot.record.resized else set()
+        true = as_label_value(slot.machine.type)
+        return {key: true for key in sorted(keys) if node.labels.get(key) != true}
 
     def _await(self, slot: Slot, api_up_since: float) -> float | None:
         context = self._context

@@ -51,6 +51,15 @@ def shell(script, **options):
     return subprocess.check_output(["sh", "-c", script], text=True, **options)
 
 
+@pytest.mark.parametrize(
+    ("keys", "is_given"),
+    [({}, True), ({"resize": {"mode": "restart", "types": ["large"]}}, False)],
+)
+def test_kubelet_is_not_given_a_type_that_can_change(keys, is_given):
+    shape = replace(SHAPE, labels={"node.kubernetes.io/instance-type": "small"})
+    assert ("instance-type=small" in flags(shape=shape, **keys)["node-labels"]) == is_given
+
+
 def test_kubelet_is_given_everything_that_the_template_counts_on():
     assert flags(
         labels={"pool": "a"},
