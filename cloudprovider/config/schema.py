@@ -56,7 +56,8 @@ class BackendBasics(Settings):
 
     type: str
     parallelism: int = Field(default=4, ge=1, le=256)
-    inventory_interval: Seconds = Field(default=5, gt=0)
+    inventory_interval: Seconds = Field(default=0, gt=0)
+    """Left out, it is 0, which stands for the backend's own `inventory_interval`."""
 
 
 class Root(Settings):

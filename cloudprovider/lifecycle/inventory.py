@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Protocol, runtime_checkable
 
 import structlog
 
@@ -19,7 +20,15 @@ from cloudprovider.fleet.state import Description, Fleet, Host
 from cloudprovider.lifecycle import listings
 from cloudprovider.runtime.context import Context
 from cloudprovider.runtime.loops import SOON, Controller
-from cloudprovider.sdk import BackendError, MachineState, Ping, Pricing
+from cloudprovider.sdk import (
+    BackendError,
+    Listing,
+    MachineRef,
+    MachineState,
+    Ping,
+    Pricing,
+    TryAgainError,
+)
 
 log = structlog.get_logger()
 
@@ -32,6 +41,23 @@ _LONGEST_GAP_IN_TRANSIT = 5
 _PASSES_IN_A_ROUND = 20
 _DESCRIBE_EVERY = 300
 _ENDS = {Phase.DELETING: "deleted", Phase.RELEASING: "released"}
+
+
+@runtime_checkable
+class Lookup(Protocol):
+    """For a backend whose whole listings are dear, or fail when another host does."""
+
+    def look_up(self, machines: Sequence[MachineRef]) -> Listing:
+        """List just these machines of one host, by provider ID. Leave out only what is gone."""
+
+
+@dataclass(frozen=True)
+class _Census:
+    """A host's last whole listing, brought up to date by the look-ups since."""
+
+    listing: Listing
+    began_tick: int
+    ended_at: float
 
 
 @dataclass
@@ -48,6 +74,8 @@ class Inventory(Controller):
         self._surveys = {backend: _Poll() for backend in context.backends}
         self._surveyed: dict[str, Mapping[str, Group]] = {}
         self._listings: dict[HostKey, _Poll] = defaultdict(_Poll)
+        self._censuses: dict[HostKey, _Census] = {}
+        """Only for a backend with `Lookup`, and only while the host answers."""
         self._pings: dict[HostKey, _Poll] = {}
         self._pinged_at: dict[HostKey, float] = {}
         """When each host last answered a ping."""
@@ -83,9 +111,10 @@ class Inventory(Controller):
 
     def reconcile(self) -> float:
         fleet, now = self._context.fleet, self._context.now()
-        intervals = self._context.limits.inventory_interval
+        intervals = {backend: self._interval(backend) for backend in self._surveys}
         for backend, poll in self._surveys.items():
-            gap = intervals[backend] if poll.failed else _DESCRIBE_EVERY
+            retry = min(intervals[backend], _LONGEST_GAP_IN_TRANSIT)
+            gap = retry if poll.failed else _DESCRIBE_EVERY
             new_config = self._surveyed.get(backend) is not fleet.groups
             if not poll.running and (new_config or now >= poll.ended + gap):
                 self._start(poll, f"survey {backend}", partial(self._survey, backend))
@@ -96,20 +125,30 @@ class Inventory(Controller):
         for key, host in fleet.hosts.items():
             poll = self._listings[key]
             gap = intervals[key[0]]
-            if key in busy:
+            if key in busy or poll.failed:
                 gap = min(gap, _LONGEST_GAP_IN_TRANSIT)
             if key in awaited and not poll.failed:
                 least = _SHORTEST_GAP if is_behind(fleet, host) else paced
                 gap = min(gap, max(least, 3 * (poll.ended - poll.began)))
+            due = min(poll.ended + gap, self._census_due(key))
             if poll.running:
                 self._wait_for_listing(key, poll.began, now)
-            elif now >= poll.ended + gap:
+            elif now >= due:
                 self._start(poll, f"list {key[1]}", partial(self._list, key))
             else:
-                wait = min(wait, poll.ended + gap - now)
+                wait = min(wait, due - now)
         # A pass looks at every host, so with many the passes are fewer.
         least = max(SOON, listing_pace(len(fleet.hosts)) / _PASSES_IN_A_ROUND)
         return least if awaited else max(wait, least)
+
+    def _interval(self, backend: str) -> float:
+        configured = self._context.limits.inventory_interval[backend]
+        return configured or self._context.backends[backend].inventory_interval
+
+    def _census_due(self, key: HostKey) -> float:
+        """Look-ups do not put off the next whole listing."""
+        census = self._censuses.get(key)
+        return census.ended_at + self._interval(key[0]) if census else math.inf
 
     def _awaited_hosts(self, fleet: Fleet) -> set[HostKey]:
         """The hosts whose next listing something is waiting for."""
@@ -186,11 +225,10 @@ class Inventory(Controller):
         return isinstance(answer, Description)
 
     def _list(self, key: HostKey) -> bool:
-        context, (backend, host) = self._context, key
+        context = self._context
         began_tick, began_at = context.state.tick(), context.now()
         try:
-            call = partial(context.backends[backend].list_machines, host)
-            listing = context.call_once(backend, "list", call)
+            listing = self._read(key, began_tick)
         except BackendError as error:
             self._silence(key, str(error) or type(error).__name__)
             return False
@@ -203,6 +241,35 @@ class Inventory(Controller):
         )
         self._update(key, lambda fleet: listings.apply(fleet, answer))
         return True
+
+    def _read(self, key: HostKey, tick: int) -> Listing:
+        context, (name, host) = self._context, key
+        backend = context.backends[name]
+        list_all = partial(context.call_once, name, "list", partial(backend.list_machines, host))
+        if not isinstance(backend, Lookup):
+            return list_all()
+
+        def look_up(slots: list[Slot]) -> Listing:
+            refs = [MachineRef(slot.name, host, slot.provider_id) for slot in slots]
+            return context.call_once(name, "look_up", partial(backend.look_up, refs))
+
+        is_due = context.now() >= self._census_due(key)
+        # Taken out, so that a whole listing follows any failure.
+        census, slots = self._censuses.pop(key, None), list(context.fleet.slots.on_host(key))
+        if census and not is_due and (stale := _stale(census, slots)):
+            listing = _overlaid(census.listing, stale, look_up(stale))
+            self._censuses[key] = replace(census, listing=listing)
+            return listing
+        try:
+            listing = list_all()
+        except TryAgainError:
+            # The cause may be another host's outage. If it is this one's, the look-up fails too.
+            known = [slot for slot in slots if slot.machine]
+            if not known or _may_have_strays(context.fleet, name):
+                raise
+            listing = look_up(known)
+        self._censuses[key] = _Census(listing, tick, context.now())
+        return listing
 
     def _silence(self, key: HostKey, why: str) -> None:
         now = self._context.now()
@@ -248,6 +315,38 @@ def _in_transit(slot: Slot) -> bool:
     starting = slot.machine is not None and slot.machine.state is MachineState.STARTING
     changing = slot.phase in (Phase.CREATING, Phase.RESIZING) or not slot.is_kept
     return bool(slot.host and (starting or changing or slot.launch or slot.missing_since))
+
+
+def _stale(census: _Census, slots: list[Slot]) -> list[Slot]:
+    """The machines to look up. With none, it takes a whole listing."""
+    # A launch under way needs none, as `create` will return its machine.
+    if any(not s.machine and (_is_restored(s) or not s.wants_launch) for s in slots):
+        return []
+    known = [slot for slot in slots if slot.machine]
+    listed = {machine.provider_id for machine in census.listing.machines}
+    stale = [
+        slot
+        for slot in known
+        if _in_transit(slot) or slot.touched > census.began_tick or slot.provider_id not in listed
+    ]
+    # Any one machine shows whether the host still answers.
+    return stale or known[:1]
+
+
+def _overlaid(earlier: Listing, asked: list[Slot], answer: Listing) -> Listing:
+    renewed = {slot.provider_id for slot in asked}
+    kept = (machine for machine in earlier.machines if machine.provider_id not in renewed)
+    return replace(answer, machines=(*kept, *answer.machines))
+
+
+def _may_have_strays(fleet: Fleet, backend: str) -> bool:
+    """A launch from a journal's backup may be a machine on any host, under an unknown ID."""
+    launches = (*fleet.slots.in_phase(Phase.PENDING), *fleet.slots.in_phase(Phase.CREATING))
+    return any(slot.backend == backend and _is_restored(slot) for slot in launches)
+
+
+def _is_restored(slot: Slot) -> bool:
+    return slot.launch is not None and slot.launch.restored
 
 
 def _with_hosts(backend: str, names: Sequence[str], fleet: Fleet) -> Fleet:

@@ -40,6 +40,8 @@ class Backend(ABC, Generic[SettingsT, MachineSettingsT]):
     """The model of `groups.NAME.machine`."""
     has_numa: ClassVar[bool] = False
     """Whether it honours `GroupSpec.numa_cells`, and reports `Machine.cells`."""
+    inventory_interval: ClassVar[float] = 5
+    """Seconds between listings of a quiet host, unless the config gives `inventoryInterval`."""
 
     def __init__(self, cluster: str, settings: SettingsT) -> None:
         """Must not contact a host: the provider starts while hosts are down."""
