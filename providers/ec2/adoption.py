@@ -1,17 +1,15 @@
 """Takes on instances that somebody else has launched, and lets them go. Only tags change."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import replace
 
 from cloudprovider.sdk import Adoptee, Machine, MachineState, Record, RefusedError
 from providers.ec2 import tags
 from providers.ec2.api import Api, Json
-from providers.ec2.instances import Instances, id_of, state_of
+from providers.ec2.instances import INSTANCE_ID, Instances, id_of, state_of
 from providers.ec2.recent import Recent
 from providers.ec2.settings import Ec2Settings
 
-_INSTANCE_ID = re.compile(r"i-([0-9a-f]{8}|[0-9a-f]{17})")
 _LONGEST_FILTER = 255
 _NAMESAKES_SHOWN = 5
 
@@ -26,7 +24,7 @@ class Adopter:
         self._sent = Recent[frozenset[str]](settings.lag)
 
     def find(self, zone: str, name: str) -> Adoptee | None:
-        is_id = _INSTANCE_ID.fullmatch(name)
+        is_id = INSTANCE_ID.fullmatch(name)
         if not (instance := self._by_id(zone, name) if is_id else self._by_name(zone, name)):
             return None
         self._admit(instance)

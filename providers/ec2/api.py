@@ -3,11 +3,12 @@
 import re
 import threading
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import boto3
 from botocore import exceptions
 from botocore.config import Config
+from botocore.credentials import Credentials, RefreshableCredentials
 from botocore.parsers import ResponseParserError
 
 from cloudprovider.sdk import (
@@ -36,15 +37,26 @@ _SHORTAGE = re.compile(
     r"|MaxSpotInstanceCountExceeded|MaxIOPSLimitExceeded|ReservationCapacityExceeded"
     r"|SpotMaxPriceTooLow|Unsupported"
 )
+NO_SPOT_ROLE = "AuthFailure.ServiceLinkedRoleCreationNotPermitted"
+_BAD_KEYS = {
+    "AuthFailure",
+    "InvalidClientTokenId",
+    "InvalidSignatureException",
+    "SignatureDoesNotMatch",
+    "UnrecognizedClientException",
+}
+_EXPIRED = {"ExpiredToken", "ExpiredTokenException", "RequestExpired"}
+_DENIED = {"AccessDenied", "AccessDeniedException", "UnauthorizedOperation"}
 _PASSING = {
-    "ExpiredToken",
+    *_EXPIRED,
     "IncorrectInstanceState",
     "IncorrectState",
     "InvalidInstanceID.NotFound",
-    "RequestExpired",
     "RequestLimitExceeded",
     "RequestResourceCountExceeded",
+    "RequestThrottled",
     "Throttling",
+    "ThrottlingException",
 }
 _REFUSALS = {
     "IdempotentInstanceTerminated",
@@ -92,25 +104,29 @@ def filters(wanted: Mapping[str, str | list[str]]) -> list[Json]:
     ]
 
 
+class _Connection(NamedTuple):
+    client: Any
+    credentials: Credentials | None
+
+
 class Api:
-    def __init__(self, settings: Ec2Settings) -> None:
+    def __init__(self, settings: Ec2Settings, service: Literal["ec2", "sqs"] = "ec2") -> None:
         self._settings = settings
+        self._service = service
         self._lock = threading.Lock()
-        self._client: Any = None
+        self._connection: _Connection | None = None
 
     def call(self, action: str, **parameters: Any) -> Json:
         """Make one request, such as `run_instances`."""
         try:
-            reply: Json = getattr(self._connect(), action)(**parameters)
-        except exceptions.ClientError as error:
-            raise _translate(error) from error
+            return self._send(self._connect(), action, parameters)
         except _LOCAL_FAULTS as error:
             self.close()  # A client looks for credentials only when it is made.
             fix = "correct the AWS credentials or settings of the provider's process"
             raise SetupError(_one_line(error), fix) from error
         except (exceptions.BotoCoreError, ResponseParserError) as error:
-            raise TryAgainError(f"no usable answer from EC2: {_one_line(error)}") from error
-        return reply
+            problem = f"no usable answer from {self._service.upper()}: {_one_line(error)}"
+            raise TryAgainError(problem) from error
 
     def pages(self, action: str, key: str, **parameters: Any) -> Iterator[Json]:
         """Yield the items under `key` from every page. An empty page need not be the last."""
@@ -131,23 +147,43 @@ class Api:
 
     def close(self) -> None:
         with self._lock:
-            client, self._client = self._client, None
-        if client:
-            client.close()
+            connection, self._connection = self._connection, None
+        if connection:
+            connection.client.close()
 
-    def _connect(self) -> Any:
+    def _send(self, connection: _Connection, action: str, parameters: Json) -> Json:
+        try:
+            reply: Json = getattr(connection.client, action)(**parameters)
+        except exceptions.ClientError as error:
+            code = error.response.get("Error", {}).get("Code", "")
+            may_be_the_keys = code in _BAD_KEYS | _EXPIRED | _DENIED
+            if may_be_the_keys and self._are_replaced(connection.credentials):
+                self.close()
+                raise TryAgainError(f"{code}: the AWS keys have been replaced since") from error
+            raise _translate(error, self._service) from error
+        return reply
+
+    def _are_replaced(self, used: Credentials | None) -> bool:
+        """botocore renews a role's credentials, but reads static keys only once."""
+        if used is None or isinstance(used, RefreshableCredentials):
+            return False
+        current = boto3.Session(profile_name=self._settings.profile).get_credentials()
+        return current is None or current.get_frozen_credentials() != used.get_frozen_credentials()
+
+    def _connect(self) -> _Connection:
         # Not in __init__, because finding credentials can itself need the network.
         with self._lock:
-            if self._client is None:
+            if self._connection is None:
                 session = boto3.Session(profile_name=self._settings.profile)
                 try:
-                    self._client = session.client("ec2", self._settings.region, config=_CONFIG)
+                    client = session.client(self._service, self._settings.region, config=_CONFIG)
                 except ValueError as error:
                     raise SetupError(_one_line(error), "correct AWS_ENDPOINT_URL") from error
-            return self._client
+                self._connection = _Connection(client, session.get_credentials())
+            return self._connection
 
 
-def _translate(error: exceptions.ClientError) -> BackendError:
+def _translate(error: exceptions.ClientError, service: str) -> BackendError:
     details, action = error.response.get("Error", {}), error.operation_name
     code = details.get("Code", "")
     status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 500)
@@ -158,13 +194,21 @@ def _translate(error: exceptions.ClientError) -> BackendError:
         return TryAgainError(problem)
     if code in _REFUSALS:
         return RefusedError(problem)
-    if code == "UnauthorizedOperation":
-        return SetupError(problem, f"allow ec2:{action}, as examples/ec2-iam-policy.json does")
+    return SetupError(problem, _fix(code, service, action))
+
+
+def _fix(code: str, service: str, action: str) -> str:
+    if code in _DENIED:
+        return f"allow {service}:{action}, as examples/ec2-iam-policy.json does"
+    if code in _BAD_KEYS:
+        return "correct the provider's AWS credentials and its clock"
+    if code == NO_SPOT_ROLE:
+        return "run aws iam create-service-linked-role --aws-service-name spot.amazonaws.com"
     if code == "TagLimitExceeded":
-        return SetupError(problem, "remove some of the instance's own tags")
-    if code in ("AuthFailure", "InvalidClientTokenId", "SignatureDoesNotMatch"):
-        return SetupError(problem, "correct the provider's AWS credentials and its clock")
-    return SetupError(problem, "correct the group's machine section or the backend's region")
+        return "remove some of the instance's own tags"
+    if service == "sqs":
+        return "create the queue as docs/ec2.md shows, or correct interruptionQueue"
+    return "correct the group's machine section or the backend's region"
 
 
 def _one_line(message: object) -> str:

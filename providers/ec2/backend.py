@@ -14,8 +14,8 @@ from cloudprovider.sdk import (
     MachineRef,
     MachineState,
     MachineType,
-    MisconfiguredError,
     NoCapacityError,
+    Notice,
     Record,
     RefusedError,
     ResizeMode,
@@ -24,14 +24,15 @@ from cloudprovider.sdk import (
 )
 from providers.ec2 import preflight, tags
 from providers.ec2.adoption import Adopter
-from providers.ec2.api import Api, Json, code_of, is_shortage
-from providers.ec2.blueprint import Blueprint, resolve
+from providers.ec2.api import Api, Json, is_shortage
 from providers.ec2.catalog import Catalog
-from providers.ec2.instances import Instances, provider_id_of, reason_of, state_of
-from providers.ec2.pacing import Pacer
-from providers.ec2.request import run_request
+from providers.ec2.instances import Instances, reason_of, state_of
+from providers.ec2.launching import Launcher
+from providers.ec2.notices import Inbox
+from providers.ec2.queue import Queue
 from providers.ec2.retyping import suitable_types
 from providers.ec2.settings import Ec2Group, Ec2Machine, Ec2Settings
+from providers.ec2.shortages import Shortages
 
 _WAIT_LIMIT = 120
 """Seconds that `stop` and `start` wait, before they let the core look at its own deadline."""
@@ -40,10 +41,11 @@ _CONSOLE_TAIL = 8192
 
 
 class Ec2Backend(Backend[Ec2Settings, Ec2Machine]):
-    """Also a `RestartResize`, an `Adoption` and a `Console`."""
+    """Also a `RestartResize`, `Adoption`, `Reboot`, `Notices`, `Lookup` and `Console`."""
 
     settings_model = Ec2Settings
     machine_model = Ec2Machine
+    inventory_interval = 60  # botocore takes over a second of CPU to parse 1,000 instances.
 
     def __init__(self, cluster: str, settings: Ec2Settings) -> None:
         super().__init__(cluster, settings)
@@ -51,10 +53,16 @@ class Ec2Backend(Backend[Ec2Settings, Ec2Machine]):
         self._catalog = Catalog(self._api)
         self._instances = Instances(self._api, self._catalog, cluster, settings.lag)
         self._adopter = Adopter(self._api, self._instances, cluster, settings)
-        self._pacer = Pacer(settings.launch_rate)
-        self._blueprints: dict[str, Blueprint] = {}
-        self._in_doubt_since: dict[str, float] = {}
         self._closed = threading.Event()
+        shortages = Shortages()
+        self._launcher = Launcher(
+            self._api, self._catalog, self._instances, shortages, cluster, settings, self._closed
+        )
+        name = settings.interruption_queue
+        self._queue = Queue(Api(settings, "sqs"), name) if name else None
+        self._inbox = self._queue and Inbox(
+            self._queue, self._instances, shortages, cluster, settings.lag
+        )
 
     @classmethod
     def validate_group(cls, group: Ec2Group) -> None:
@@ -75,46 +83,25 @@ class Ec2Backend(Backend[Ec2Settings, Ec2Machine]):
         return self._catalog.zones()
 
     def describe(self, group: Ec2Group) -> Shape:
-        blueprint = self._blueprints[group.name] = resolve(self._api, self._catalog, group)
-        return blueprint.shape(self.settings.region)
+        return self._launcher.describe(group).shape(self.settings.region)
 
     def list_machines(self, host: str) -> Listing:
-        machines = tuple(map(self._instances.as_machine, self._instances.find(host)))
-        return Listing(machines=machines, lag=self.settings.lag)
+        return self._listing(self._instances.find(host))
+
+    def look_up(self, machines: Sequence[MachineRef]) -> Listing:
+        return self._listing(self._instances.look_up(machines))
 
     def create(self, launch: Launch[Ec2Machine]) -> Machine:
-        if self._closed.wait(self._pacer.reserve(time.monotonic())):
-            raise TryAgainError("the provider is stopping")
-        try:
-            request = run_request(self.cluster, launch, self._blueprint(launch.group))
-            instance = self._api.call("run_instances", **request)["Instances"][0]
-            # The reply need not show the tags yet.
-            launched = tags.mark(self.cluster, launch.name) | tags.from_record(launch.record)
-            instance["Tags"] = tags.as_list(launched | tags.of(instance))
-        except (MisconfiguredError, RefusedError) as error:
-            instance = self._earlier_attempt(launch, error)
-        self._in_doubt_since.pop(launch.name, None)
-        if state_of(instance) is MachineState.TERMINATED:
-            raise RefusedError(f"{instance['InstanceId']} was terminated: {reason_of(instance)}")
-        return self._instances.as_machine(instance)
-
-    def _earlier_attempt(self, launch: Launch[Ec2Machine], error: Exception) -> Json:
-        """The set-up may have changed since an attempt whose answer was lost."""
-        if found := self._instances.find(launch.placement.host, launch.name):
-            return found[0]
-        if code_of(error) != "IdempotentParameterMismatch":
-            raise error
-        # That attempt either failed or made an instance that reads do not show yet.
-        since = self._in_doubt_since.setdefault(launch.name, time.monotonic())
-        if time.monotonic() - since < self.settings.lag:
-            raise TryAgainError("waiting to see whether an earlier attempt made an instance")
-        raise RefusedError("the launch changed after an attempt that made no instance")
+        return self._instances.as_machine(self._launcher.launch(launch))
 
     def delete(self, machine: MachineRef) -> None:
-        self._in_doubt_since.pop(machine.name, None)
-        for instance in self._instances.find(machine.host, machine.name):
-            is_named = machine.provider_id in (None, provider_id_of(instance))
-            if is_named and state_of(instance) is not MachineState.TERMINATED:
+        self._launcher.abandon(machine.name)
+        if machine.provider_id:
+            found = self._instances.look_up([machine])
+        else:
+            found = self._instances.find(machine.host, machine.name)
+        for instance in found:
+            if state_of(instance) is not MachineState.TERMINATED:
                 if not tags.is_launched(instance, self.cluster):
                     raise RefusedError(f"{machine.name} is adopted: use hotnode release")
                 # One ID a request: in a batch, one protected instance would fail the others.
@@ -125,17 +112,16 @@ class Ec2Backend(Backend[Ec2Settings, Ec2Machine]):
 
     def check(self, groups: Sequence[Ec2Group]) -> Sequence[Finding]:
         found = preflight.findings(self._api, self._catalog, self._instances, self.cluster, groups)
-        return list(found)
+        return [*found, *(preflight.queue_findings(self._queue) if self._queue else ())]
 
     def close(self) -> None:
         self._closed.set()
         self._api.close()
+        if self._queue:
+            self._queue.close()
 
     def types_for(self, machine: Machine, names: Sequence[str]) -> Sequence[MachineType]:
-        instance = self._instances.get(machine)
-        if tags.is_adopted(instance, self.cluster):
-            self._adopter.require_consent(instance)
-        return suitable_types(self._api, self._catalog, instance, names)
+        return suitable_types(self._api, self._catalog, self._consenting(machine), names)
 
     def stop(self, machine: Machine) -> None:
         self._api.call("stop_instances", InstanceIds=[self._instances.get(machine)["InstanceId"]])
@@ -169,6 +155,24 @@ class Ec2Backend(Backend[Ec2Settings, Ec2Machine]):
                 raise NoCapacityError(problem) if is_full else RefusedError(problem)
         raise TryAgainError(f"{machine.name} is still starting")
 
+    def reboot(self, machine: Machine) -> None:
+        instance = self._consenting(machine)
+        state, identities = instance["State"]["Name"], [instance["InstanceId"]]
+        if state == "stopping":
+            raise TryAgainError(f"{machine.name} is still stopping")
+        if state == "stopped":
+            self._api.call("start_instances", InstanceIds=identities)
+        elif state == "running":
+            # EC2 resets a guest that has not shut down within a few minutes.
+            self._api.call("reboot_instances", InstanceIds=identities)
+
+    def receive_notices(self) -> Sequence[Notice]:
+        return self._inbox.receive() if self._inbox else ()
+
+    def acknowledge(self, notice: Notice) -> None:
+        if self._inbox:
+            self._inbox.acknowledge(notice)
+
     def find_adoptee(self, host: str, name: str, group: Ec2Group) -> Adoptee | None:
         return self._adopter.find(host, name)
 
@@ -194,7 +198,13 @@ class Ec2Backend(Backend[Ec2Settings, Ec2Machine]):
                 return
             pause = min(2 * pause, 5)
 
-    def _blueprint(self, group: Ec2Group) -> Blueprint:
-        """Launch what was last described, even if the launch template has moved on since."""
-        known = self._blueprints.get(group.name)
-        return known if known and known.group == group else resolve(self._api, self._catalog, group)
+    def _consenting(self, machine: Machine) -> Json:
+        """Return its instance, unless that is adopted and its owner has withdrawn consent."""
+        instance = self._instances.get(machine)
+        if tags.is_adopted(instance, self.cluster):
+            self._adopter.require_consent(instance)
+        return instance
+
+    def _listing(self, instances: list[Json]) -> Listing:
+        machines = tuple(map(self._instances.as_machine, instances))
+        return Listing(machines=machines, lag=self.settings.lag)

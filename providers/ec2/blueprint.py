@@ -2,13 +2,24 @@
 
 import math
 from dataclasses import dataclass
+from itertools import product
 
-from cloudprovider.sdk import GiB, Placement, Shape
+from cloudprovider.sdk import GiB, Placement, Shape, format_bytes
 from providers.ec2.api import Api, Json, SetupError
 from providers.ec2.catalog import Catalog, InstanceType
 from providers.ec2.settings import Ec2Group, Ec2Machine
 
 _ARCHITECTURES = {"x86_64": "amd64", "arm64": "arm64"}
+# The EBS driver's volumes select nodes by its own label, which no driver gives to a template.
+_ZONE_LABELS = "topology.kubernetes.io/zone", "topology.ebs.csi.aws.com/zone"
+_FIXED_IN_AN_INTERFACE = (
+    "NetworkInterfaceId",
+    "PrivateIpAddress",
+    "PrivateIpAddresses",
+    "Ipv6Addresses",
+    "Ipv4Prefixes",
+    "Ipv6Prefixes",
+)
 
 # The instance ID makes a better Node name than the private DNS name, which EC2 reuses.
 IDENTITY_SCRIPT = """\
@@ -25,10 +36,21 @@ PROVIDER_ID="aws:///$imds_zone/$NODE_NAME"
 """
 
 
+@dataclass(frozen=True)
+class Offer:
+    """One way to get an instance: what a `Placement` stands for."""
+
+    zone: str
+    subnet: str
+    market: str
+    type: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Blueprint:
     group: Ec2Group
-    type: InstanceType
+    types: list[InstanceType]
+    """In order of preference. They agree in size, architecture and GPUs."""
     image: Json
     subnets: list[Json]
     disk_gib: int
@@ -39,26 +61,34 @@ class Blueprint:
 
     @property
     def placements(self) -> tuple[Placement, ...]:
+        # A sole type goes unnamed: journals hold such variants, and client tokens come from them.
+        suffixes = [f"/{kind.name}" for kind in self.types] if len(self.types) > 1 else [""]
         return tuple(
-            Placement(subnet["AvailabilityZone"], f"{subnet['SubnetId']}/{market}", rank)
-            for rank, market in enumerate(self.group.machine.market.split("-or-"))
+            Placement(subnet["AvailabilityZone"], f"{subnet['SubnetId']}/{market}{suffix}", rank)
+            for rank, (market, suffix) in enumerate(product(self.group.machine.markets, suffixes))
             for subnet in self.subnets
         )
 
+    def offer(self, placement: Placement) -> Offer:
+        subnet, market, *named = placement.variant.split("/")
+        return Offer(placement.host, subnet, market, named[0] if named else self.types[0].name)
+
     def shape(self, region: str) -> Shape:
-        zones = {subnet["AvailabilityZone"] for subnet in self.subnets}
-        labels = {**self.type.labels, "topology.kubernetes.io/region": region}
+        first, zones = self.types[0], {subnet["AvailabilityZone"] for subnet in self.subnets}
+        labels = {"topology.kubernetes.io/region": region}
+        if len(self.types) == 1:
+            labels |= first.labels
         if len(zones) == 1:
-            labels["topology.kubernetes.io/zone"] = min(zones)
+            labels |= dict.fromkeys(_ZONE_LABELS, min(zones))
         return Shape(
-            size=self.type.size(self.template.get("CpuOptions")),
+            size=first.size(self.template.get("CpuOptions")),
             placements=self.placements,
             disk=self.disk_gib * GiB,
             architecture=_ARCHITECTURES[self.image["Architecture"]],
             labels=labels,
-            resources=self.type.gpus,
-            max_pods=self.type.max_pods,
-            memory_overhead=self.type.memory_overhead,
+            resources=first.gpus,
+            max_pods=min(kind.max_pods for kind in self.types),
+            memory_overhead=first.memory_overhead,
             identity_script=IDENTITY_SCRIPT,
             zones={zone: zone for zone in sorted(zones)},
         )
@@ -74,10 +104,10 @@ def resolve(api: Api, catalog: Catalog, group: Ec2Group) -> Blueprint:
             raise SetupError(f"{machine.launch_template} does not set {key}", f"set machine.{key}")
         return value
 
-    kind = catalog.type(
-        required("instanceType", machine.instance_type or template.get("InstanceType"))
-    )
-    image = _read_image(api, required("image", machine.image or template.get("ImageId")), kind)
+    names = machine.types or (required("instanceType", template.get("InstanceType")),)
+    types = [catalog.type(name) for name in names]
+    _refuse_unlike(types, template.get("CpuOptions"))
+    image = _read_image(api, required("image", machine.image or template.get("ImageId")), types[0])
     interface = (template.get("NetworkInterfaces") or [{}])[0]
     subnet_ids = machine.subnets or (required("subnets", interface.get("SubnetId")),)
     subnets = api.call("describe_subnets", SubnetIds=list(subnet_ids))["Subnets"]
@@ -89,7 +119,7 @@ def resolve(api: Api, catalog: Catalog, group: Ec2Group) -> Blueprint:
             raise SetupError(problem, "add a subnet there, or change hosts")
     return Blueprint(
         group=group,
-        type=kind,
+        types=types,
         image=image,
         subnets=sorted(subnets, key=lambda subnet: subnet_ids.index(subnet["SubnetId"])),
         disk_gib=_disk_gib(group, image, template),
@@ -129,13 +159,43 @@ def _refuse_unsuitable(template: Json, machine: Ec2Machine) -> None:
     name = machine.launch_template
     if template.get("DisableApiTermination"):
         raise SetupError(f"{name} protects instances from termination", "turn that off in it")
+    if template.get("DisableApiStop"):
+        problem = f"{name} protects instances from being stopped, which also blocks termination"
+        raise SetupError(problem, "turn that off in it")
     if template.get("InstanceMarketOptions"):
         # A request can override it, but cannot take it away for an on-demand launch.
         raise SetupError(f"{name} sets a market", "remove it there, and set machine.market")
-    for interface in template.get("NetworkInterfaces", ()):
-        if interface.get("NetworkInterfaceId") or interface.get("PrivateIpAddress"):
+    interfaces = *template.get("NetworkInterfaces", ()), *template.get("SecondaryInterfaces", ())
+    for interface, key in product(interfaces, _FIXED_IN_AN_INTERFACE):
+        if interface.get(key):
             problem = f"{name} names an interface or address that only one instance can have"
-            raise SetupError(problem, "remove it there")
+            raise SetupError(problem, f"remove {key} there")
+
+
+def _refuse_unlike(types: list[InstanceType], cpu_options: Json | None) -> None:
+    """The autoscaler plans with one template for the whole group."""
+    first, *others = types
+    wanted = _traits(first, cpu_options)
+    for other in others:
+        for trait, value in _traits(other, cpu_options).items():
+            if value != wanted[trait]:
+                problem = (
+                    f"{first.name} and {other.name} differ in {trait} ({wanted[trait]} and "
+                    f"{value}), and the autoscaler needs a group's nodes to be alike"
+                )
+                raise SetupError(problem, f"give {other.name} a group of its own")
+
+
+def _traits(kind: InstanceType, cpu_options: Json | None) -> dict[str, object]:
+    size = kind.size(cpu_options)
+    architectures = sorted(_ARCHITECTURES.keys() & kind.architectures) or kind.architectures
+    gpus = [f"{share:g} {resource}" for resource, share in sorted(kind.gpu_shares.items())]
+    return {
+        "vCPUs": size.cpu,
+        "memory": format_bytes(size.memory),
+        "architecture": ", ".join(architectures),
+        "GPUs": ", ".join(gpus) or "none",
+    }
 
 
 def _read_image(api: Api, image_id: str, kind: InstanceType) -> Json:

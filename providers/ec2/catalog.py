@@ -1,6 +1,8 @@
 """What the region offers: its zones and instance types."""
 
 import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from cloudprovider.sdk import MachineType, MiB, MisconfiguredError, Size
@@ -30,11 +32,25 @@ class InstanceType:
 
     @property
     def gpus(self) -> dict[str, int]:
-        counts: dict[str, int] = {}
+        """The devices that the guest sees, by resource. A slice of a GPU, as on g6f, is one."""
+        counts = Counter[str]()
+        for resource, gpu in self._gpus():
+            # A slice has a Count of 0, and an older botocore drops LogicalGpuCount.
+            counts[resource] += gpu.get("LogicalGpuCount") or gpu.get("Count") or 1
+        return dict(counts)
+
+    @property
+    def gpu_shares(self) -> dict[str, float]:
+        """As `gpus`, but a slice counts as its fraction."""
+        shares = defaultdict[str, float](float)
+        for resource, gpu in self._gpus():
+            shares[resource] += gpu.get("Count") or gpu.get("GpuPartitionSize", 0)
+        return dict(shares)
+
+    def _gpus(self) -> Iterator[tuple[str, Json]]:
         for gpu in self.facts.get("GpuInfo", {}).get("Gpus", ()):
-            if (resource := _GPU_RESOURCES.get(gpu["Manufacturer"])) and gpu.get("Count"):
-                counts[resource] = counts.get(resource, 0) + gpu["Count"]
-        return counts
+            if resource := _GPU_RESOURCES.get(gpu["Manufacturer"]):
+                yield resource, gpu
 
     @property
     def max_pods(self) -> int:

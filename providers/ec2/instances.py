@@ -1,13 +1,25 @@
 """Reads the cluster's instances, and turns them into machines."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 
-from cloudprovider.sdk import Machine, MachineState, Record, RefusedError, TryAgainError
+from cloudprovider.sdk import (
+    BackendError,
+    Machine,
+    MachineRef,
+    MachineState,
+    Record,
+    RefusedError,
+    TryAgainError,
+)
 from providers.ec2 import tags
-from providers.ec2.api import Api, Json, filters
+from providers.ec2.api import Api, Json, code_of, filters
 from providers.ec2.catalog import Catalog
 from providers.ec2.recent import Recent
 
+INSTANCE_ID = re.compile(r"i-([0-9a-f]{8}|[0-9a-f]{17})")
+# A request by ID cannot have pages.
+_IDS_IN_A_REQUEST = 200
 _STATES = {
     "pending": MachineState.STARTING,
     "running": MachineState.RUNNING,
@@ -30,8 +42,8 @@ def provider_id_of(instance: Json) -> str:
     return f"aws:///{instance['Placement']['AvailabilityZone']}/{instance['InstanceId']}"
 
 
-def id_of(machine: Machine) -> str:
-    return machine.provider_id.rpartition("/")[2]
+def id_of(machine: Machine | MachineRef) -> str:
+    return (machine.provider_id or "").rpartition("/")[2]
 
 
 def _addresses_of(instance: Json) -> tuple[str, ...]:
@@ -65,7 +77,7 @@ class Instances:
         return [self._up_to_date(each) for each in found.values()]
 
     def find(self, zone: str, name: str | None = None) -> list[Json]:
-        """Naming the zone keeps another zone's outage from failing the request."""
+        """Return the cluster's instances in a zone. Any zone's outage may fail this."""
         marks = [self._cluster, tags.adopted_by(self._cluster)]
         named = {} if name is None else {f"tag:{tags.MACHINE}": name}
         found = self.search({"availability-zone": zone, f"tag:{tags.CLUSTER}": marks, **named})
@@ -80,18 +92,53 @@ class Instances:
                 found += self.search({"availability-zone": zone, "instance-id": identity})
         return [each for each in found if tags.is_ours(each, self._cluster)]
 
+    def by_id(self, identities: Iterable[str]) -> list[Json]:
+        """Return anybody's instances, less those that EC2 does not show.
+
+        This is the only kind of read that AWS promises to answer while another zone is down.
+        """
+        valid, step = sorted(filter(INSTANCE_ID.fullmatch, set(identities))), _IDS_IN_A_REQUEST
+        batches = (valid[start : start + step] for start in range(0, len(valid), step))
+        return [self._up_to_date(each) for batch in batches for each in self._read(batch)]
+
+    def _read(self, identities: list[str]) -> list[Json]:
+        try:
+            reply = self._api.call("describe_instances", InstanceIds=identities)
+        except BackendError as error:
+            if not code_of(error).startswith("InvalidInstanceID."):
+                raise
+            # One unknown ID fails the whole request.
+            half = len(identities) // 2
+            return self._read(identities[:half]) + self._read(identities[half:]) if half else []
+        return [each for batch in reply["Reservations"] for each in batch["Instances"]]
+
+    def look_up(self, machines: Iterable[MachineRef]) -> list[Json]:
+        """Return the instances of these machines, if they are ours. Each needs its provider ID."""
+        names = {id_of(machine): machine.name for machine in machines}
+        return [
+            each
+            for each in self.by_id(names)
+            if tags.is_ours(each, self._cluster)
+            and tags.of(each)[tags.MACHINE] == names[each["InstanceId"]]
+        ]
+
     def get(self, machine: Machine) -> Json:
         """Return the machine's instance, having made sure that it is ours and not terminated."""
-        reply = self._api.call("describe_instances", InstanceIds=[id_of(machine)])
-        for reservation in reply["Reservations"]:
-            instance = self._up_to_date(reservation["Instances"][0])
+        for instance in self.by_id([id_of(machine)]):
             if state_of(instance) is MachineState.TERMINATED:
                 raise RefusedError(f"{machine.name} is terminated: {reason_of(instance)}")
             if tags.is_ours(instance, self._cluster):
                 return instance
-            if instance.get("Tags"):  # A new instance can show before its tags do.
+            if not self.may_prove_ours(instance):
                 raise RefusedError(f"{machine.provider_id} is not of the cluster {self._cluster}")
         raise TryAgainError(f"EC2 does not show {machine.provider_id} with our tags")
+
+    def may_prove_ours(self, instance: Json) -> bool:
+        """A new instance can show before its tags do, and a spot one gets its last tag later."""
+        found = tags.of(instance)
+        is_spot = instance.get("InstanceLifecycle") == "spot"
+        is_unsigned = found.get(tags.CLUSTER) == self._cluster and tags.INSTANCE not in found
+        return not found or (is_spot and is_unsigned)
 
     def save_record(self, machine: Machine, record: Record) -> None:
         instance = self.get(machine)

@@ -1,12 +1,13 @@
 """What `hotnode check` looks at. Only reads and dry runs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from cloudprovider.sdk import BackendError, Finding, Launch, TryAgainError
 from providers.ec2.api import Api, SetupError
 from providers.ec2.blueprint import Blueprint, resolve
 from providers.ec2.catalog import Catalog
 from providers.ec2.instances import Instances
+from providers.ec2.queue import Queue
 from providers.ec2.request import run_request
 from providers.ec2.settings import Ec2Group
 
@@ -32,12 +33,25 @@ def findings(
             yield _finding(where, error)
 
 
+def queue_findings(queue: Queue) -> Iterator[Finding]:
+    where = f"queue {queue.name}: "
+    try:
+        policy = queue.policy()
+        queue.rehearse()
+    except BackendError as error:
+        yield _finding(where, error)
+        return
+    if "events.amazonaws.com" not in policy:
+        problem = "its policy does not let EventBridge send to it, so no notice may arrive"
+        yield Finding("warning", where + problem, "set the policy that docs/ec2.md gives")
+
+
 def _group(api: Api, catalog: Catalog, cluster: str, group: Ec2Group) -> Iterator[Finding]:
     known = catalog.zones(frozenset(group.hosts))
     if unknown := [host for host in group.hosts if host not in known]:
         problem = f"the region has no zone {' or '.join(unknown)}"
         raise SetupError(problem, f"choose hosts from {', '.join(known)}")
-    if not (group.machine.instance_type or group.machine.launch_template):
+    if not (group.machine.types or group.machine.launch_template):
         # It holds only adopted instances, whose architecture is not known yet.
         yield from _resize_types(catalog, group, set(group.hosts), None)
         return
@@ -46,9 +60,11 @@ def _group(api: Api, catalog: Catalog, cluster: str, group: Ec2Group) -> Iterato
     for host in sorted(set(group.hosts) - zones):
         problem = f"none of its subnets is in {host}, so nothing is launched there"
         yield Finding("warning", problem, "add a subnet there, or remove it from hosts")
-    yield from _network(catalog, blueprint)
+    offered = {kind.name: catalog.zones_offering(kind.name) for kind in blueprint.types}
+    yield from _offerings(blueprint, offered)
+    yield from _network(blueprint)
     yield from _resize_types(catalog, group, zones, blueprint.image["Architecture"])
-    _rehearse_launches(api, catalog, cluster, blueprint)
+    _rehearse_launches(api, cluster, blueprint, offered)
 
 
 def _finding(where: str, error: BackendError) -> Finding:
@@ -60,16 +76,24 @@ def _finding(where: str, error: BackendError) -> Finding:
     return Finding("error", f"{where}{error}", "choose another type or subnet, or raise the quota")
 
 
-def _network(catalog: Catalog, blueprint: Blueprint) -> Iterator[Finding]:
-    name, template = blueprint.type.name, blueprint.template
-    offered = catalog.zones_offering(name)
-    usable = any(subnet["AvailabilityZone"] in offered for subnet in blueprint.subnets)
+def _offerings(blueprint: Blueprint, offered: Mapping[str, set[str]]) -> Iterator[Finding]:
+    subnets = blueprint.subnets
+    gaps = [
+        f"{name} is not offered in {subnet['AvailabilityZone']}, the zone of {subnet['SubnetId']}"
+        for name, zones in offered.items()
+        for subnet in subnets
+        if subnet["AvailabilityZone"] not in zones
+    ]
+    usable = len(gaps) < len(offered) * len(subnets)
+    for problem in gaps:
+        fix = "use a subnet in another zone, or another type"
+        yield Finding("warning" if usable else "error", problem, fix)
+
+
+def _network(blueprint: Blueprint) -> Iterator[Finding]:
+    template = blueprint.template
     for subnet in blueprint.subnets:
-        subnet_id, zone = subnet["SubnetId"], subnet["AvailabilityZone"]
-        if zone not in offered:
-            problem = f"{name} is not offered in {zone}, the zone of {subnet_id}"
-            fix = "use a subnet in another zone, or another type"
-            yield Finding("warning" if usable else "error", problem, fix)
+        subnet_id = subnet["SubnetId"]
         if (free := subnet["AvailableIpAddressCount"]) < _FEW_ADDRESSES:
             yield Finding("warning", f"{subnet_id} has {free} free addresses", "add a subnet")
     if len({subnet["VpcId"] for subnet in blueprint.subnets}) > 1:
@@ -97,10 +121,16 @@ def _resize_types(
             yield Finding("warning", problem, "add a similar type to resize.types")
 
 
-def _rehearse_launches(api: Api, catalog: Catalog, cluster: str, blueprint: Blueprint) -> None:
-    offered = catalog.zones_offering(blueprint.type.name)
+def _rehearse_launches(
+    api: Api, cluster: str, blueprint: Blueprint, offered: Mapping[str, set[str]]
+) -> None:
+    """Each type and each subnet in each market, but not every pair, which would be throttled."""
+    tried: set[tuple[str, str]] = set()
     for placement in blueprint.placements:
-        if placement.host in offered:
+        offer = blueprint.offer(placement)
+        parts = {(offer.market, offer.type), (offer.market, offer.subnet)}
+        if offer.zone in offered[offer.type] and not parts <= tried:
+            tried |= parts
             launch = Launch(
                 name="check", provider_id="", group=blueprint.group, placement=placement, record={}
             )

@@ -1,4 +1,4 @@
-"""Remembers writes for as long as EC2's reads may not show them."""
+"""Remembers things for a while, such as writes that EC2's reads may not show yet."""
 
 import threading
 import time
@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 class Recent(Generic[T]):
-    """Values by instance ID, each for `lag` seconds. Safe for many threads."""
+    """Values by key, each for `lag` seconds. Safe for many threads."""
 
     def __init__(self, lag: float) -> None:
         self._lag = lag

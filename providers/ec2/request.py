@@ -18,16 +18,16 @@ _SPOT = {
 
 def run_request(cluster: str, launch: Launch[Ec2Machine], blueprint: Blueprint) -> Json:
     machine = launch.group.machine
-    subnet, market = launch.placement.variant.split("/")
+    offer = blueprint.offer(launch.placement)
     profile = machine.instance_profile
     request: Json = {
         "ClientToken": tags.client_token(cluster, launch.name, launch.placement),
         "MinCount": 1,
         "MaxCount": 1,
         "LaunchTemplate": blueprint.template_version,
-        "InstanceType": blueprint.type.name,
+        "InstanceType": offer.type,
         "ImageId": blueprint.image["ImageId"],
-        "InstanceMarketOptions": _SPOT if market == "spot" else None,
+        "InstanceMarketOptions": _SPOT if offer.market == "spot" else None,
         "IamInstanceProfile": profile and {"Arn" if ":" in profile else "Name": profile},
         "KeyName": machine.key_name,
         "UserData": _user_data(launch.user_data),
@@ -38,8 +38,8 @@ def run_request(cluster: str, launch: Launch[Ec2Machine], blueprint: Blueprint) 
             "HttpTokens": "required",
         },
         "BlockDeviceMappings": _volumes(blueprint),
-        "TagSpecifications": _tags(cluster, launch, blueprint, market),
-        **_network(subnet, machine, blueprint.template),
+        "TagSpecifications": _tags(cluster, launch, blueprint, offer.market),
+        **_network(offer.subnet, machine, blueprint.template),
     }
     request["MetadataOptions"].pop("State", None)  # In a template's description, but not an option.
     return {key: value for key, value in request.items() if value}

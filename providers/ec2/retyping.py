@@ -104,7 +104,8 @@ def _why_not_boot(instance: Json, current: InstanceType, target: InstanceType) -
                 and facts["EbsInfo"]["EbsOptimizedSupport"] == "unsupported"
             ),
             "has fewer GPUs": any(
-                target.gpus.get(resource, 0) < count for resource, count in current.gpus.items()
+                target.gpu_shares.get(resource, 0) < share
+                for resource, share in current.gpu_shares.items()
             ),
         }
     )

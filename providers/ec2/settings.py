@@ -7,8 +7,10 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from cloudprovider.sdk import GroupSpec, Seconds, Settings
 
-# EC2 allows 50. hotnode needs up to 20, and a launch template may add some.
+# EC2 allows 50. hotnode needs up to 21, and a launch template may add some.
 _MAX_TAGS = 25
+# In a shortage, a launch makes a request for each type in each subnet and market.
+_MAX_TYPES = 20
 
 
 def _like(pattern: str, what: str) -> AfterValidator:
@@ -26,6 +28,10 @@ ImageId = Annotated[str, _like(r"ami-[0-9a-f]+", "an image ID such as ami-0abc")
 SubnetId = Annotated[str, _like(r"subnet-[0-9a-f]+", "a subnet ID such as subnet-0abc")]
 GroupId = Annotated[str, _like(r"sg-[0-9a-f]+", "a security group ID such as sg-0abc")]
 Version = Annotated[str, _like(r"[1-9]\d*|\$Default|\$Latest", "a number, $Default or $Latest")]
+# Not a FIFO queue, where a message that has to wait would hold up those behind it.
+QueueName = Annotated[
+    str, _like(r"(https?://[^/\s]+/\d+/)?[\w-]{1,80}", "the name or URL of a standard SQS queue")
+]
 
 
 class Ec2Settings(Settings):
@@ -33,10 +39,19 @@ class Ec2Settings(Settings):
     profile: str | None = None
     lag: Seconds = Field(default=5 * 60, ge=0)
     launch_rate: float = Field(default=2, ge=0.1)
+    interruption_queue: QueueName | None = None
+
+    @model_validator(mode="after")
+    def _queue_is_in_the_region(self) -> Self:
+        named = re.match(r"https://sqs\.([\w-]+)\.amazonaws\.", self.interruption_queue or "")
+        if named and named[1] != self.region:
+            raise ValueError(f"interruptionQueue is in {named[1]}: use a queue in {self.region}")
+        return self
 
 
 class Ec2Machine(Settings):
     instance_type: TypeName | None = None
+    instance_types: tuple[TypeName, ...] = Field(default=(), max_length=_MAX_TYPES)
     image: ImageId | None = None
     subnets: tuple[SubnetId, ...] = ()
     launch_template: str | None = Field(default=None, min_length=1)
@@ -47,10 +62,20 @@ class Ec2Machine(Settings):
     key_name: str | None = None
     tags: dict[str, str] = Field(default_factory=dict, max_length=_MAX_TAGS)
 
-    @field_validator("subnets")
+    @property
+    def types(self) -> tuple[str, ...]:
+        """In order of preference. Empty where the launch template names the type."""
+        return (self.instance_type,) if self.instance_type else self.instance_types
+
+    @property
+    def markets(self) -> list[str]:
+        """In order of preference."""
+        return self.market.split("-or-")
+
+    @field_validator("subnets", "instance_types")
     @classmethod
-    def _each_once(cls, subnets: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(subnets))
+    def _each_once(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(names))
 
     @field_validator("tags")
     @classmethod
@@ -64,9 +89,11 @@ class Ec2Machine(Settings):
 
     @model_validator(mode="after")
     def _enough_to_launch(self) -> Self:
+        if self.instance_type and self.instance_types:
+            raise ValueError("give instanceType or instanceTypes, not both")
         if self.launch_template:
             return self
-        needed = {"instanceType": self.instance_type, "image": self.image, "subnets": self.subnets}
+        needed = {"instanceType": self.types, "image": self.image, "subnets": self.subnets}
         if missing := [key for key, value in needed.items() if not value]:
             raise ValueError(f"give {' and '.join(missing)}, or a launchTemplate")
         if self.launch_template_version != "$Default":

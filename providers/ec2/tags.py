@@ -8,6 +8,8 @@ from providers.ec2.api import Json, SetupError
 # No slashes: EC2 refuses them in the keys of an instance whose metadata service shows its tags.
 CLUSTER = "hotnode:cluster"
 MACHINE = "hotnode:machine"
+INSTANCE = "hotnode:instance"
+"""A spot instance's own ID, which proves it ours where EC2 does not show our client token."""
 ADOPTABLE = "hotnode:adoptable"
 """The owner's consent, which names the cluster. We never write or remove it."""
 AUTO_SCALING_GROUP = "aws:autoscaling:groupName"
@@ -85,12 +87,13 @@ def is_adopted(instance: Json, cluster: str) -> bool:
 
 
 def is_launched(instance: Json, cluster: str) -> bool:
-    """Clones and restored backups copy an instance's tags, but not its client token."""
+    """Clones and restored backups copy an instance's tags, but not its client token or its ID."""
     tags = of(instance)
     if tags.get(CLUSTER) != cluster or MACHINE not in tags:
         return False
     token: str = instance.get("ClientToken", "")
-    return token.startswith(_token_prefix(cluster, tags[MACHINE]))
+    has_our_token = token.startswith(_token_prefix(cluster, tags[MACHINE]))
+    return has_our_token or tags.get(INSTANCE) == instance["InstanceId"]
 
 
 def _token_prefix(cluster: str, name: str) -> str:

@@ -1,6 +1,7 @@
-"""An EC2 endpoint on loopback: moto's server behind the rules of ec2_rules.py, with faults."""
+"""EC2 and SQS on loopback: moto's server behind the rules of ec2_rules.py, with faults."""
 
 import functools
+import json
 import logging
 import os
 import threading
@@ -16,6 +17,7 @@ from botocore.config import Config
 from werkzeug.serving import make_server
 from werkzeug.wrappers import Request, Response
 
+from tests.support.ec2_queues import Sqs
 from tests.support.ec2_rules import ARM_IMAGE, IMAGE, REGION, ZONES, AwsError, StrictEc2
 from tests.support.waiting import until
 
@@ -63,17 +65,22 @@ class Ec2Simulator:
         self._server = make_server("127.0.0.1", 0, self._serve, threaded=True)
         self.url = f"http://127.0.0.1:{self._server.port}"
         threading.Thread(target=self._server.serve_forever, daemon=True).start()
-        self.client = boto3.Session("bystander", "bystander", region_name=REGION).client(
-            "ec2", endpoint_url=self.url, config=Config(retries={"total_max_attempts": 1})
+        bystander = functools.partial(
+            boto3.Session("bystander", "bystander", region_name=REGION).client,
+            endpoint_url=self.url,
+            config=Config(retries={"total_max_attempts": 1}),
         )
+        self.client = bystander("ec2")
+        self.sqs = Sqs(self._lock, bystander("sqs"))
         self.reset()
 
     def reset(self):
         with self._lock:
             for fault in self._faults:
                 fault.release()
-            self._faults, self.calls = [], []
+            self._faults, self.calls, self.revoked_keys = [], [], set()
             self.aws.reset()
+            self.sqs.reset()
         self.subnets = self.aws.subnets
         self.security_group = self.aws.security_group
 
@@ -136,10 +143,16 @@ class Ec2Simulator:
         return self._add(Fault(action, when, 1, after=True, gate=threading.Event()))
 
     @contextmanager
-    def outage(self, zone):
-        """Fail every request that involves the zone, and listings that name no zone."""
+    def outage(self, zone, *, spreads=False):
+        """Fail every request that involves the zone, and listings that name no zone.
+
+        If it `spreads`, every listing fails that is not by ID, which is all that AWS promises.
+        """
 
         def involved(parameters):
+            is_search = "InstanceId.1" not in parameters
+            if spreads and parameters["Action"] == "DescribeInstances" and is_search:
+                return True
             if zones := self.aws.zones_named(parameters):
                 return zone in zones
             return parameters["Action"] == "DescribeInstances"
@@ -157,23 +170,31 @@ class Ec2Simulator:
 
     def _serve(self, environ, start_response):
         request = Request(environ)
-        parameters = dict(parse_qsl(request.get_data(as_text=True), keep_blank_values=True))
+        if target := request.headers.get("X-Amz-Target"):
+            parameters = {"Action": target.partition(".")[2], **json.loads(request.get_data())}
+            self.sqs.long_poll(parameters)
+            service, as_response = self.sqs, _as_sqs_response
+        else:
+            parameters = dict(parse_qsl(request.get_data(as_text=True), keep_blank_values=True))
+            service, as_response = self.aws, _as_response
         authorization, fault = request.headers["Authorization"], None
         with self._lock:
             if "bystander" not in authorization:
                 self.calls.append(Call(parameters["Action"], dict(parameters)))
                 fault = next((each for each in self._faults if each.takes(parameters)), None)
             try:
+                if any(f"Credential={key}/" in authorization for key in self.revoked_keys):
+                    raise AwsError("InvalidClientTokenId" if target else "AuthFailure", "no", 401)
                 if not fault or fault.after:
-                    response = self.aws.handle(parameters, authorization)
+                    response = service.handle(parameters, authorization)
             except AwsError as error:
-                response = _as_response(error)
+                response = as_response(error)
             if fault:
                 fault.hits += 1
         if fault and fault.gate:
             fault.gate.wait()
         if fault and fault.error:
-            response = _as_response(fault.error)
+            response = as_response(fault.error)
         return response(environ, start_response)
 
 
@@ -181,6 +202,11 @@ def _as_response(error):
     details = f"<Code>{error.code}</Code><Message>{escape(error.message)}</Message>"
     body = f"<Response><Errors><Error>{details}</Error></Errors><RequestID>1</RequestID></Response>"
     return Response(body, error.status, content_type="text/xml")
+
+
+def _as_sqs_response(error):
+    body = json.dumps({"__type": f"com.amazonaws.sqs#{error.code}", "message": error.message})
+    return Response(body, error.status, content_type="application/x-amz-json-1.0")
 
 
 @functools.cache

@@ -12,6 +12,12 @@ def group_of(machine, types=(), **fields):
     return GroupSpec(name="burst", machine=section, resize=resize, **fields)
 
 
+def with_types(machine, *types):
+    """The `machine` section, with a list of types for its one."""
+    others = {key: value for key, value in machine.items() if key != "instanceType"}
+    return {**others, "instanceTypes": list(types)}
+
+
 def launch_of(backend, group, name="burst-1", placement=0, user_data="#cloud-config\n"):
     return Launch(
         name=name,

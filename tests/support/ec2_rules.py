@@ -5,6 +5,7 @@ import copy
 import os
 import re
 import time
+import uuid
 from collections import namedtuple
 from contextlib import contextmanager
 from urllib.parse import urlencode
@@ -82,6 +83,8 @@ class StrictEc2:
         """A start without capacity is accepted, and then falls back to stopped."""
         self.page_limit = 1000
         """AWS may return fewer results than were asked for."""
+        self.spot_keeps_token = True
+        """Otherwise reads show a spot instance with a client token of the spot service's own."""
         self.next_address = None
         self._hidden, self._held_tags, self._tokens, self._transitions = set(), [], {}, {}
 
@@ -238,6 +241,8 @@ class StrictEc2:
                 instance.ena_support, instance.current_instance_boot_mode = True, "uefi"
                 instance.nics[0].delete_on_termination = True
                 instance.disable_api_termination = parameters.get("DisableApiTermination") == "true"
+                if market == "spot" and not self.spot_keeps_token:
+                    instance.client_token = str(uuid.uuid4())
                 self._move(instance, "pending", "running")
                 if self.hide_new:
                     self._hidden.add(instance.id)
@@ -337,6 +342,10 @@ class StrictEc2:
         outcome = ("stopped", f"Server.{_SHORTAGE}") if is_full else ("running",)
         with self._moving(instances, "stopped", "pending", *outcome):
             return forward()
+
+    def _on_RebootInstances(self, parameters, forward):
+        self._named(parameters, "running")
+        return forward()
 
     def _on_TerminateInstances(self, parameters, forward):
         instances = self._named(parameters, *_CODES)

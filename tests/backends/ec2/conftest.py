@@ -39,14 +39,15 @@ def backend(connect):
 
 @pytest.fixture
 def serve(ec2, tmp_path):
-    """Start `hotnode serve` with these groups, all on EC2."""
+    """Start `hotnode serve` with these groups, all on EC2. A setting of None is left out."""
 
     def serve(groups, cluster=None, authority=None, name="test", **settings):
         launching = {"maxSize": 10, "machine": ec2.machine()}
         fast = {"inventoryInterval": "500ms", "launchRate": 100}
+        keys = {key: value for key, value in (fast | settings).items() if value is not None}
         config = {
             "cluster": name,
-            "backends": {"aws": {"type": "ec2", "region": REGION, **fast, **settings}},
+            "backends": {"aws": {"type": "ec2", "region": REGION, **keys}},
             "groups": {
                 key: {"backend": "aws", **(launching if group.get("maxSize") != 0 else {}), **group}
                 for key, group in groups.items()

@@ -1,11 +1,13 @@
 """`hotnode adopt` on EC2, with a real API server and under the example IAM policy."""
 
+from tests.support.cluster import NODES
 from tests.support.ec2_groups import after_listings
 from tests.support.ec2_iam import example_statements
 from tests.support.provider import hotnode_in_process
 from tests.support.waiting import until
 
 PETS = {"maxSize": 0, "resize": {"mode": "restart", "types": ["m5.large", "m5.xlarge"]}}
+TYPE = "node.kubernetes.io/instance-type"
 OWN = {"Name": "web-1", "team": "shop"}
 
 
@@ -32,6 +34,9 @@ def test_an_instance_is_adopted_resized_kept_and_released(ec2, cluster, kubelets
     provider.wait_for(1)
     provider.cli("resize", identity, "--cpu", 4)
     assert cluster.node(identity)["status"]["capacity"]["cpu"] == "4"
+    # As the owner's kubelet may, at each start.
+    cluster.api.patch(f"{NODES}/{identity}", {"metadata": {"labels": {TYPE: "m5.large"}}})
+    until(lambda: cluster.node(identity)["metadata"]["labels"][TYPE] == "m5.xlarge", "its type")
     assert "never deleted" in refusal("delete", identity)
 
     provider.cli("release", identity)

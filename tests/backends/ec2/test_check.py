@@ -98,7 +98,8 @@ def test_the_command_reports_a_missing_image_and_hotplug(ec2, tmp_path, keys, ex
     assert expected in " ".join((result.stdout + result.stderr).split())
 
 
-def test_the_iam_policy_allows_exactly_the_calls_that_are_made(ec2, backend):
+def test_the_iam_policy_allows_exactly_the_calls_that_are_made(ec2, connect):
+    backend = connect(interruption_queue=ec2.sqs.create_queue().name)
     data = {"InstanceType": "m5.large", "ImageId": IMAGE}
     ec2.client.create_launch_template(LaunchTemplateName="nodes", LaunchTemplateData=data)
     keys = {"launchTemplate": "nodes", "subnets": ec2.subnets, "market": "spot-or-on-demand"}
@@ -107,6 +108,7 @@ def test_the_iam_policy_allows_exactly_the_calls_that_are_made(ec2, backend):
     machine = running(backend, keys, placement=-1)
     backend.save_record(machine, machine.record)
     backend.console_tail(machine)
+    backend.reboot(machine)
     backend.types_for(machine, ["m5.xlarge"])
     backend.stop(machine)
     backend.retype(machine, "m5.xlarge")
@@ -116,7 +118,10 @@ def test_the_iam_policy_allows_exactly_the_calls_that_are_made(ec2, backend):
 
     statements = {each["Sid"]: each for each in example_statements()}
     allowed = {action for each in statements.values() for action in each["Action"]}
-    assert allowed == {f"ec2:{call.action}" for call in ec2.calls}
+    assert allowed == {
+        f"{'sqs' if {'QueueUrl', 'QueueName'} & parameters.keys() else 'ec2'}:{action}"
+        for action, parameters in ec2.calls
+    }
 
     # The policy lets a launch make only what carries the mark, so all of that must be tagged.
     marked = statements["LaunchOnlyWithOurMark"]

@@ -89,7 +89,7 @@ def test_a_changed_retry_ends_once_the_lag_shows_that_nothing_was_made(ec2, conn
     with pytest.raises(NoCapacityError):
         backend.create(launch)
     with pytest.raises(RefusedError, match="made no instance"):
-        backend.create(replace(launch, user_data="other"))
+        connect(lag=0).create(replace(launch, user_data="other"))
 
 
 def test_a_retry_never_replaces_a_terminated_instance(ec2, backend, launch):
@@ -197,8 +197,19 @@ def test_a_templates_cpu_options_shrink_the_shape(ec2, backend):
     [
         ({}, "set machine.subnets"),
         ({"DisableApiTermination": True}, "protects instances from termination"),
+        ({"DisableApiStop": True}, "also blocks termination"),
         ({"InstanceMarketOptions": {"MarketType": "spot"}}, "set machine.market"),
         ({"NetworkInterfaces": [{"NetworkInterfaceId": "eni-1"}]}, "only one instance can have"),
+        *(
+            ({"NetworkInterfaces": [{"DeviceIndex": 0}, {key: value}]}, f"remove {key} there")
+            for key, value in {
+                "PrivateIpAddress": "10.0.0.9",
+                "PrivateIpAddresses": [{"PrivateIpAddress": "10.0.0.9"}],
+                "Ipv6Addresses": [{"Ipv6Address": "fd::1"}],
+                "Ipv4Prefixes": [{"Ipv4Prefix": "10.0.0.16/28"}],
+                "Ipv6Prefixes": [{"Ipv6Prefix": "fd::/80"}],
+            }.items()
+        ),
     ],
 )
 def test_a_template_that_cannot_serve_a_group_is_refused(ec2, backend, data, message):

@@ -3,6 +3,7 @@
 import pytest
 
 from cloudprovider.rpc.generated import admin_pb2
+from tests.support.cluster import NODES
 from tests.support.ec2_groups import after_listings
 from tests.support.waiting import until
 
@@ -44,6 +45,16 @@ def test_the_smallest_type_that_fits_is_chosen_and_the_template_stays(
     assert node_facts(cluster, machine) == ("4", "m5.xlarge", False, False)
     assert provider.client.refresh().group_of(machine["providerId"]) == "burst.resized"
     assert provider.client.template_resources("burst") == template
+
+
+def test_the_old_type_label_does_not_return_with_kubelet(ec2, cluster, provider, machine):
+    assert node_facts(cluster, machine)[1] == "m5.large"
+    assert b"instance-type" not in ec2.aws.instances()[0].user_data
+    provider.cli("resize", machine["name"], "--cpu", 4)
+    # As a kubelet does at each start, if it has them among its flags.
+    old = {"metadata": {"labels": dict.fromkeys(TYPE_LABELS, "m5.large")}}
+    cluster.api.patch(f"{NODES}/{machine['node']}", old)
+    until(lambda: node_facts(cluster, machine)[1] == "m5.xlarge", "the true type", timeout=20)
 
 
 def test_a_kill_after_each_step_is_survived(ec2, cluster, kubelets, provider, machine):

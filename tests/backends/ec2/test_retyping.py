@@ -36,6 +36,7 @@ def test_only_types_that_would_start_are_offered(backend, machine):
         ({}, "m4.xlarge", "cannot boot by uefi"),
         ({"ena_support": False}, "m5.xlarge", "needs ENA"),
         ({"instance_type": "g4dn.xlarge"}, "m5.2xlarge", "fewer GPUs"),
+        ({"instance_type": "g6.xlarge"}, "g6f.2xlarge", "fewer GPUs"),
         ({}, "m5.imaginary", "does not exist"),
     ],
 )

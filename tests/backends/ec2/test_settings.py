@@ -14,6 +14,9 @@ MACHINE = {"instanceType": "m5.large", "image": "ami-0abc", "subnets": ["subnet-
     [
         ({"image": None, "subnets": []}, "give image and subnets, or a launchTemplate"),
         ({"instanceType": "large"}, "not an instance type such as m5.large"),
+        ({"instanceTypes": ["m5a.large"]}, "instanceType or instanceTypes, not both"),
+        ({"instanceType": None, "instanceTypes": []}, "give instanceType"),
+        ({"instanceType": None, "instanceTypes": ["large"]}, "not an instance type"),
         ({"image": "debian-12"}, "not an image ID"),
         ({"subnets": ["private-a"]}, "not a subnet ID"),
         ({"securityGroups": ["nodes"]}, "not a security group ID"),
@@ -32,6 +35,20 @@ def test_a_bad_machine_section_is_explained(changes, message):
 def test_a_zone_is_not_taken_for_a_region():
     with pytest.raises(ValueError, match="not a region"):
         Ec2Settings(region="eu-west-1a")
+
+
+@pytest.mark.parametrize(
+    ("queue", "message"),
+    [
+        ("arn:aws:sqs:eu-west-1:123456789012:lab", "not the name or URL of a standard SQS queue"),
+        ("lab.fifo", "not the name or URL of a standard SQS queue"),
+        ("", "not the name or URL"),
+        ("https://sqs.us-east-1.amazonaws.com/123456789012/lab", "use a queue in eu-west-1"),
+    ],
+)
+def test_a_queue_that_cannot_work_is_explained(queue, message):
+    with pytest.raises(ValueError, match=message):
+        Ec2Settings(region="eu-west-1", interruption_queue=queue)
 
 
 def test_hotplug_is_refused_with_the_reason_and_the_alternative():

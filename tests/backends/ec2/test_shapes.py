@@ -15,6 +15,7 @@ from tests.support.ec2_groups import group_of
         ("m5.large", IMAGE, Size(2, 8 * GiB), "amd64", 29, {}),
         ("m7g.xlarge", ARM_IMAGE, Size(4, 16 * GiB), "arm64", 58, {}),
         ("g4dn.12xlarge", IMAGE, Size(48, 192 * GiB), "amd64", 234, {"nvidia.com/gpu": 4}),
+        ("g6f.large", IMAGE, Size(2, 8 * GiB), "amd64", 20, {"nvidia.com/gpu": 1}),
     ],
 )
 def test_a_shape_comes_from_the_instance_type(
@@ -27,8 +28,8 @@ def test_a_shape_comes_from_the_instance_type(
     assert shape.labels["node.kubernetes.io/instance-type"] == kind
 
 
-def test_only_a_group_in_one_zone_promises_a_zone(ec2, backend):
-    key = "topology.kubernetes.io/zone"
+@pytest.mark.parametrize("key", ["topology.kubernetes.io/zone", "topology.ebs.csi.aws.com/zone"])
+def test_only_a_group_in_one_zone_promises_a_zone(ec2, backend, key):
     assert backend.describe(group_of(ec2.machine())).labels[key] == ZONES[0]
     assert key not in backend.describe(group_of(ec2.machine(subnets=ec2.subnets))).labels
 
