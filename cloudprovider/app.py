@@ -50,6 +50,13 @@ from cloudprovider.runtime.metrics import Metrics
 from cloudprovider.runtime.refreshes import Refreshes
 from cloudprovider.runtime.store import StateStore
 from cloudprovider.sdk import Backend, BackendError, LiveHosts, Settings
+from cloudprovider.upkeep.disruptor import Disruptor
+from cloudprovider.upkeep.health_watcher import HealthWatcher
+from cloudprovider.upkeep.migrator import Migrator
+from cloudprovider.upkeep.notices import NoticeReader
+from cloudprovider.upkeep.replacer import Replacer
+from cloudprovider.upkeep.restarter import Restarter
+from cloudprovider.upkeep.successors import Successors
 
 log = structlog.get_logger()
 
@@ -104,6 +111,12 @@ class Provider:
             Resizer(context),
             Siblings(context),
             Cleaner(context),
+            HealthWatcher(context),
+            NoticeReader(context),
+            Disruptor(context, new_suffix),
+            Successors(context),
+            Replacer(context, new_suffix),
+            Migrator(context),
             JournalAudit(context),
             JournalWriter(context),
         ]
@@ -113,6 +126,7 @@ class Provider:
                 Registration(context, kube),
                 NodeMarker(context, kube),
                 Drainer(context),
+                Restarter(context),
                 BalloonKeeper(context, kube),
                 Grower(context, kube),
                 ReservationKeeper(context, kube),

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from cloudprovider.cli import upkeep
 from cloudprovider.cli.client import Client, connected
 from cloudprovider.cli.machines import Machine
 from cloudprovider.cli.output import printable
@@ -52,6 +53,8 @@ def _facts(machine: pb.Machine) -> Iterator[tuple[str, str]]:
         size = getattr(machine, label.lower())
         yield label, size.memory and size_text(size)
     yield "Resize", " at ".join(filter(None, (machine.resize.state, machine.resize.step)))
+    yield "Upkeep", upkeep.describe(machine.upkeep)
+    yield "Replaces", machine.replaces if machine.taking_over else ""
 
 
 def _age(since: str) -> str:

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from cloudprovider.cli import upkeep
 from cloudprovider.cli.client import Client, connected
 from cloudprovider.cli.output import CommandError, err, out, progress
 from cloudprovider.cli.status import size_text
@@ -159,4 +160,6 @@ def _doing(machines: list[pb.Machine]) -> str:
         return ", ".join(f"{count} {state}" for state, count in sorted(counts.items()))
     (machine,) = machines
     doing = _STEPS.get(machine.resize.step, machine.state)
+    if machine.upkeep.stage:
+        doing = upkeep.doing(machine.upkeep)
     return f"{machine.name}: {doing}" + (f" ({machine.last_error})" if machine.last_error else "")

@@ -1,11 +1,11 @@
-"""Rolls outdated machines. It keeps no state: run it again to carry on."""
+"""Has the provider replace machines, one at a time."""
 
 from typing import Annotated
 
 import typer
 
 from cloudprovider.cli.client import Client, connected
-from cloudprovider.cli.machines import DrainTimeout, Force, is_coming, remove, seconds, wait_for
+from cloudprovider.cli.machines import DrainTimeout, Force, seconds, wait_for
 from cloudprovider.cli.output import CommandError, out
 from cloudprovider.rpc.generated import admin_pb2 as pb
 
@@ -29,10 +29,8 @@ def replace(
     if chosen and not (report.kubernetes or force):
         raise CommandError("nothing can be drained with no Kubernetes connection; use --force")
     for old in chosen:
-        if client.status([old.name]).machines:
-            new = _successor(client, old)
-            remove(client, [old.name], force, drain_timeout, wait=True)
-            out.print(f"{old.name} replaced by {new}")
+        if any(now.state != "deleting" for now in client.status([old.name]).machines):
+            _replace_one(client, old.name, force, drain_timeout)
     if not chosen:
         out.print("no machine is outdated")
 
@@ -52,15 +50,20 @@ def _choose(report: pb.StatusResponse, targets: list[str]) -> list[pb.Machine]:
     return list(chosen.values())
 
 
-def _successor(client: Client, old: pb.Machine) -> str:
-    request = pb.AddRequest(group=old.group, count=1, replaces=old.name)
-    (new,) = client.call(client.admin.Add, request).machines
-    ended = wait_for(
-        client, [new], lambda m: is_coming(m) or (m.state == "running" and not m.ready)
-    )
-    if ended and ended[0].state == "running":
-        return str(new.name)
-    if ended and ended[0].state == "failed":
-        remove(client, [new.name], force=True, drain_timeout=0, wait=False)
-    why = ended[0].last_error or ended[0].state if ended else "it was deleted"
-    raise CommandError(f"{old.name} was kept, because {new.name} did not come up: {why}")
+def _replace_one(client: Client, name: str, force: bool, drain_timeout: float) -> None:
+    request = pb.ReplaceRequest(machine=name, force=force, drain_timeout_seconds=drain_timeout)
+    old = client.call(client.admin.Replace, request).machine
+    if kept := wait_for(client, [old], lambda m: bool(m.upkeep.stage) or m.state == "deleting"):
+        raise CommandError(f"{name}: {kept[0].last_error or 'its replacement was called off'}")
+    out.print(f"{name} deleted")
+    # With no extra machine, the successor is only now on its way.
+    added = [machine for machine in client.status().machines if machine.replaces == name]
+    ended = wait_for(client, added, lambda machine: machine.taking_over) if added else []
+    if not (ready := [machine for machine in ended if machine.state == "running"]):
+        raise CommandError(
+            f"{name} has gone, and its successor did not come up; see hotnode status"
+        )
+    new = max(ready, key=lambda machine: machine.created)
+    if new.last_error:
+        raise CommandError(f"{name} has gone, and its successor {new.name}: {new.last_error}")
+    out.print(f"{name} replaced by {new.name}")

@@ -4,9 +4,13 @@ from typing import Annotated
 
 import typer
 
+from cloudprovider.cli import upkeep
 from cloudprovider.cli.client import Client, connected
-from cloudprovider.cli.output import CommandError, out
+from cloudprovider.cli.machines import Wait, raise_problems
+from cloudprovider.cli.output import CommandError, out, progress
 from cloudprovider.rpc.generated import admin_pb2 as pb
+
+_DRAIN_POLL = 1.5
 
 host = typer.Typer(help="Take hosts out of service, and put them back.")
 
@@ -17,7 +21,7 @@ Host = Annotated[str, typer.Argument(metavar="HOST", help="Its name, or BACKEND/
 
 @connected
 def pause(client: Client, group: OneGroup = "", deletions: Deletions = False) -> None:
-    """Start no launch, deletion or resize until resumed. A pause survives a restart."""
+    """Start no launch, deletion, resize or upkeep until resumed. A pause survives a restart."""
     _show(client.call(client.admin.Pause, pb.PauseRequest(group=group, deletions=deletions)))
 
 
@@ -41,8 +45,39 @@ def cordon(client: Client, name: Host) -> None:
 
 @host.command()
 @connected
+def drain(client: Client, name: Host, wait: Wait = True) -> None:
+    """Cordon a host and empty it: by live migration where that works, or else by replacement."""
+    found = client.call(client.admin.DrainHost, pb.DrainHostRequest(host=name))
+    if not wait:
+        return out.print(f"{name} is being drained")
+    stuck_before: list[pb.Machine] = []
+    with progress() as show:
+        for report in client.follow(every=_DRAIN_POLL):
+            if not (left := _left_on(report, found)):
+                break
+            # Twice, because the first report can be older than the provider's look at the host.
+            if left == stuck_before:
+                raise_problems(f"{m.name} stays on {name}: {m.upkeep.waiting_for}" for m in left)
+            stuck_before = left if all(machine.upkeep.stuck for machine in left) else []
+            first = min(left, key=lambda machine: (not machine.upkeep.stage, machine.upkeep.stuck))
+            show(f"{len(left)} to go; {first.name}: {upkeep.doing(first.upkeep)}")
+    return out.print(f"{name} is empty")
+
+
+def _left_on(report: pb.StatusResponse, drained: pb.DrainHostResponse) -> list[pb.Machine]:
+    key = drained.backend, drained.host
+    if not any(each.draining for each in report.hosts if (each.backend, each.name) == key):
+        raise CommandError(f"{drained.host} is no longer being drained")
+    # One that has just moved may still have its disks here.
+    return [
+        m for m in report.machines if key in ((m.backend, m.host), (m.backend, m.upkeep.source))
+    ]
+
+
+@host.command()
+@connected
 def uncordon(client: Client, name: Host) -> None:
-    """Let a host take machines again."""
+    """Let a host take machines again, and stop draining it."""
     client.call(client.admin.CordonHost, pb.CordonHostRequest(host=name, cordoned=False))
     out.print(f"{name} uncordoned")
 

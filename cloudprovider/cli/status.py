@@ -13,13 +13,14 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
+from cloudprovider.cli import upkeep
 from cloudprovider.cli.client import Client, connected
 from cloudprovider.cli.output import about, out, printable
 from cloudprovider.rpc.generated import admin_pb2 as pb
 from cloudprovider.sdk.units import GiB, parse_quantity
 
 _STYLES = {"running": "green"} | dict.fromkeys(
-    ("failed", "unreachable", "missing", "stopped"), "red"
+    ("failed", "unreachable", "missing", "stopped", "notReady"), "red"
 )
 _FAILURES_SHOWN = 5
 _CONSOLE_LINES = 10
@@ -139,6 +140,8 @@ def _row(machine: pb.Machine) -> tuple[object, ...]:
 
 def _host_state(host: pb.Host) -> Text:
     state = Text("answering", "green") if host.answering else Text("silent", "red")
+    if host.draining:
+        return state.append(", draining" if host.machines else ", drained", "yellow")
     return state.append(", cordoned" if host.cordoned else "", "yellow")
 
 
@@ -154,6 +157,7 @@ def _notes(report: pb.StatusResponse) -> Iterator[Text]:
     yield from (Text(f"warning: {warning}", "yellow") for warning in report.warnings)
     yield from (Text(f"group {g.name}: {g.error}", "red") for g in report.groups if g.error)
     yield from (Text(f"host {about(h.name, h.error)}", "red") for h in report.hosts if h.error)
+    yield from map(Text, upkeep.summary(report))
     for machine in report.machines:
         if machine.last_error:
             yield _failure(machine.name, machine.last_error, machine.failure.console)

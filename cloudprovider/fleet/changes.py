@@ -65,7 +65,7 @@ class Change:
             old, new = before.hosts.get(key), after.hosts.get(key)
             if not (old and new and (old.error, old.ignored) == (new.error, new.ignored)):
                 others += after.slots.on_host(key)
-        for key in sorted(before.cordons ^ after.cordons):
+        for key in sorted((before.cordons ^ after.cordons) | (before.drains ^ after.drains)):
             others += after.slots.on_host(key)
         return [*self.names, *(slot.name for slot in others)]
 

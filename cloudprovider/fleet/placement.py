@@ -1,14 +1,16 @@
 """Choosing a host for each launch."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
 
 from cloudprovider.fleet import addresses
+from cloudprovider.fleet.disruptions import Reason
 from cloudprovider.fleet.ranking import Ranking, Spread
 from cloudprovider.fleet.records import Digests, MachineRecord
 from cloudprovider.fleet.settings.groups import Group
-from cloudprovider.fleet.slots import Failure, FailureCode, HostKey, Slot
+from cloudprovider.fleet.slot_map import Trait
+from cloudprovider.fleet.slots import Failure, FailureCode, HostKey, Launching, Slot
 from cloudprovider.fleet.state import Fleet, Host
 from cloudprovider.sdk import Placement, Shape, Size
 
@@ -25,16 +27,30 @@ def free_room(fleet: Fleet) -> dict[HostKey, Size]:
 
 
 def room_on(fleet: Fleet, key: HostKey) -> Size | None:
-    """A host's room, less the launches and resizes that its last listing did not yet show."""
+    """A host's room, less what is on its way there and its last listing did not yet show."""
     if (host := fleet.hosts.get(key)) is None or (room := host.room) is None:
         return None
     cpu, memory = room.cpu, room.memory
+    coming = [
+        slot
+        for slot in fleet.slots.having(Trait.MIGRATING)
+        if slot.disruption and (slot.backend, slot.disruption.target) == key != slot.host_key
+    ]
     for slot in fleet.slots.on_host(key):
-        if slot.launch or slot.record.resize or not host.has_shown(slot):
-            size, listed = slot.hardware, host.listed.get(slot.name, NOTHING)
-            cpu -= max(size.cpu - listed.cpu, 0)
-            memory -= max(size.memory - listed.memory, 0)
+        if slot.launch or slot.record.resize or slot.succession or not host.has_shown(slot):
+            coming.append(slot)
+    for slot in coming:
+        size, listed = slot.hardware.at_least(_inherited(slot)), host.listed.get(slot.name, NOTHING)
+        cpu -= max(size.cpu - listed.cpu, 0)
+        memory -= max(size.memory - listed.memory, 0)
     return Size(cpu, memory)
+
+
+def _inherited(slot: Slot) -> Size:
+    succession = slot.succession
+    if succession is None or succession.ready:
+        return NOTHING
+    return succession.size.at_most(slot.record.ceiling)
 
 
 def needs_placing(fleet: Fleet, slot: Slot) -> bool:
@@ -82,7 +98,7 @@ class _Placer:
 
     def decide(self, slot: Slot) -> Slot:
         assert slot.launch
-        name, refused = slot.record.group, slot.launch.refused
+        name = slot.record.group
         group, shape = self._fleet.groups.get(name), self._fleet.shape(name)
         if group is None:
             return _failed(slot, FailureCode.MISCONFIGURED, f"group {name} has left the config")
@@ -99,15 +115,22 @@ class _Placer:
             return _failed(slot, FailureCode.NO_CAPACITY, "every host is cordoned")
         if not (slot := self._addressed(slot, shape)).wants_launch or _lacks_addresses(slot, shape):
             return slot
-        if not (self._ranked and self._ranked[0] == (name, refused)):
-            self._ranked = (name, refused), *self._rank(group, shape, refused)
-        _, untried, ranking = self._ranked
-        if (best := ranking.take()) is None:
-            return self._unplaced(slot, untried, shape)
-        record = replace(new_record(self._fleet, group, self._now), created=slot.record.created)
-        return replace(slot, record=record).with_launch(
-            placement=best, unsent=True, restored=False, waiting_since=None
-        )
+        return self._placed(slot, group, shape)
+
+    def _placed(self, slot: Slot, group: Group, shape: Shape) -> Slot:
+        assert slot.launch
+        refused = slot.launch.refused
+        for option in _shapes_to_try(slot, shape):
+            like = group.name, refused, slot.succession and option
+            if not (self._ranked and self._ranked[0] == like):
+                self._ranked = like, *self._rank(group, option, refused)
+            _, untried, ranking = self._ranked
+            if best := ranking.take():
+                record = new_record(self._fleet, group, self._now)
+                return replace(
+                    slot, record=replace(record, created=slot.record.created)
+                ).with_launch(placement=best, unsent=True, restored=False, waiting_since=None)
+        return self._unplaced(slot, untried, option)
 
     def _addressed(self, slot: Slot, shape: Shape) -> Slot:
         if not _lacks_addresses(slot, shape):
@@ -174,6 +197,18 @@ class _Placer:
         return slot if patient else _failed(slot, code, why)
 
 
+def _shapes_to_try(slot: Slot, shape: Shape) -> list[Shape]:
+    """A successor needs room for the old machine's size, and its pods' volumes need its zone."""
+    if (succession := slot.succession) is None:
+        return [shape]
+    anywhere = replace(shape, size=shape.size.at_least(_inherited(slot)))
+    if not succession.zone:
+        return [anywhere]
+    near = (each for each in shape.placements if shape.zones.get(each.host) == succession.zone)
+    in_zone = replace(anywhere, placements=tuple(near))
+    return [in_zone] if succession.reason is Reason.HOST_DRAIN else [in_zone, anywhere]
+
+
 def _lacks_addresses(slot: Slot, shape: Shape) -> bool:
     """Also if its group's ranges have changed since it was given them."""
     ranges, given = shape.address_ranges, slot.addresses
@@ -183,6 +218,20 @@ def _lacks_addresses(slot: Slot, shape: Shape) -> bool:
 def _failed(slot: Slot, code: FailureCode, message: str) -> Slot:
     """It has no host, so no machine has its addresses."""
     return replace(slot, failure=Failure(code, message), addresses=())
+
+
+def new_slots(
+    fleet: Fleet, group: Group, count: int, now: float, new_suffix: Callable[[], str]
+) -> list[Slot]:
+    record, launch = new_record(fleet, group, now), Launching()
+    slots: dict[str, Slot] = {}
+    while len(slots) < count:
+        name = f"{group.name}-{new_suffix()}"
+        if name not in fleet.slots and name not in fleet.departed:
+            slots[name] = Slot(
+                name=name, backend=group.settings.backend, record=record, launch=launch
+            )
+    return list(slots.values())
 
 
 def new_record(fleet: Fleet, group: Group, now: float) -> MachineRecord:

@@ -1,4 +1,4 @@
-"""The brakes: pauses, cordons, forgotten hosts, and the limits on deletions and on losses."""
+"""The brakes: pauses, cordoned and forgotten hosts, and the limits on deletions and on losses."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -54,7 +54,18 @@ def find_host(fleet: Fleet, name: str) -> HostKey:
 
 def cordon(fleet: Fleet, name: str, cordoned: bool) -> Fleet:
     key = {find_host(fleet, name)}
-    return replace(fleet, cordons=fleet.cordons | key if cordoned else fleet.cordons - key)
+    if cordoned:
+        return replace(fleet, cordons=fleet.cordons | key)
+    return replace(fleet, cordons=fleet.cordons - key, drains=fleet.drains - key)
+
+
+def drain(fleet: Fleet, name: str) -> Fleet:
+    """Asked again, it tries afresh the migrations that were refused."""
+    key = find_host(fleet, name)
+    again = (replace(s, refused_moves=()) for s in fleet.slots.on_host(key) if s.refused_moves)
+    return replace(
+        fleet.with_slots(again), cordons=fleet.cordons | {key}, drains=fleet.drains | {key}
+    )
 
 
 def machines_to_forget(fleet: Fleet, name: str) -> list[Slot]:

@@ -21,6 +21,8 @@ class Trait(Enum):
     RESIZE = auto()
     RESIZED = auto()
     BALLOON = auto()
+    MIGRATING = auto()
+    UNHEALTHY = auto()
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -73,6 +75,9 @@ class SlotMap(Mapping[str, Slot]):
     def having(self, trait: Trait) -> list[Slot]:
         return self._under(trait)
 
+    def count(self, phase: Phase) -> int:
+        return len(self._index.get(phase, _NO_NAMES))
+
     def phase_of(self, name: str) -> Phase:
         return slot.phase if (slot := self.get(name)) else Phase.ABSENT
 
@@ -119,6 +124,8 @@ def _keys(slot: Slot | None) -> set[Hashable]:
         (Trait.RESIZE, record.resize),
         (Trait.RESIZED, record.resized),
         (Trait.BALLOON, slot.mode.has_balloon),
+        (Trait.MIGRATING, slot.is_migrating),
+        (Trait.UNHEALTHY, slot.health.problem),
     )
     had = (trait for trait, holds in traits if holds)
     return {("group", record.group), ("host", slot.host_key), slot.phase, *had}

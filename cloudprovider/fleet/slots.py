@@ -11,6 +11,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import Field
 
 from cloudprovider.fleet import modes
+from cloudprovider.fleet.disruptions import Disruption, Health, Stage, Succession
 from cloudprovider.fleet.k8s.nodes import identities
 from cloudprovider.fleet.phases import Phase
 from cloudprovider.fleet.records import MachineRecord
@@ -23,6 +24,7 @@ HostKey = tuple[str, str]
 _T = TypeVar("_T")
 Transient = Annotated[_T, Field(exclude=True)]
 _LONGEST_PROBLEM = 1000
+_UNPROVEN = Health()
 
 
 class FailureCode(StrEnum):
@@ -52,6 +54,10 @@ class Owner(StrEnum):
     DELETION_LIMIT = "deletion limit"
     DELETE = "delete"
     RELEASE = "release"
+    RESTART = "restart"
+    MIGRATE = "migrate"
+    SUCCESSION = "take over"
+    REPLACEMENT = "replace"
     UNKNOWN = "unknown"
     """0.1.0 stored no owner. The next problem or change of the record clears this one."""
 
@@ -95,7 +101,17 @@ class Slot:
     record: MachineRecord
     launch: Launching | None = None
     replaces: str = ""
-    """The machine that `hotnode replace` added it for."""
+    """The machine that it was added for."""
+    succession: Succession | None = None
+    """Until it has taken over from that."""
+    disruption: Disruption | None = None
+    disrupted_at: float = 0
+    """When its last one ended."""
+    refused_moves: tuple[tuple[str, str], ...] = ()
+    """The hosts that it could not migrate to, and why."""
+    interrupted: bool = False
+    """Its backend has warned that it is about to be taken away."""
+    health: Health = _UNPROVEN
     addresses: tuple[str, ...] = ()
     """The static ones that we have given it."""
     launched_at: float = 0
@@ -103,7 +119,7 @@ class Slot:
     machine: Machine | None = None
     failure: Failure | None = None
     drain_deadline: float | None = None
-    """Set while `hotnode delete` waits for the pods to leave."""
+    """Set while a deletion or a replacement waits for the pods to leave."""
     deleting: bool = False
     delete_admitted: bool = False
     """The limit on deletions has let this one start."""
@@ -193,7 +209,16 @@ class Slot:
     @property
     def wants_launch(self) -> bool:
         unanswered = self.launch is not None and not self.launch.returned
-        return unanswered and self.phase in (Phase.PENDING, Phase.CREATING)
+        queued = self.succession is not None and self.succession.queued
+        return unanswered and not queued and self.phase in (Phase.PENDING, Phase.CREATING)
+
+    @property
+    def is_being_replaced(self) -> bool:
+        return self.disruption is not None and self.disruption.stage in (Stage.ADD, Stage.DRAIN)
+
+    @property
+    def is_migrating(self) -> bool:
+        return self.disruption is not None and self.disruption.is_migration
 
     @property
     def error(self) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
+from cloudprovider.fleet.disruptions import Progress, Setback
 from cloudprovider.fleet.errors import UnknownError
 from cloudprovider.fleet.k8s.names import GPU_LABEL
 from cloudprovider.fleet.k8s.resources import NodeResources
@@ -38,6 +39,7 @@ class Host:
     addresses: tuple[str, ...] = ()
     """Those of the machines that are left alone, and of other clusters' machines."""
     free_disk: int | None = None
+    zone: str = ""
 
     @property
     def answering(self) -> bool:
@@ -74,6 +76,8 @@ class Fleet:
     """Why the config file is not in force."""
     listings_wanted: int = 0
     """Hosts whose last listing began before this tick are asked again at once."""
+    upkeep: Mapping[str, Progress] = field(default_factory=dict)
+    """By group."""
 
     # The journal keeps the fields below.
     slots: SlotMap = field(default_factory=SlotMap)
@@ -82,6 +86,8 @@ class Fleet:
     """The smallest initial resources seen, by `templates.recording_key`."""
     miscopied: frozenset[str] = frozenset()
     """Groups whose template the autoscaler may have copied from a resized node."""
+    copied: Mapping[str, str] = field(default_factory=dict)
+    """For each group, the launch digest of the nodes that it may have copied. Empty if several."""
     tokens: frozenset[str] = frozenset()
     """Machines that may have a bootstrap token."""
     reservations: Mapping[str, Reservation] = field(default_factory=dict)
@@ -90,6 +96,9 @@ class Fleet:
     """The UIDs of stuck pods that a growth did not help."""
     pauses: frozenset[str] = frozenset()
     cordons: frozenset[HostKey] = frozenset()
+    drains: frozenset[HostKey] = frozenset()
+    """The cordoned hosts that are to be emptied."""
+    setbacks: Mapping[str, Setback] = field(default_factory=dict)
     forgotten: frozenset[str] = frozenset()
     """Machines that were declared gone with their host."""
     deletions: tuple[float, ...] = ()
@@ -151,6 +160,12 @@ class Fleet:
 
     def host_of(self, slot: Slot) -> Host:
         return self.hosts.get(slot.host_key, _UNCONFIGURED)
+
+    def zone_of(self, group: str, key: HostKey) -> str:
+        shape = self.shape(group)
+        return self.hosts.get(key, _UNCONFIGURED).zone or (shape.zones if shape else {}).get(
+            key[1], ""
+        )
 
     def is_current(self, slot: Slot) -> bool:
         """Whether `slot.machine` shows all that we have done to it."""

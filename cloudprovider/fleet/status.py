@@ -1,7 +1,9 @@
 """The fleet in words, for people."""
 
 from collections import Counter
+from typing import NamedTuple
 
+from cloudprovider.fleet.disruptions import Reason, Stage
 from cloudprovider.fleet.phases import Phase
 from cloudprovider.fleet.safety import doubted_backends
 from cloudprovider.fleet.slot_map import Trait
@@ -16,6 +18,7 @@ STATES = (
     "starting",
     "joining",
     "running",
+    "notReady",
     "resizing",
     "stopped",
     "unreachable",
@@ -40,7 +43,9 @@ def state_of(fleet: Fleet, slot: Slot) -> str:
         return listed_as.value
     if phase is Phase.JOINING and fleet.tracks_nodes:
         return phase.value
-    return "running" if slot.missing_at is None else "missing"
+    if slot.missing_at is not None:
+        return "missing"
+    return "notReady" if slot.health.problem else "running"
 
 
 def last_error(fleet: Fleet, slot: Slot) -> str:
@@ -55,7 +60,27 @@ def last_error(fleet: Fleet, slot: Slot) -> str:
     if state_of(fleet, slot) == "unreachable":
         return slot.error or fleet.host_of(slot).error
     reason = slot.machine.reason if slot.machine and not slot.record.resize else ""
-    return slot.error or (slot.outcome.error if slot.outcome else "") or reason
+    return (
+        slot.error or (slot.outcome.error if slot.outcome else "") or reason or slot.health.problem
+    )
+
+
+class Upkeep(NamedTuple):
+    reason: Reason
+    stage: str
+    """Empty before it has begun."""
+    waiting_for: str = ""
+    stuck: bool = False
+
+
+def upkeep_of(fleet: Fleet, slot: Slot) -> Upkeep | None:
+    progress = fleet.upkeep.get(slot.record.group)
+    wait = progress.waits.get(slot.name) if progress and slot.is_kept else None
+    if (disruption := slot.disruption) is None:
+        return Upkeep(wait.reason, "", wait.why, wait.stuck) if wait else None
+    stage = "delete" if slot.deleting and not slot.is_migrating else disruption.stage.value
+    why = wait.why if wait and disruption.stage is Stage.ADD else ""
+    return Upkeep(disruption.reason, stage, why)
 
 
 def is_outdated(fleet: Fleet, slot: Slot) -> bool:
@@ -72,6 +97,11 @@ def warnings(fleet: Fleet) -> list[str]:
     return [
         *[rejected] * bool(fleet.config_error),
         *(f"paused: {scope}" for scope in sorted(fleet.pauses)),
+        *(
+            f"the repair brake holds in group {group}: {progress.brake}"
+            for group, progress in sorted(fleet.upkeep.items())
+            if progress.brake
+        ),
         *(
             f"backend {backend} has stopped listing {count} machines at once, so they are kept; "
             "if they are really gone, see hotnode host forget"

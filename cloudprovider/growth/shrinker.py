@@ -66,7 +66,7 @@ class Shrinker(Controller):
         fleet = self._context.fleet
         if self._awaited[0] is not fleet.reservations:
             self._awaited = fleet.reservations, {r.machine for r in fleet.reservations.values()}
-        return slot.name in self._awaited[1]
+        return slot.name in self._awaited[1] or slot.succession is not None
 
     def _is_due(self, slot: Slot, node: Node, window: _Window | None) -> bool:
         if self._is_awaited(slot) or not (rules := self._rules(slot, node)):

@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter
 
 from cloudprovider.fleet import records
+from cloudprovider.fleet.disruptions import Setback
 from cloudprovider.fleet.k8s.resources import NodeResources
 from cloudprovider.fleet.slot_map import slot_map
 from cloudprovider.fleet.slots import Departed, HostKey, Owner, Reservation, Slot
@@ -24,8 +25,9 @@ from cloudprovider.journal.stores import HEAD, JournalError, Store
 FORMAT = 1
 _SHARDS = 16
 _COMPACT_ABOVE = 200
-_SETS = ("miscopied", "tokens", "given_up", "pauses", "cordons", "forgotten", "heard")
-JOURNALLED = (*_SETS, "departed", "recorded", "reservations", "deletions", "stranded")
+_SETS = ("miscopied", "tokens", "given_up", "pauses", "cordons", "drains", "forgotten", "heard")
+_MAPS = ("recorded", "stranded", "copied", "setbacks")
+JOURNALLED = (*_SETS, *_MAPS, "departed", "reservations", "deletions")
 """The fleet's fields that are kept, beside its slots."""
 
 
@@ -54,6 +56,9 @@ class _Head(_Shard):
     deletions: tuple[float, ...] = ()
     heard: list[HostKey] = field(default_factory=list)
     stranded: dict[str, HostKey] = field(default_factory=dict)
+    copied: dict[str, str] = field(default_factory=dict)
+    drains: list[HostKey] = field(default_factory=list)
+    setbacks: dict[str, Setback] = field(default_factory=dict)
 
 
 class _AdoptedSlot(bytes):
@@ -107,11 +112,10 @@ class Journal:
             fleet,
             slots=slot_map(slots.values()),
             departed={gone.name: replace(gone, at=min(gone.at, now)) for gone in head.departed},
-            recorded=head.recorded,
             reservations=head.promises,
-            stranded=head.stranded,
             deletions=tuple(min(at, now) for at in head.deletions),
             **sets,
+            **{name: getattr(head, name) for name in _MAPS},
         )
         self.stage(fleet, [*removed, *(slot.name for slot in head.slots)])
         return fleet
@@ -138,16 +142,16 @@ class Journal:
             return
         rest = self._rest
         overrides = {name: text for each in self._overrides.values() for name, text in each.items()}
+        plain: dict[str, Any] = {name: dict(rest[name]) for name in _MAPS}
+        plain |= {name: sorted(rest[name]) for name in _SETS}
         head = _Head(
             format=FORMAT,
             cluster=self._cluster,
             removed=[name for name, text in overrides.items() if text is None],
             departed=list(rest["departed"].values()),
-            recorded=dict(rest["recorded"]),
             promises=dict(rest["reservations"]),
             deletions=rest["deletions"],
-            stranded=dict(rest["stranded"]),
-            **{name: sorted(rest[name]) for name in _SETS},
+            **plain,
         )
         self._write(HEAD, _dump(_HEAD_FORMAT, head, overrides.values()))
         self.is_saved = True

@@ -47,7 +47,7 @@ def needed(
             "get", "secrets", namespace=namespace, name=f"hotnode-{cluster}-token-key"
         )
         yield from rights("get", "configmaps", namespace="kube-public", name="cluster-info")
-    if any(group.settings.grows for group in groups):
+    if any(group.settings.grows or group.settings.replaces_on_its_own for group in groups):
         yield from rights("list watch", "persistentvolumeclaims")
         yield from rights("list watch", "persistentvolumes")
     if any(group.settings.balloons for group in groups):

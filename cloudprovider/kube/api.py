@@ -5,7 +5,6 @@ is not used: it has no delete preconditions, no watch bookmarks and no watch rea
 """
 
 import json
-import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -27,10 +26,12 @@ _SHORTEST_PAUSE = 0.2
 
 
 class KubeError(Exception):
-    def __init__(self, message: str, status: int = 0) -> None:
+    def __init__(self, message: str, status: int = 0, retry_after: float = 0) -> None:
         super().__init__(message)
         self.status = status
         """The HTTP status, or 0 where there was no answer that can be believed."""
+        self.retry_after = retry_after
+        """The seconds that the server asked us to wait, if it did."""
 
 
 class Api:
@@ -139,7 +140,8 @@ class Api:
                 if method != "GET":
                     self.before_writing()
                 reply = self._http.request(method, path, **options)
-                if time.monotonic() + (pause := _retry_after(reply)) >= deadline:
+                pause = _retry_after(reply)
+                if not pause or time.monotonic() + pause >= deadline:
                     break
                 time.sleep(pause)
             _check(reply)
@@ -167,7 +169,7 @@ def _lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
 def _retry_after(reply: httpx.Response) -> float:
     """A server that is shedding load has done nothing, so even a write can be sent again."""
     asked = reply.headers.get("Retry-After", "") if reply.status_code == 429 else ""
-    return max(int(asked), _SHORTEST_PAUSE) if asked.isdecimal() else math.inf
+    return max(int(asked), _SHORTEST_PAUSE) if asked.isdecimal() else 0
 
 
 def _check(reply: httpx.Response) -> None:
@@ -179,7 +181,7 @@ def _check(reply: httpx.Response) -> None:
         message = f"HTTP {reply.status_code}"
     if reply.status_code == 401:
         message = f"the Kubernetes API does not accept our credentials: {message}"
-    raise KubeError(message, reply.status_code)
+    raise KubeError(message, reply.status_code, _retry_after(reply))
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """Nodes and Pods: what we know of them, and the few things that we do to them."""
 
+from operator import attrgetter
+
 from cloudprovider.fleet.k8s.nodes import Node, identities
 from cloudprovider.fleet.k8s.pods import Pod
 from cloudprovider.fleet.k8s.volumes import Volumes
@@ -44,7 +46,9 @@ class Cluster:
         self.nodes = Informer(api, _NODES, parse.node, _node_groups)
         self.pods = Informer(api, _PODS, self._workload, _pod_groups, fieldSelector=_UNFINISHED)
         self._claims = Informer(api, "/api/v1/persistentvolumeclaims", parse.claim)
-        self._volumes = Informer(api, "/api/v1/persistentvolumes", parse.volume)
+        self._volumes = Informer(
+            api, "/api/v1/persistentvolumes", parse.volume, attrgetter("places")
+        )
 
     def start(self) -> None:
         self.nodes.start()
@@ -85,6 +89,15 @@ class Cluster:
         current = self._claims.is_current and self._volumes.is_current
         return Volumes(self._claims.get, self._volumes.get) if current else None
 
+    def local_claims(self, node_name: str) -> list[str]:
+        """The lasting claims that are bound to a volume on this node. See `volumes` first."""
+        return sorted(
+            volume.claim
+            for volume in self._volumes.grouped(node_name)
+            if (claim := self._claims.get(volume.claim))
+            if claim.volume == volume.name and not claim.ephemeral
+        )
+
     @property
     def volume_failure(self) -> BaseException | None:
         return self._claims.failure or self._volumes.failure
@@ -119,8 +132,8 @@ class Cluster:
     def delete_node(self, node: Node) -> None:
         self.api.delete(f"{_NODES}/{node.name}", node.uid)
 
-    def evict(self, pod: Pod) -> str | None:
-        """Return why the eviction was refused, as by a disruption budget."""
+    def evict(self, pod: Pod) -> None:
+        """Succeeds if the pod is gone."""
         eviction = {
             "apiVersion": "policy/v1",
             "kind": "Eviction",
@@ -132,8 +145,5 @@ class Cluster:
                 f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/eviction", eviction
             )
         except KubeError as error:
-            if error.status in (429, 500):
-                return str(error)
             if error.status not in (404, 409):
                 raise
-        return None

@@ -5,6 +5,7 @@ from datetime import datetime
 from functools import lru_cache
 
 from cloudprovider.fleet.k8s.names import (
+    DO_NOT_DISRUPT_ANNOTATIONS,
     KUBELET_INITIAL_CAPACITY_ANNOTATION,
     NO_SCALE_DOWN_ANNOTATION,
 )
@@ -20,6 +21,7 @@ from cloudprovider.kube.parse_selectors import node_selector, zone_selectors
 _Quantities = tuple[tuple[str, str], ...]
 
 _NO_NEEDS = Needs()
+_CLAIMING = {"persistentVolumeClaim", "ephemeral"}
 # The scheduler's words, which spare us a watch of StorageClasses.
 _UNBOUND_CLAIM = "unbound immediate PersistentVolumeClaims"
 _KEPT_ANNOTATIONS = ("hotnode/", NO_SCALE_DOWN_ANNOTATION, KUBELET_INITIAL_CAPACITY_ANNOTATION)
@@ -50,6 +52,14 @@ def node(item: Json) -> Node:
         boot_id=status.get("nodeInfo", {}).get("bootID", ""),
         system_uuid=status.get("nodeInfo", {}).get("systemUUID", ""),
         ready=_condition(status, "Ready").get("status") == "True",
+        conditions=tuple(
+            sys.intern(each["type"])
+            for each in status.get("conditions", ())
+            if each.get("status") == "True" and each["type"] != "Ready"
+        ),
+        volumes_attached=len(status.get("volumesAttached") or ()),
+        volumes_in_use=len(status.get("volumesInUse") or ()),
+        do_not_disrupt=_is_shielded(metadata),
         unschedulable=spec.get("unschedulable", False),
         terminating="deletionTimestamp" in metadata,
     )
@@ -76,6 +86,9 @@ def pod(item: Json) -> Pod:
         node=bound_to,
         requests=requests(spec, status, resizing),
         stays_with_node=mirrored or "DaemonSet" in owners,
+        controller=sys.intern(_controller(metadata).get("uid", "")),
+        claim_count=sum(not _CLAIMING.isdisjoint(each) for each in spec.get("volumes", ())),
+        do_not_disrupt=_is_shielded(metadata),
         deleted_by=datetime.fromisoformat(deleted_by).timestamp() if deleted_by else None,
         priority=spec.get("priority", 0),
         ports=ports(spec),
@@ -91,10 +104,11 @@ def claim(item: Json) -> Claim:
     metadata, spec = item["metadata"], item["spec"]
     complete = "pv.kubernetes.io/bind-completed" in metadata.get("annotations", {})
     lost = item.get("status", {}).get("phase") == "Lost"
-    owners = metadata.get("ownerReferences", ())
+    controller = _controller(metadata)
     return Claim(
         volume=spec.get("volumeName", "") if complete and not lost else "",
-        owner=next((owner["uid"] for owner in owners if owner.get("controller")), ""),
+        owner=controller.get("uid", ""),
+        ephemeral=controller.get("kind") == "Pod",
         single_pod="ReadWriteOncePod" in spec.get("accessModes", ()),
         terminating="deletionTimestamp" in metadata,
     )
@@ -104,7 +118,23 @@ def volume(item: Json) -> Volume:
     required = item["spec"].get("nodeAffinity", {}).get("required")
     # For a volume, the scheduler looks at a Node's labels only.
     affinity = node_selector(required, with_fields=False)
-    return Volume(reachable_from=(affinity, *zone_selectors(item["metadata"].get("labels", {}))))
+    bound = item["spec"].get("claimRef")
+    return Volume(
+        reachable_from=(affinity, *zone_selectors(item["metadata"].get("labels", {}))),
+        claim=f"{bound.get('namespace')}/{bound.get('name')}" if bound else "",
+        name=item["metadata"]["name"],
+    )
+
+
+def _controller(metadata: Json) -> Json:
+    return next((o for o in metadata.get("ownerReferences", ()) if o.get("controller")), {})
+
+
+def _is_shielded(metadata: Json) -> bool:
+    """By any value but false, so that a guess at the spelling errs on the safe side."""
+    annotations = metadata.get("annotations", {})
+    values = (annotations[key] for key in DO_NOT_DISRUPT_ANNOTATIONS if key in annotations)
+    return any(value.lower() != "false" for value in values)
 
 
 def _condition(status: Json, kind: str) -> Json:

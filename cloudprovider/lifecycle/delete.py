@@ -57,7 +57,8 @@ class Deleter(Controller):
     def _is_due(self, slot: Slot) -> bool:
         fleet = self._context.fleet
         allowed = fleet.may_delete(slot.record.group) and fleet.host_of(slot).answering
-        return allowed and not slot.delete_returned
+        # Half-way through a migration, a delete would leave something on the other host.
+        return allowed and not (slot.delete_returned or slot.is_migrating)
 
     def _delete(self, slot: Slot) -> None:
         assert slot.host

@@ -46,6 +46,7 @@ def apply(fleet: Fleet, answer: Answer) -> Fleet:
             fleet.hosts[answer.host],
             room=answer.listing.room,
             free_disk=answer.listing.free_disk,
+            zone=answer.listing.zone,
             listed_tick=answer.began_tick,
             listed_at=answer.began_at,
         )
@@ -80,6 +81,7 @@ def apply(fleet: Fleet, answer: Answer) -> Fleet:
             *(address for each in alive if each.name in ignored for address in each.addresses),
         ),
         free_disk=answer.listing.free_disk,
+        zone=answer.listing.zone,
     )
     fleet = _with_changes(fleet, [s for s in changed if s is not fleet.slots.get(s.name)])
     return replace(_heard_from(fleet, answer.host), hosts={**fleet.hosts, answer.host: host})

@@ -21,7 +21,7 @@ class Releaser(Controller):
         self._context = context
 
     def wants(self, slot: Slot) -> bool:
-        return slot.phase is Phase.RELEASING and not slot.delete_returned
+        return slot.phase is Phase.RELEASING and not (slot.delete_returned or slot.is_migrating)
 
     def sync(self, slot: Slot) -> float | None:
         kube, node = self._context.kube, self._context.node_of(slot)

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from cloudprovider.config import Config
 from cloudprovider.fleet.settings.groups import Group, Taint
+from cloudprovider.fleet.settings.upkeep import Rollout
 
 TRIAL_TAINT = "hotnode/trial"
 _UNLIMITED = 100_000
@@ -44,6 +45,8 @@ def _for_trial(config: Config, cluster: str, group: Group) -> Group:
         "max_size": _UNLIMITED,
         "taints": (*settings.taints, Taint(key=TRIAL_TAINT, value=cluster, effect="NoSchedule")),
         "numa": settings.numa.model_copy(update={"publish_topology": False}),
+        "repair": None,
+        "rollout": Rollout(),
         "resize": settings.resize and settings.resize.model_copy(update={"auto": False}),
     }
     own = group.user_data_template

@@ -2,18 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 
 import structlog
 
-from cloudprovider.fleet import modes, safety
+from cloudprovider.fleet import safety
 from cloudprovider.fleet.errors import InvalidRequestError, RefusalError
-from cloudprovider.fleet.slots import Owner, Slot
+from cloudprovider.fleet.slots import HostKey, Owner, Slot
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.requests import scaling
 from cloudprovider.resize import admission, steps
+from cloudprovider.resize.machine_types import types_for
 from cloudprovider.runtime.context import Context
-from cloudprovider.sdk import BackendError, MachineType, RestartResize, Size
+from cloudprovider.sdk import Size
+from cloudprovider.upkeep import replacement
 
 log = structlog.get_logger()
 
@@ -52,10 +53,29 @@ class AdminRequests:
         return slots
 
     def _leaving(self, slot: Slot, force: bool, deadline: float) -> Slot:
+        if not slot.is_migrating:
+            slot = replace(slot, disruption=None)
         if force or not slot.is_kept or not slot.is_made:
             return replace(slot, deleting=True)
         self._require_kubernetes(f"{slot.name} cannot be drained")
         return replace(slot, drain_deadline=deadline).without_problem(Owner.DRAIN)
+
+    def replace(self, machine: str, *, force: bool, timeout: float) -> Slot:
+        """Asked again, it carries on with the same successor."""
+        now, name = self._context.now(), self.find(self._context.fleet, machine).name
+        if not force:
+            self._require_kubernetes(f"{name} cannot be drained")
+
+        def decide(fleet: Fleet) -> Fleet:
+            old = fleet.find(name)
+            scaling.check_replacement(fleet, old)
+            return replacement.request(
+                fleet, old, None if force else timeout, now, self._new_suffix
+            )
+
+        slot = self._context.state.commit(decide).after.slots[name]
+        self._context.report(slot, "Replacing", "replacing it, as an operator asked")
+        return slot
 
     def resize(self, machine: str, cpu: int | None, memory: int | None, *, force: bool) -> Slot:
         if cpu is None and memory is None:
@@ -64,7 +84,7 @@ class AdminRequests:
         found = self.find(context.fleet, machine)
         if context.kube and not context.kube.nodes.is_current:
             self._require_kubernetes(f"{found.name} cannot be resized")
-        types = self._types_for(found)
+        types = types_for(context, found)
 
         def decide(fleet: Fleet) -> list[Slot]:
             slot = self.find(fleet, machine)
@@ -86,22 +106,6 @@ class AdminRequests:
         context.report(slot, "Resizing", f"resizing to {slot.record.wanted}, as an operator asked")
         return slot
 
-    def _types_for(self, slot: Slot) -> Sequence[MachineType] | None:
-        """Return None for a machine that is resized live."""
-        context = self._context
-        policy = admission.policy_for(context.fleet, slot, context.node_of(slot))
-        if not modes.named(policy.mode).changes_type:
-            return None
-        assert slot.machine
-        backend = context.backends[slot.backend]
-        if not isinstance(backend, RestartResize):
-            raise RefusalError(f"{slot.name} is on backend {slot.backend}, which cannot retype it")
-        try:
-            ask = partial(backend.types_for, slot.machine, policy.types)
-            return context.call_once(slot.backend, "types", ask)
-        except BackendError as error:
-            raise RefusalError(str(error)) from error
-
     def pause(self, group: str, *, deletions: bool, paused: bool) -> None:
         change = safety.pause if paused else safety.resume
         self._context.state.commit(lambda fleet: change(fleet, group, deletions))
@@ -112,6 +116,11 @@ class AdminRequests:
         log.info(
             "an operator cordons a host" if cordoned else "an operator uncordons a host", host=host
         )
+
+    def drain_host(self, host: str) -> HostKey:
+        made = self._context.state.commit(lambda fleet: safety.drain(fleet, host))
+        log.info("an operator drains a host", host=host)
+        return safety.find_host(made.after, host)
 
     def forget(self, host: str, *, dry_run: bool) -> list[Slot]:
         if dry_run:

@@ -92,13 +92,22 @@ class AutoscalerRequests:
             self._view = View(view.fleet.with_slots(changes(view)), view.hidden)
 
     def _hide(self, view: View) -> frozenset[str]:
-        """Leave out groups whose cached template may be wrong, when that can mislead no pod."""
-        kube = self._context.kube
+        """Leave out the empty groups whose cached template may be wrong, which clears it.
+
+        That may send a pending pod to another group. After a change of the config it is done even
+        so, because the change may have been made for that very pod.
+        """
+        kube, fleet = self._context.kube, view.fleet
         quiet = kube is None or (kube.is_current and not kube.unbound_pods())
+        changed = {
+            name
+            for name, digest in fleet.copied.items()
+            if name in fleet.groups and fleet.groups[name].launch_digest != digest
+        }
         self._hidden_for = {
             name: self._hidden_for.get(name, 0) + 1
-            for name in view.fleet.miscopied
-            if quiet and not view.has_base_slots(name)
+            for name in (changed | fleet.miscopied if quiet else changed)
+            if not view.has_base_slots(name)
         }
         if done := {name for name, loops in self._hidden_for.items() if loops > _LOOPS_TO_HIDE}:
             self._context.runtime.spawn("forget", lambda: self._forget(done))
@@ -106,4 +115,9 @@ class AutoscalerRequests:
 
     def _forget(self, groups: set[str]) -> None:
         """Not inside Refresh, which must never wait for the state."""
-        self._context.state.update(lambda fleet: replace(fleet, miscopied=fleet.miscopied - groups))
+
+        def cleared(fleet: Fleet) -> Fleet:
+            copied = {name: digest for name, digest in fleet.copied.items() if name not in groups}
+            return replace(fleet, miscopied=fleet.miscopied - groups, copied=copied)
+
+        self._context.state.update(cleared)

@@ -4,9 +4,9 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from cloudprovider.fleet.errors import InvalidRequestError, RefusalError, UnknownError
-from cloudprovider.fleet.placement import new_record
+from cloudprovider.fleet.placement import new_slots
 from cloudprovider.fleet.settings.groups import SIBLING_SUFFIX
-from cloudprovider.fleet.slots import Launching, Slot, slot_id
+from cloudprovider.fleet.slots import Slot, slot_id
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.fleet.status import is_up
 from cloudprovider.sdk import MachineState
@@ -40,28 +40,24 @@ def increase(
     size, limit = len(fleet.members(group.name)), group.settings.max_size
     if size + delta > limit + surge:
         raise RefusalError(f"{group.name} has {size}; {delta} more would pass its maxSize {limit}")
-    record, launch = new_record(fleet, group, now), Launching()
-    slots: dict[str, Slot] = {}
-    while len(slots) < delta:
-        name = f"{group.name}-{new_suffix()}"
-        if name not in fleet.slots and name not in fleet.departed:
-            slots[name] = Slot(
-                name=name, backend=group.settings.backend, record=record, launch=launch
-            )
-    return list(slots.values())
+    return new_slots(fleet, group, delta, now, new_suffix)
 
 
 def successor(fleet: Fleet, old: Slot, now: float, new_suffix: Callable[[], str]) -> Slot:
     """The slot that takes over from `old`: an earlier one, or a new one, even past maxSize."""
     group = old.record.group
-    _refuse_adopted(old)
-    if not fleet.may_delete(group):
-        raise RefusalError(f"deletions in {group} are paused; see hotnode resume")
+    check_replacement(fleet, old)
     for slot in fleet.members(group):
         if slot.replaces == old.name and not slot.leaving:
             return slot
     (new,) = increase(fleet, group, 1, now, new_suffix, surge=1)
     return replace(new, replaces=old.name)
+
+
+def check_replacement(fleet: Fleet, old: Slot) -> None:
+    _refuse_adopted(old)
+    if not fleet.may_delete(group := old.record.group):
+        raise RefusalError(f"deletions in {group} are paused; see hotnode resume")
 
 
 def decrease(

@@ -50,6 +50,8 @@ def _obstacle(fleet: Fleet, slot: Slot, node: Node | None) -> str | None:
         return "is being released"
     if slot.leaving or (node and node.being_deleted):
         return "is being deleted"
+    if slot.disruption:
+        return "is being migrated" if slot.is_migrating else "is being repaired or replaced"
     if fleet.is_paused(slot.record.group):
         return "is paused; see hotnode resume"
     if slot.record.resize:
@@ -123,15 +125,18 @@ def begin_restart(
 ) -> Slot:
     policy = policy_for(fleet, slot, node)
     assert slot.machine
-    fitting = [option for option in types if size.fits_in(option.size)]
-    if not fitting:
-        offered = "; ".join(f"{option.name} ({option.size})" for option in types)
-        raise RefusalError(f"none of the allowed types has {size}: {offered}")
-    best = min(fitting, key=lambda option: (option.size.cpu, option.size.memory))
+    best = best_type(size, types)
     if best.name == slot.machine.type:
         raise RefusalError(f"{slot.name} is already {best.name}, the smallest type with {size}")
     step, change = Step.DRAIN if node else Step.STOP, (slot.machine.type, best.name)
     return _begun(slot, best.size, step, now + policy.time_limit, node, change, True)
+
+
+def best_type(size: Size, types: Sequence[MachineType]) -> MachineType:
+    if not (fitting := [option for option in types if size.fits_in(option.size)]):
+        offered = "; ".join(f"{option.name} ({option.size})" for option in types)
+        raise RefusalError(f"none of the allowed types has {size}: {offered}")
+    return min(fitting, key=lambda option: (option.size.cpu, option.size.memory))
 
 
 def begin_headroom(
@@ -139,6 +144,8 @@ def begin_headroom(
 ) -> Slot:
     if fleet.is_paused(slot.record.group):
         raise RefusalError(f"{slot.record.group} is paused; see hotnode resume")
+    if slot.is_migrating:
+        raise RefusalError(f"{slot.name} is being migrated")
     if slot.record.resize:
         raise RefusalError(f"{slot.name} is being resized to {slot.record.wanted}")
     resize = Resize(

@@ -1,4 +1,4 @@
-"""The taint, cordon and annotation that a Node should have for what is being done to it.
+"""The taints, cordon, label and annotation that a Node should have for what is being done to it.
 
 They follow from the slot's state alone, so a crash cannot leave one behind. An annotation lists
 the marks that we set, so that we never lift someone else's cordon.
@@ -10,6 +10,7 @@ from cloudprovider.fleet.balloons import Balloon, is_sound
 from cloudprovider.fleet.k8s.names import (
     BALLOON_TAINT,
     MARKS_ANNOTATION,
+    NO_LOAD_BALANCER_LABEL,
     NO_SCALE_DOWN_ANNOTATION,
     RESIZING_TAINT,
 )
@@ -25,14 +26,19 @@ def patch_for(slot: Slot, node: Node, balloon: Balloon | None) -> dict[str, Any]
     restarting = closed and not slot.mode.is_live
     ours = set(filter(None, node.annotations.get(MARKS_ANNOTATION, "").split(",")))
     spec: dict[str, Any] = {}
+    metadata: dict[str, Any] = {}
     annotations: dict[str, str | None] = {}
 
     cordon = restarting or slot.phase in (Phase.DRAINING, Phase.DELETING)
     if _toggle(ours, "cordon", wanted=cordon, present=node.unschedulable):
         spec["unschedulable"] = cordon
+    if _toggle(ours, "unlist", wanted=cordon, present=NO_LOAD_BALANCER_LABEL in node.labels):
+        metadata["labels"] = {NO_LOAD_BALANCER_LABEL: "hotnode" if cordon else None}
+    # The autoscaler would take an empty successor for unneeded.
+    needed = restarting or slot.succession is not None or slot.is_migrating
     shielded = node.annotations.get(NO_SCALE_DOWN_ANNOTATION) == "true"
-    if _toggle(ours, "shield", wanted=restarting, present=shielded):
-        annotations[NO_SCALE_DOWN_ANNOTATION] = "true" if restarting else None
+    if _toggle(ours, "shield", wanted=needed, present=shielded):
+        annotations[NO_SCALE_DOWN_ANNOTATION] = "true" if needed else None
     unsound = slot.mode.has_balloon and not is_sound(slot.record, balloon)
     taints = {
         RESIZING_TAINT: (closed and not restarting) or _is_oversold(slot, node),
@@ -41,10 +47,11 @@ def patch_for(slot: Slot, node: Node, balloon: Balloon | None) -> dict[str, Any]
     if any(wanted != node.has_taint(key) for key, wanted in taints.items()):
         spec["taints"] = [taint.manifest for taint in node.taints if taint.key not in taints]
         spec["taints"] += [{"key": key, "effect": "NoSchedule"} for key in taints if taints[key]]
-    if not (spec or annotations):
+    if not (spec or metadata or annotations):
         return None
     annotations[MARKS_ANNOTATION] = ",".join(sorted(ours)) or None
-    return {"metadata": {"resourceVersion": node.version, "annotations": annotations}, "spec": spec}
+    metadata |= {"resourceVersion": node.version, "annotations": annotations}
+    return {"metadata": metadata, "spec": spec}
 
 
 def _is_oversold(slot: Slot, node: Node) -> bool:

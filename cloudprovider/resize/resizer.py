@@ -9,7 +9,7 @@ from cloudprovider.fleet.errors import RefusalError
 from cloudprovider.fleet.phases import Phase
 from cloudprovider.fleet.records import Resize, Step
 from cloudprovider.fleet.slots import Owner, Slot
-from cloudprovider.lifecycle.drain import EVICT_EVERY, evict_pods
+from cloudprovider.lifecycle.evictions import EVICT_EVERY, Evictions
 from cloudprovider.lifecycle.record_sync import save_record
 from cloudprovider.resize import admission, confirmation, marks, steps
 from cloudprovider.resize.gauge import memory_in_use
@@ -34,6 +34,7 @@ class Resizer(Controller):
         self._context = context
         self._first_asked: dict[str, tuple[int, Step, float]] = {}
         self._step_began: dict[str, float] = {}
+        self._evictions: dict[str, Evictions] = {}
 
     def wants(self, slot: Slot) -> bool:
         return bool(slot.record.resize) or Owner.RESIZE in slot.problems
@@ -49,6 +50,7 @@ class Resizer(Controller):
     def forget(self, name: str) -> None:
         self._first_asked.pop(name, None)
         self._step_began.pop(name, None)
+        self._evictions.pop(name, None)
 
     def _look_at(self, slot: Slot, resize: Resize) -> None:
         context = self._context
@@ -139,7 +141,9 @@ class Resizer(Controller):
             self._fail(slot, f"the balloon does not fit: {balloon.refusal}")
 
     def _drain(self, slot: Slot) -> bool:
-        if (waits_for := evict_pods(self._context, slot)) is None:
+        assert slot.record.resize
+        evictions = self._evictions.setdefault(slot.name, Evictions(self._context))
+        if (waits_for := evictions.advance(slot, slot.record.resize.deadline)) is None:
             return True
         self._context.jobs.rest(slot, Owner.RESIZE, EVICT_EVERY)
         self._context.state.set_problem(slot.name, Owner.RESIZE, waits_for)
@@ -229,6 +233,7 @@ class Resizer(Controller):
         moved = self._context.state.update_slot(
             slot.name, lambda now: step(now) if now.record.resize == slot.record.resize else now
         )
+        self._evictions.pop(slot.name, None)
         if moved and slot.record.resize and (began := self._step_began.pop(slot.name, None)):
             phase = self._context.metrics.resize_seconds.labels(
                 slot.record.group, slot.record.resize.step

@@ -43,11 +43,14 @@ class AdminService:
         )
 
     def Delete(self, request: pb.DeleteRequest) -> pb.DeleteResponse:
-        timeout = request.drain_timeout_seconds or _DRAIN_TIMEOUT
-        if not 0 < timeout < float("inf"):
-            raise InvalidRequestError("the drain timeout must be positive")
+        timeout = _drain_timeout(request.drain_timeout_seconds)
         slots = self._requests.delete(request.machines, force=request.force, timeout=timeout)
         return pb.DeleteResponse(machines=self._machines(slots))
+
+    def Replace(self, request: pb.ReplaceRequest) -> pb.ReplaceResponse:
+        timeout = _drain_timeout(request.drain_timeout_seconds)
+        slot = self._requests.replace(request.machine, force=request.force, timeout=timeout)
+        return pb.ReplaceResponse(machine=self._machines([slot])[0])
 
     def Resize(self, request: pb.ResizeRequest) -> pb.ResizeResponse:
         structlog.contextvars.bind_contextvars(machine=request.machine[:100])
@@ -88,6 +91,10 @@ class AdminService:
         self._requests.cordon(request.host, cordoned=request.cordoned)
         return pb.CordonHostResponse()
 
+    def DrainHost(self, request: pb.DrainHostRequest) -> pb.DrainHostResponse:
+        backend, host = self._requests.drain_host(request.host)
+        return pb.DrainHostResponse(backend=backend, host=host)
+
     def ForgetHost(self, request: pb.ForgetHostRequest) -> pb.ForgetHostResponse:
         slots = self._requests.forget(request.host, dry_run=request.dry_run)
         return pb.ForgetHostResponse(machines=sorted(slot.name for slot in slots))
@@ -119,3 +126,9 @@ class AdminService:
 
     def _machines(self, slots: Iterable[Slot]) -> list[pb.Machine]:
         return [status.machine(self._context, self._context.fleet, slot) for slot in slots]
+
+
+def _drain_timeout(seconds: float) -> float:
+    if not 0 <= seconds < float("inf"):
+        raise InvalidRequestError("the drain timeout must be positive")
+    return seconds or _DRAIN_TIMEOUT

@@ -77,13 +77,34 @@ def machine(context: Context, fleet: Fleet, slot: Slot) -> pb.Machine:
         adopted=bool(slot.record.adopted),
         created=timestamp(clock.to_wall(slot.record.created)),
         largest=_size(_largest(fleet, slot)),
+        upkeep=_upkeep(fleet, slot),
+        unhealthy=slot.health.problem,
+        replaces=slot.replaces,
+        taking_over=slot.succession is not None,
     )
+
+
+def _upkeep(fleet: Fleet, slot: Slot) -> pb.Upkeep | None:
+    if (due := status.upkeep_of(fleet, slot)) is None:
+        return None
+    upkeep = pb.Upkeep(**due._asdict())
+    if begun := slot.disruption:
+        upkeep.successor, upkeep.source, upkeep.target = begun.successor, begun.source, begun.target
+    return upkeep
 
 
 def description(context: Context, fleet: Fleet, slot: Slot) -> pb.DescribeResponse:
     silence = fleet.host_of(slot).error if slot.host else ""
-    problems = [*slot.problems.values(), silence and f"host {slot.host}: {silence}"]
-    if (summary := status.last_error(fleet, slot)) not in (slot.error, silence):
+    problems = [
+        *slot.problems.values(),
+        slot.health.problem,
+        silence and f"host {slot.host}: {silence}",
+    ]
+    if (summary := status.last_error(fleet, slot)) not in (
+        slot.error,
+        silence,
+        slot.health.problem,
+    ):
         problems.insert(0, summary)
     return pb.DescribeResponse(
         machine=machine(context, fleet, slot),
@@ -145,7 +166,8 @@ def _hosts(fleet: Fleet) -> list[pb.Host]:
             machines=counts[key],
             cordoned=key in fleet.cordons,
             free_disk=None if host.free_disk is None else format_bytes(host.free_disk),
-            zone=zones.get(key),
+            zone=host.zone or zones.get(key),
+            draining=key in fleet.drains,
         )
         for key, host in sorted({**hosts, **fleet.hosts}.items())
     ]

@@ -24,6 +24,9 @@ class History:
     def of(self, name: str) -> list[Entry]:
         return list(self._entries.get(name, ()))
 
+    def has(self, name: str, text: str) -> bool:
+        return any(entry.text == text[:_LONGEST_ENTRY] for entry in self.of(name))
+
     def note(self, name: str, text: str) -> None:
         entries = self._entries.setdefault(name, [])
         entries.append(Entry(self._now(), text[:_LONGEST_ENTRY]))

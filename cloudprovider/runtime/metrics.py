@@ -10,6 +10,7 @@ from prometheus_client.registry import Collector
 
 from cloudprovider.fleet import status
 from cloudprovider.fleet.placement import free_room
+from cloudprovider.fleet.slot_map import Trait
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.kube import Cluster
 from cloudprovider.runtime.stalls import Stalls
@@ -60,6 +61,7 @@ class Metrics(Collector):
         yield calls
         fleet = self._state.fleet
         yield from _groups(fleet)
+        yield from _upkeep(fleet)
         yield from _hosts(fleet)
         yield _gauge("paused", "1 for each pause.", ["scope"], (([s], 1) for s in fleet.pauses))
         rejected = [((), bool(fleet.config_error))]
@@ -85,6 +87,22 @@ def _groups(fleet: Fleet) -> Iterator[Metric]:
     yield _gauge("group_numa_cells", "NUMA cells of a new machine.", ["group"], cells)
     limits = ((g, s.kubelet.max_allowable_numa_nodes) for g, s in groups)
     yield _gauge("group_numa_limit", "Kubelet's max-allowable-numa-nodes.", ["group"], limits)
+
+
+def _upkeep(fleet: Fleet) -> Iterator[Metric]:
+    ailing = Tally(s.record.group for s in fleet.slots.having(Trait.UNHEALTHY) if s.is_kept)
+    unhealthy = (([group], ailing[group]) for group in fleet.groups)
+    yield _gauge("unhealthy", "Machines that are unhealthy.", ["group"], unhealthy)
+    held = {group for group, progress in fleet.upkeep.items() if progress.brake}
+    braked = (([group], group in held) for group in fleet.groups)
+    yield _gauge("repair_braked", "1 while the repair brake holds.", ["group"], braked)
+    stages = Tally(
+        (slot.record.group, due.reason.value, due.stage or ("stuck" if due.stuck else "waiting"))
+        for slot in fleet.slots.values()
+        if (due := status.upkeep_of(fleet, slot))
+    )
+    labels = ["group", "reason", "stage"]
+    yield _gauge("upkeep", "Machines that are due for upkeep.", labels, stages.items())
 
 
 def _hosts(fleet: Fleet) -> Iterator[Metric]:

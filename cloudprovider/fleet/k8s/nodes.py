@@ -38,6 +38,11 @@ class Node:
     boot_id: str = ""
     system_uuid: str = ""
     ready: bool = True
+    conditions: tuple[str, ...] = ()
+    """The others that are True."""
+    volumes_attached: int = 0
+    volumes_in_use: int = 0
+    do_not_disrupt: bool = False
     unschedulable: bool = False
     terminating: bool = False
 

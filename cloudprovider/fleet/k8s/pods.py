@@ -10,6 +10,7 @@ from cloudprovider.fleet.k8s.selectors import ANY_NODE, NodeSelector, PodSelecto
 ANY_ADDRESS = "0.0.0.0"
 # The autoscaler's default --expendable-pods-priority-cutoff.
 _LOWEST_PRIORITY = -10
+_SYSTEM_CLUSTER_CRITICAL = 2_000_000_000
 
 
 class HostPort(NamedTuple):
@@ -65,6 +66,10 @@ class Pod:
     """What the scheduler counts it as."""
     stays_with_node: bool = False
     """A DaemonSet or static pod, which a drain leaves."""
+    controller: str = ""
+    """Its UID."""
+    claim_count: int = 0
+    do_not_disrupt: bool = False
     deleted_by: float | None = None
     """For a terminating pod, the end of its grace period."""
     priority: int = 0
@@ -84,6 +89,15 @@ class Pod:
     @property
     def stuck(self) -> bool:
         return (self.unschedulable or self.resize is not None) and self.deleted_by is None
+
+    @property
+    def workload(self) -> str:
+        """What it shares with a pod that is made in its place."""
+        return self.controller or str(self)
+
+    @property
+    def critical(self) -> bool:
+        return self.priority >= _SYSTEM_CLUSTER_CRITICAL
 
     @property
     def expendable(self) -> bool:

@@ -12,6 +12,8 @@ class Claim:
     """Empty unless the binding is complete."""
     owner: str = ""
     """The uid of its controller."""
+    ephemeral: bool = False
+    """It goes with its pod."""
     single_pod: bool = False
     terminating: bool = False
 
@@ -20,6 +22,16 @@ class Claim:
 class Volume:
     reachable_from: tuple[NodeSelector, ...] = ()
     """A node must match each: the volume's node affinity, and its zone and region labels."""
+    claim: str = ""
+    """The one that it is bound or promised to."""
+    name: str = ""
+
+    @property
+    def places(self) -> set[str]:
+        """The values that its affinity asks for. For a local volume, one is its node's name."""
+        terms = (term for selector in self.reachable_from for term in selector)
+        asked = (each for term in terms for each in term if each.operator == "In")
+        return {value for each in asked for value in each.values}
 
 
 @dataclass(frozen=True, slots=True)

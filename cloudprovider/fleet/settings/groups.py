@@ -24,6 +24,7 @@ from cloudprovider.fleet.k8s.names import (
 from cloudprovider.fleet.settings.bootstrap import Bootstrap
 from cloudprovider.fleet.settings.kubelet import DEFAULT_MAX_PODS, Kubelet
 from cloudprovider.fleet.settings.resize import Cpus, ResizePolicy
+from cloudprovider.fleet.settings.upkeep import DisruptionPolicy, Repair, Rollout
 from cloudprovider.sdk import (
     Bytes,
     GroupSpec,
@@ -36,6 +37,8 @@ from cloudprovider.sdk import (
 )
 
 SIBLING_SUFFIX = ".resized"
+# The autoscaler takes a node with our GPU label for unready until it offers one of these.
+_KNOWN_GPUS = ("nvidia.com/gpu", "amd.com/gpu")
 
 
 Count = Annotated[int, Field(ge=0, le=100_000)]
@@ -73,11 +76,14 @@ class GroupSettings(Settings):
     disk: Bytes | None = Field(default=None, gt=0)
     labels: dict[LabelKey, LabelValue] = Field(default_factory=dict)
     taints: tuple[Taint, ...] = ()
-    resources: dict[LabelKey, Annotated[int, Field(ge=1)]] = Field(default_factory=dict)
+    resources: dict[LabelKey, Annotated[int, Field(ge=0)]] = Field(default_factory=dict)
     kubelet: Kubelet = Kubelet()
     bootstrap: Bootstrap | None = None
     join_timeout: Seconds = Field(default=10 * 60, gt=0)
     resize: ResizePolicy | None = None
+    repair: Repair | None = None
+    rollout: Rollout = Rollout()
+    disruption: DisruptionPolicy = DisruptionPolicy()
     numa: Numa = Numa()
     hourly_price: float | None = Field(default=None, ge=0)
     machine: dict[str, Any] = Field(default_factory=dict)
@@ -150,6 +156,10 @@ class GroupSettings(Settings):
         return self.resize is not None and self.resize.auto
 
     @property
+    def replaces_on_its_own(self) -> bool:
+        return bool(self.repair or self.rollout.auto or self.rollout.max_age)
+
+    @property
     def mode(self) -> modes.Mode:
         return modes.named(self.resize.mode if self.resize else modes.DEFAULT)
 
@@ -213,7 +223,7 @@ class Group:
         return self.settings.bootstrap is not None and self.settings.bootstrap.type == "kubeadm"
 
     @property
-    def kubernetes_feature(self) -> tuple[str, str] | None:
+    def kubernetes_feature(self) -> tuple[str, ...] | None:
         """The key of a setting that cannot work without the Kubernetes API, if there is one."""
         if self.joins_by_token:
             return "bootstrap", "type"
@@ -221,6 +231,8 @@ class Group:
             return "resize", "mode"
         if self.settings.numa.publish_topology:
             return "numa", "publishTopology"
+        if self.settings.replaces_on_its_own:
+            return ("repair",) if self.settings.repair else ("rollout",)
         return ("resize", "auto") if self.settings.grows else None
 
     def describes_like(self, other: "Group | None") -> bool:
@@ -232,15 +244,16 @@ class Group:
         return self.settings.model_dump(mode="json", include=parts, exclude_defaults=True)
 
     def extended_resources(self, shape: Shape) -> dict[str, int]:
-        return {**shape.resources, **self.settings.resources}
+        declared = {**shape.resources, **self.settings.resources}
+        return {name: count for name, count in declared.items() if count}
 
     def max_pods(self, shape: Shape) -> int:
         return self.settings.kubelet.max_pods or shape.max_pods or DEFAULT_MAX_PODS
 
     def node_labels(self, shape: Shape) -> dict[str, str]:
         """The labels of a new node, beyond those that kubelet gives every node."""
-        gpus = [name for name in self.extended_resources(shape) if name.endswith("/gpu")]
-        vendor = {GPU_LABEL: gpus[0].split(".")[0].removesuffix("/gpu")} if gpus else {}
+        gpus = [name for name in self.extended_resources(shape) if name in _KNOWN_GPUS]
+        vendor = {GPU_LABEL: gpus[0].split(".")[0]} if gpus else {}
         ballooned = {BALLOON_NODE_LABEL: self.name} if self.settings.balloons else {}
         return {
             **vendor,

@@ -67,7 +67,7 @@ class Group(_message.Message):
     def __init__(self, name: _Optional[str] = ..., backend: _Optional[str] = ..., min_size: _Optional[int] = ..., max_size: _Optional[int] = ..., size: _Optional[int] = ..., resized: _Optional[int] = ..., machine_size: _Optional[_Union[Size, _Mapping]] = ..., template: _Optional[str] = ..., error: _Optional[str] = ..., adopted: _Optional[int] = ...) -> None: ...
 
 class Machine(_message.Message):
-    __slots__ = ("name", "provider_id", "group", "node_group", "backend", "host", "node", "state", "initial", "wanted", "actual", "type", "outdated", "resize", "failure", "last_error", "ready", "addresses", "adopted", "created", "largest")
+    __slots__ = ("name", "provider_id", "group", "node_group", "backend", "host", "node", "state", "initial", "wanted", "actual", "type", "outdated", "resize", "failure", "last_error", "ready", "addresses", "adopted", "created", "largest", "upkeep", "unhealthy", "replaces", "taking_over")
     NAME_FIELD_NUMBER: _ClassVar[int]
     PROVIDER_ID_FIELD_NUMBER: _ClassVar[int]
     GROUP_FIELD_NUMBER: _ClassVar[int]
@@ -89,6 +89,10 @@ class Machine(_message.Message):
     ADOPTED_FIELD_NUMBER: _ClassVar[int]
     CREATED_FIELD_NUMBER: _ClassVar[int]
     LARGEST_FIELD_NUMBER: _ClassVar[int]
+    UPKEEP_FIELD_NUMBER: _ClassVar[int]
+    UNHEALTHY_FIELD_NUMBER: _ClassVar[int]
+    REPLACES_FIELD_NUMBER: _ClassVar[int]
+    TAKING_OVER_FIELD_NUMBER: _ClassVar[int]
     name: str
     provider_id: str
     group: str
@@ -110,7 +114,29 @@ class Machine(_message.Message):
     adopted: bool
     created: str
     largest: Size
-    def __init__(self, name: _Optional[str] = ..., provider_id: _Optional[str] = ..., group: _Optional[str] = ..., node_group: _Optional[str] = ..., backend: _Optional[str] = ..., host: _Optional[str] = ..., node: _Optional[str] = ..., state: _Optional[str] = ..., initial: _Optional[_Union[Size, _Mapping]] = ..., wanted: _Optional[_Union[Size, _Mapping]] = ..., actual: _Optional[_Union[Size, _Mapping]] = ..., type: _Optional[str] = ..., outdated: _Optional[bool] = ..., resize: _Optional[_Union[Resize, _Mapping]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., last_error: _Optional[str] = ..., ready: _Optional[bool] = ..., addresses: _Optional[_Iterable[str]] = ..., adopted: _Optional[bool] = ..., created: _Optional[str] = ..., largest: _Optional[_Union[Size, _Mapping]] = ...) -> None: ...
+    upkeep: Upkeep
+    unhealthy: str
+    replaces: str
+    taking_over: bool
+    def __init__(self, name: _Optional[str] = ..., provider_id: _Optional[str] = ..., group: _Optional[str] = ..., node_group: _Optional[str] = ..., backend: _Optional[str] = ..., host: _Optional[str] = ..., node: _Optional[str] = ..., state: _Optional[str] = ..., initial: _Optional[_Union[Size, _Mapping]] = ..., wanted: _Optional[_Union[Size, _Mapping]] = ..., actual: _Optional[_Union[Size, _Mapping]] = ..., type: _Optional[str] = ..., outdated: _Optional[bool] = ..., resize: _Optional[_Union[Resize, _Mapping]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., last_error: _Optional[str] = ..., ready: _Optional[bool] = ..., addresses: _Optional[_Iterable[str]] = ..., adopted: _Optional[bool] = ..., created: _Optional[str] = ..., largest: _Optional[_Union[Size, _Mapping]] = ..., upkeep: _Optional[_Union[Upkeep, _Mapping]] = ..., unhealthy: _Optional[str] = ..., replaces: _Optional[str] = ..., taking_over: _Optional[bool] = ...) -> None: ...
+
+class Upkeep(_message.Message):
+    __slots__ = ("reason", "stage", "waiting_for", "stuck", "successor", "source", "target")
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    STAGE_FIELD_NUMBER: _ClassVar[int]
+    WAITING_FOR_FIELD_NUMBER: _ClassVar[int]
+    STUCK_FIELD_NUMBER: _ClassVar[int]
+    SUCCESSOR_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
+    TARGET_FIELD_NUMBER: _ClassVar[int]
+    reason: str
+    stage: str
+    waiting_for: str
+    stuck: bool
+    successor: str
+    source: str
+    target: str
+    def __init__(self, reason: _Optional[str] = ..., stage: _Optional[str] = ..., waiting_for: _Optional[str] = ..., stuck: _Optional[bool] = ..., successor: _Optional[str] = ..., source: _Optional[str] = ..., target: _Optional[str] = ...) -> None: ...
 
 class Resize(_message.Message):
     __slots__ = ("id", "state", "step", "error")
@@ -147,7 +173,7 @@ class PastFailure(_message.Message):
     def __init__(self, machine: _Optional[str] = ..., group: _Optional[str] = ..., deleted_at: _Optional[str] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ...) -> None: ...
 
 class Host(_message.Message):
-    __slots__ = ("backend", "name", "answering", "error", "free", "machines", "cordoned", "free_disk", "zone")
+    __slots__ = ("backend", "name", "answering", "error", "free", "machines", "cordoned", "free_disk", "zone", "draining")
     BACKEND_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     ANSWERING_FIELD_NUMBER: _ClassVar[int]
@@ -157,6 +183,7 @@ class Host(_message.Message):
     CORDONED_FIELD_NUMBER: _ClassVar[int]
     FREE_DISK_FIELD_NUMBER: _ClassVar[int]
     ZONE_FIELD_NUMBER: _ClassVar[int]
+    DRAINING_FIELD_NUMBER: _ClassVar[int]
     backend: str
     name: str
     answering: bool
@@ -166,7 +193,8 @@ class Host(_message.Message):
     cordoned: bool
     free_disk: str
     zone: str
-    def __init__(self, backend: _Optional[str] = ..., name: _Optional[str] = ..., answering: _Optional[bool] = ..., error: _Optional[str] = ..., free: _Optional[_Union[Size, _Mapping]] = ..., machines: _Optional[int] = ..., cordoned: _Optional[bool] = ..., free_disk: _Optional[str] = ..., zone: _Optional[str] = ...) -> None: ...
+    draining: bool
+    def __init__(self, backend: _Optional[str] = ..., name: _Optional[str] = ..., answering: _Optional[bool] = ..., error: _Optional[str] = ..., free: _Optional[_Union[Size, _Mapping]] = ..., machines: _Optional[int] = ..., cordoned: _Optional[bool] = ..., free_disk: _Optional[str] = ..., zone: _Optional[str] = ..., draining: _Optional[bool] = ...) -> None: ...
 
 class AddRequest(_message.Message):
     __slots__ = ("group", "count", "replaces")
@@ -199,6 +227,22 @@ class DeleteResponse(_message.Message):
     MACHINES_FIELD_NUMBER: _ClassVar[int]
     machines: _containers.RepeatedCompositeFieldContainer[Machine]
     def __init__(self, machines: _Optional[_Iterable[_Union[Machine, _Mapping]]] = ...) -> None: ...
+
+class ReplaceRequest(_message.Message):
+    __slots__ = ("machine", "force", "drain_timeout_seconds")
+    MACHINE_FIELD_NUMBER: _ClassVar[int]
+    FORCE_FIELD_NUMBER: _ClassVar[int]
+    DRAIN_TIMEOUT_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    machine: str
+    force: bool
+    drain_timeout_seconds: float
+    def __init__(self, machine: _Optional[str] = ..., force: _Optional[bool] = ..., drain_timeout_seconds: _Optional[float] = ...) -> None: ...
+
+class ReplaceResponse(_message.Message):
+    __slots__ = ("machine",)
+    MACHINE_FIELD_NUMBER: _ClassVar[int]
+    machine: Machine
+    def __init__(self, machine: _Optional[_Union[Machine, _Mapping]] = ...) -> None: ...
 
 class ResizeRequest(_message.Message):
     __slots__ = ("machine", "cpu", "memory", "force")
@@ -273,6 +317,20 @@ class CordonHostRequest(_message.Message):
 class CordonHostResponse(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
+
+class DrainHostRequest(_message.Message):
+    __slots__ = ("host",)
+    HOST_FIELD_NUMBER: _ClassVar[int]
+    host: str
+    def __init__(self, host: _Optional[str] = ...) -> None: ...
+
+class DrainHostResponse(_message.Message):
+    __slots__ = ("backend", "host")
+    BACKEND_FIELD_NUMBER: _ClassVar[int]
+    HOST_FIELD_NUMBER: _ClassVar[int]
+    backend: str
+    host: str
+    def __init__(self, backend: _Optional[str] = ..., host: _Optional[str] = ...) -> None: ...
 
 class ForgetHostRequest(_message.Message):
     __slots__ = ("host", "dry_run")

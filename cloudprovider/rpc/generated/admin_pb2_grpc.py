@@ -49,6 +49,11 @@ class AdminStub:
                 request_serializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.DeleteRequest.SerializeToString,
                 response_deserializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.DeleteResponse.FromString,
                 _registered_method=True)
+        self.Replace = channel.unary_unary(
+                '/hotnode.admin.v1.Admin/Replace',
+                request_serializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.ReplaceRequest.SerializeToString,
+                response_deserializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.ReplaceResponse.FromString,
+                _registered_method=True)
         self.Resize = channel.unary_unary(
                 '/hotnode.admin.v1.Admin/Resize',
                 request_serializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.ResizeRequest.SerializeToString,
@@ -78,6 +83,11 @@ class AdminStub:
                 '/hotnode.admin.v1.Admin/CordonHost',
                 request_serializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.CordonHostRequest.SerializeToString,
                 response_deserializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.CordonHostResponse.FromString,
+                _registered_method=True)
+        self.DrainHost = channel.unary_unary(
+                '/hotnode.admin.v1.Admin/DrainHost',
+                request_serializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.DrainHostRequest.SerializeToString,
+                response_deserializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.DrainHostResponse.FromString,
                 _registered_method=True)
         self.ForgetHost = channel.unary_unary(
                 '/hotnode.admin.v1.Admin/ForgetHost',
@@ -122,6 +132,12 @@ class AdminServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Replace(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Resize(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -153,6 +169,12 @@ class AdminServicer:
         raise NotImplementedError('Method not implemented!')
 
     def CordonHost(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DrainHost(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -200,6 +222,11 @@ def add_AdminServicer_to_server(servicer, server):
                     request_deserializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.DeleteRequest.FromString,
                     response_serializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.DeleteResponse.SerializeToString,
             ),
+            'Replace': grpc.unary_unary_rpc_method_handler(
+                    servicer.Replace,
+                    request_deserializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.ReplaceRequest.FromString,
+                    response_serializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.ReplaceResponse.SerializeToString,
+            ),
             'Resize': grpc.unary_unary_rpc_method_handler(
                     servicer.Resize,
                     request_deserializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.ResizeRequest.FromString,
@@ -229,6 +256,11 @@ def add_AdminServicer_to_server(servicer, server):
                     servicer.CordonHost,
                     request_deserializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.CordonHostRequest.FromString,
                     response_serializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.CordonHostResponse.SerializeToString,
+            ),
+            'DrainHost': grpc.unary_unary_rpc_method_handler(
+                    servicer.DrainHost,
+                    request_deserializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.DrainHostRequest.FromString,
+                    response_serializer=cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.DrainHostResponse.SerializeToString,
             ),
             'ForgetHost': grpc.unary_unary_rpc_method_handler(
                     servicer.ForgetHost,
@@ -332,6 +364,33 @@ class Admin:
             '/hotnode.admin.v1.Admin/Delete',
             cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.DeleteRequest.SerializeToString,
             cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.DeleteResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Replace(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/hotnode.admin.v1.Admin/Replace',
+            cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.ReplaceRequest.SerializeToString,
+            cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.ReplaceResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -494,6 +553,33 @@ class Admin:
             '/hotnode.admin.v1.Admin/CordonHost',
             cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.CordonHostRequest.SerializeToString,
             cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.CordonHostResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DrainHost(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/hotnode.admin.v1.Admin/DrainHost',
+            cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.DrainHostRequest.SerializeToString,
+            cloudprovider_dot_rpc_dot_generated_dot_admin__pb2.DrainHostResponse.FromString,
             options,
             channel_credentials,
             insecure,
