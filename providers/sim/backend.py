@@ -27,6 +27,7 @@ from cloudprovider.sdk import (
     Size,
     TryAgainError,
 )
+from providers.sim.copies import Copies
 from providers.sim.faults import Faults
 from providers.sim.settings import SimMachine, SimSettings
 from providers.sim.store import DiskStore, MemoryStore
@@ -44,6 +45,7 @@ class SimBackend(Backend[SimSettings, SimMachine]):
         super().__init__(cluster, settings)
         self.store = DiskStore(settings.state_dir) if settings.state_dir else MemoryStore()
         self.faults = Faults(settings.state_dir)
+        self.copies = Copies(settings.state_dir)
         self._lock = threading.Lock()
         self.set_hosts(settings)
 
@@ -167,6 +169,45 @@ class SimBackend(Backend[SimSettings, SimMachine]):
             )
         self.faults.strike("boot", machine.host, when="after")
 
+    def reboot(self, machine: Machine) -> None:
+        self.faults.strike("reboot", machine.host, self._ours(machine).group)
+        stored = self._ours(machine)
+        self._change(stored, state=MachineState.RUNNING, boots=stored.boots + 1)
+        self.faults.strike("reboot", machine.host, stored.group, "after")
+
+    def migrate(self, machine: Machine, target: str) -> None:
+        stored = self._ours(machine)
+
+        def strike(when: str) -> None:
+            for host in (machine.host, target):
+                self.faults.strike("migrate", host, stored.group, when)
+
+        strike("before")
+        if stored.host != target:
+            self._refuse_unless_movable(stored)
+            self._claim(target, stored.size)
+            if not self.settings.shared_storage:
+                self.copies.add(target, stored.name)
+            time.sleep(self.settings.migrate_time)
+            strike("midway")
+            with self._lock:
+                self._claim(target, stored.size)
+                if not self.settings.shared_storage:
+                    self.copies.add(stored.host, stored.name)
+                self._change(self._ours(machine), host=target)
+        self.copies.remove(target, stored.name)
+        strike("after")
+
+    def clear_after_migration(self, machine: Machine, host: str) -> None:
+        stored = self._ours(machine)
+        self.faults.strike("clearAfterMigration", host, stored.group)
+        if stored.host == host:
+            raise RefusedError(f"{machine.name} is on {host}, so nothing of it is removed there")
+        if stored.host != machine.host:
+            raise TryAgainError(f"{machine.name} is not on {machine.host}")
+        self.copies.remove(host, machine.name)
+        self.faults.strike("clearAfterMigration", host, stored.group, "after")
+
     def check(self, groups: Sequence[GroupSpec[SimMachine]]) -> Sequence[Finding]:
         totals = [Size(host.cpu, host.memory) for host in self._hosts.values()]
         return [
@@ -205,6 +246,12 @@ class SimBackend(Backend[SimSettings, SimMachine]):
         )
         self.store.put(stored)
         return stored
+
+    def _refuse_unless_movable(self, stored: Stored) -> None:
+        if stored.state is not MachineState.RUNNING:
+            raise RefusedError(f"{stored.name} is not running")
+        if stored.adopted and not self.settings.shared_storage:
+            raise RefusedError(f"{stored.name} was adopted, and moves only on shared storage")
 
     def _claim(self, host: str, extra: Size) -> None:
         room = self._offered(host) - self.store.used(host)

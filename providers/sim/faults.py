@@ -7,13 +7,14 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from cloudprovider.sdk import MisconfiguredError, NoCapacityError, TryAgainError
+from cloudprovider.sdk import MisconfiguredError, NoCapacityError, RefusedError, TryAgainError
 from providers.sim.settings import Fault, Operation
 
 _ERRORS = {
     "tryAgain": TryAgainError,
     "noCapacity": NoCapacityError,
     "misconfigured": MisconfiguredError,
+    "refused": RefusedError,
 }
 _FAULT_LIST = TypeAdapter(list[Fault])
 

@@ -9,7 +9,18 @@ from pydantic import Field, field_validator, model_validator
 from cloudprovider.sdk import AddressRange, Bytes, ConfigPath, Seconds, Settings
 
 Operation = Literal[
-    "list", "create", "delete", "saveRecord", "resize", "adopt", "release", "shutDown", "boot"
+    "list",
+    "create",
+    "delete",
+    "saveRecord",
+    "resize",
+    "adopt",
+    "release",
+    "shutDown",
+    "boot",
+    "reboot",
+    "migrate",
+    "clearAfterMigration",
 ]
 
 
@@ -27,6 +38,8 @@ class SimSettings(Settings):
     state_dir: ConfigPath | None = None
     create_time: Seconds = 0
     resize_time: Seconds = 0
+    migrate_time: Seconds = 0
+    shared_storage: bool = False
 
     @field_validator("hosts")
     @classmethod
@@ -67,9 +80,9 @@ class SimMachine(Settings):
 class Fault(Settings):
     """Applies to every matching call for as long as it is set. An absent key matches anything."""
 
-    effect: Literal["tryAgain", "noCapacity", "misconfigured", "hang", "crash"]
+    effect: Literal["tryAgain", "noCapacity", "misconfigured", "refused", "hang", "crash"]
     operation: Operation | None = None
     host: str | None = None
     group: str | None = None
     when: Literal["before", "midway", "after"] = "before"
-    """`after` loses the reply of a call that worked. `midway` leaves a half-made machine."""
+    """`after` loses the reply of a call that worked. `midway` leaves the work half done."""
