@@ -215,6 +215,8 @@ class Listing:
     """The bytes left where new machines' disks go."""
     foreign_addresses: tuple[str, ...] = ()
     """Static addresses that machines of other clusters have here."""
+    zone: str = ""
+    """As in `Shape.zones`, which a group that only adopts does not have."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
