@@ -55,13 +55,20 @@ def backend(host, connect):
 @pytest.fixture
 def network(host):
     """Makes a libvirt network with so many DHCP addresses, and returns its name."""
+    made = []
 
     def add(addresses=8):
         number = next(_subnets)
+        made.append(f"virtnet{number}")
         host.add_network(f"virtnet{number}", f"10.92.{number}.1/24", addresses=addresses)
         return f"virtnet{number}"
 
-    return add
+    yield add
+    # Or the next test would find this one's reservations.
+    for name in set(made) & set(host.virsh("net-list", "--name").split()):
+        host.virsh("net-destroy", name)
+    for name in set(made) & set(host.virsh("net-list", "--all", "--name").split()):
+        host.virsh("net-undefine", name)
 
 
 @pytest.fixture

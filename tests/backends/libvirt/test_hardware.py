@@ -140,7 +140,7 @@ def test_a_domain_xml_that_cannot_work_is_refused(xml_file, text, message):
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"domainXml": "/nonexistent.xml"}, "is not a file"),
+        ({"domainXml": "/nonexistent.xml"}, "No such file"),
         ({"domainXml": "<domain/>"}, "path of an XML file"),
         ({"disks": [{"size": "200"}]}, "write 200Gi"),
         ({"interfaces": [{"mtu": 9000}]}, "either bridge or network"),
