@@ -93,6 +93,8 @@ class DiskStore:
         self._hosts = _Hosts()
         self._versions: dict[str, _Version] = {}
         self._until_sweep = 0
+        self._listed: set[str] = set()
+        """The hosts that have checked their own files since the last sweep."""
         self._lock = threading.Lock()
 
     def all(self) -> list[Stored]:
@@ -102,6 +104,7 @@ class DiskStore:
         """A host's machines, and their total size."""
         with self._lock:
             names = list(self._hosts.residents[host])
+            self._listed.add(host)
         self._sweep_if_due(len(names) + 1)
         for name in names:
             self._check(name)
@@ -152,10 +155,11 @@ class DiskStore:
                 return
             known = list(self._versions)
             self._until_sweep = len(known) - _FEW_FILES
+            checked = self._listed if len(known) > _FEW_FILES else set()
+            others = [each for host, each in self._hosts.residents.items() if host not in checked]
+            unchecked, self._listed = {name for each in others for name in each}, set()
         try:
-            names = self._names()
-            is_small = len(known) <= _FEW_FILES
-            for name in {*known, *names} if is_small else set(known).symmetric_difference(names):
+            for name in unchecked | set(known).symmetric_difference(self._names()):
                 self._check(name)
         except MisconfiguredError:
             self._until_sweep = 0
