@@ -58,6 +58,8 @@ class Resizer(Controller):
                 slot,
                 partial(steps.cancel, why="the machine is being deleted", now=context.now()),
             )
+        elif self._may_be_behind(slot):
+            return
         elif resize.step is Step.RELEASE and self._is_released(slot):
             self._advance(slot)
         elif resize.step is Step.INFLATE and self._has_balloon_answered(slot):
@@ -74,6 +76,14 @@ class Resizer(Controller):
             self._time_out(slot, resize)
         elif work := self._work_for(slot, resize):
             context.jobs.submit(slot, Owner.RESIZE, partial(self._run, work))
+
+    def _may_be_behind(self, slot: Slot) -> bool:
+        """After our restart, the machine's record may be a step ahead of the journal.
+
+        Undone from the wrong step, a machine could be left off. A growth has nothing to undo.
+        """
+        host = self._context.fleet.host_of(slot)
+        return not host.listed_tick and (steps.takes_room_away(slot) or not host.silent)
 
     def _after_showing(self, slot: Slot, resize: Resize) -> None:
         context = self._context

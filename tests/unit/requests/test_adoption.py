@@ -80,6 +80,20 @@ def test_a_restart_resumes_after_a_crash_at_any_point(world, passes, lose_journa
     assert world.machines()["Old VM"].boots == 1
 
 
+def test_an_overdue_restart_is_not_undone_before_the_machines_own_record_has_been_read(world):
+    slot = adopt(world, restart=True, force=True).slot
+    old_journal = dict(world.journal.documents)
+    while world.machines()["Old VM"].state is MachineState.RUNNING:
+        world.run(0.5)
+    world.journal.documents.update(old_journal)
+    world.runtime.time += 3600
+    world.hung = {"list"}
+    world.restart()
+    assert world.run(2).fleet.slots["Old VM"].record.resize == slot.record.resize
+    world.hung = set()
+    assert world.run().machines()["Old VM"].state is MachineState.RUNNING
+
+
 def test_an_adoption_whose_answer_was_lost_carries_on(world):
     world.faults({"effect": "tryAgain", "operation": "adopt", "when": "after"})
     with pytest.raises(RefusalError, match="may have been adopted"):
