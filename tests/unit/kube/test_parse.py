@@ -207,7 +207,7 @@ def test_a_claim_has_its_volume_only_while_the_binding_is_complete():
     ],
 )
 def test_a_volumes_zone_labels_bind_nodes_that_have_any(volume_labels, node_labels, reachable):
-    volume = parse.volume({"metadata": {"labels": volume_labels}, "spec": {}})
+    volume = parse.volume({"metadata": {"name": "v", "labels": volume_labels}, "spec": {}})
     assert all(matches(each, node_labels) for each in volume.reachable_from) == reachable
 
 
@@ -217,6 +217,6 @@ def test_a_volumes_node_affinity_ignores_fields_as_the_scheduler_does():
         "matchFields": [{"key": "metadata.name", "operator": "In", "values": ["b"]}],
     }
     spec = {"nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}}
-    (selector,) = parse.volume({"metadata": {}, "spec": spec}).reachable_from
+    (selector,) = parse.volume({"metadata": {"name": "v"}, "spec": spec}).reachable_from
     assert matches(selector, {NODE_NAME: "a", "disk": "ssd"})
     assert not matches(selector, {NODE_NAME: "b"})
