@@ -27,7 +27,8 @@ def node_facts(cluster, machine):
     """CPUs, the type that its labels name, and whether it is cordoned and shielded."""
     node = cluster.node(machine["node"])
     [kind] = {node["metadata"]["labels"][key] for key in TYPE_LABELS}
-    marks = node["spec"].get("unschedulable", False), SHIELD in node["metadata"]["annotations"]
+    is_shielded = SHIELD in node["metadata"].get("annotations", {})
+    marks = node["spec"].get("unschedulable", False), is_shielded
     return node["status"]["capacity"]["cpu"], kind, *marks
 
 
