@@ -3,8 +3,11 @@
 It has only the rights that examples/deploy grants.
 """
 
+import urllib.request
+
 from tests.support.deployment import restricted_access
 from tests.support.kubelets import Kubelets, sim_machines
+from tests.support.machine import free_port
 from tests.support.provider import Provider, hotnode_in_process
 from tests.support.sim import WORKERS, Sim
 from tests.support.waiting import until
@@ -39,6 +42,39 @@ class Site:
         names = [machine["name"] for machine in self.provider.add(group, count)]
         until(lambda: all("hotnode/initial-resources" in self.annotations(name) for name in names))
         return names
+
+    def reconfigure(self, group="workers", **keys):
+        self.provider.config["groups"][group] |= keys
+        self.provider.write_config()
+
+    def with_metrics(self):
+        """The config's section, which `metric` needs."""
+        return {"metrics": {"listen": f"127.0.0.1:{free_port()}"}}
+
+    def metric(self, sample):
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        page = opener.open(f"http://{self.provider.config['metrics']['listen']}/metrics").read()
+        lines = (line.rpartition(" ") for line in page.decode().splitlines())
+        return next(float(value) for name, _, value in lines if name == sample)
+
+    def successor_of(self, name):
+        """Wait until the machine and its Node have gone, and another has taken over."""
+
+        def taken_over():
+            machines = self.provider.machines()
+            new = [m for m in machines.values() if m["replaces"] == name and not m["takingOver"]]
+            return name not in machines and not self.cluster.node(name) and new
+
+        return until(taken_over, f"{name} to be replaced", timeout=180)[0]["name"]
+
+    def waits_for(self, name, text):
+        """Wait until the status gives this as what holds up a machine's upkeep, or any one's."""
+
+        def says_so():
+            machines = [m for m in self.provider.machines().values() if name in (None, m["name"])]
+            return any(text in m.get("upkeep", {}).get("waitingFor", "") for m in machines)
+
+        until(says_so, f"{name} to wait, with '{text}'")
 
     def machine(self, name):
         return self.provider.machines()[name]
