@@ -81,7 +81,8 @@ class Launcher:
     def _run(self, launch: Launch[Ec2Machine]) -> Json:
         group, blueprint = launch.group, self._blueprint(launch.group)
         offer = blueprint.offer(launch.placement)
-        reason = self._shortages.reason_to_avoid(group.name, offer)
+        choices = map(blueprint.offer, blueprint.placements)
+        reason = self._shortages.reason_to_avoid(group.name, offer, choices)
         if reason and self._has_no_instance(launch):
             raise NoCapacityError(f"{reason} (remembered, not tried again)")
         request = run_request(self._cluster, launch, blueprint)

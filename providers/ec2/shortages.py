@@ -1,5 +1,7 @@
 """Remembers where EC2 has lately had no room, so that each launch need not find out again."""
 
+from collections.abc import Iterable
+
 from providers.ec2.api import NO_SPOT_ROLE
 from providers.ec2.blueprint import Offer
 from providers.ec2.recent import Recent
@@ -28,11 +30,23 @@ class Shortages:
     def note_interruption(self, kind: str, zone: str) -> None:
         self._reasons.put(_spot_pool(kind, zone), f"EC2 is reclaiming spot {kind} in {zone}")
 
-    def reason_to_avoid(self, group: str, offer: Offer) -> str | None:
+    def reason_to_avoid(self, group: str, offer: Offer, choices: Iterable[Offer]) -> str | None:
+        """A warning is no refusal: an instance that may not last is better than none."""
+        if refusal := self._refusal(group, offer):
+            return refusal
+        better = (not (self._refusal(group, each) or self._warning(each)) for each in choices)
+        warning = self._warning(offer)
+        return warning if warning and any(better) else None
+
+    def _refusal(self, group: str, offer: Offer) -> str | None:
         scopes = [offer.subnet, _in_region(group, offer), _in_zone(group, offer)]
         if offer.market == "spot":
-            scopes += [_ALL_SPOT, _spot_pool(offer.type, offer.zone)]
+            scopes.append(_ALL_SPOT)
         return next(filter(None, map(self._reasons.get, scopes)), None)
+
+    def _warning(self, offer: Offer) -> str | None:
+        is_spot = offer.market == "spot"
+        return self._reasons.get(_spot_pool(offer.type, offer.zone)) if is_spot else None
 
 
 def _in_region(group: str, offer: Offer) -> str:
