@@ -1,5 +1,6 @@
 """Reads each backend's notices, in a thread of its own because that call waits."""
 
+import re
 from dataclasses import replace
 from functools import partial
 
@@ -12,12 +13,15 @@ from cloudprovider.sdk import BackendError, Notice, NoticeKind, Notices
 
 _ASK_EVERY = 1.0
 _AFTER_ERROR = 5.0
+_TRIAL_CLUSTER = re.compile(r".+-trial-[0-9a-f]{8}")
 
 
 class NoticeReader(Controller):
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._sources = {n: b for n, b in context.backends.items() if isinstance(b, Notices)}
+        # `check --launch` shares the real cluster's source, and would drop its notices as foreign.
+        backends = {} if _TRIAL_CLUSTER.fullmatch(context.fleet.cluster) else context.backends
+        self._sources = {n: b for n, b in backends.items() if isinstance(b, Notices)}
         self._due_at = dict.fromkeys(self._sources, 0.0)
         """For the backends that are not being read."""
 
