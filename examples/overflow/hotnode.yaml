@@ -9,7 +9,10 @@ backends:
     hosts: [{uri: "qemu+tls://kvm1/system"}, {uri: "qemu+tls://kvm2/system"}]
     pool: default
     bridge: br0
-  aws: {type: ec2, region: eu-west-1}
+  aws:
+    type: ec2
+    region: eu-west-1
+    # interruptionQueue: hotnode-lab  # Drains on a spot warning. docs/ec2.md makes the queue.
 groups:
   workers:
     backend: kvm

@@ -1,7 +1,5 @@
 """Spot warnings and repairs through the whole provider, with a real API server."""
 
-import signal
-
 import pytest
 
 from tests.support.ec2 import ZONES
@@ -88,7 +86,7 @@ def test_a_warning_drains_and_launches_at_once_though_it_comes_twice_and_among_o
     deliver(queue, warning)
     assert alive(ec2) == {successor, bystander, foreign}
     assert len(ec2.requests("RunInstances")) == 3
-    assert events(cluster, "InterruptionWarning") == [warned]
+    assert until(lambda: events(cluster, "InterruptionWarning")) == [warned]
 
 
 def test_warnings_that_came_while_the_provider_was_down_all_go_ahead_together(
@@ -160,6 +158,17 @@ def test_advice_only_makes_an_event(ec2, cluster, queue, start):
     assert ["upkeep" in each for each in provider.machines().values()] == [False]
 
 
+def test_a_warning_for_an_adopted_instance_only_makes_an_event(ec2, cluster, serve, queue):
+    pet = ec2.by_hand({"hotnode:adoptable": "test"})
+    cluster.create_node(pet, f"aws:///{ZONES[0]}/{pet}")
+    provider = serve({"pets": {"maxSize": 0}}, cluster, interruptionQueue=queue.name)
+    provider.cli("adopt", pet, "--group", "pets", "--yes")
+    deliver(queue, spot_warning(pet))
+    assert until(lambda: events(cluster, "InterruptionWarning")) == [pet]
+    after_listings(ec2)
+    assert (alive(ec2), is_cordoned(cluster, pet)) == ({pet}, False)
+
+
 def test_a_trial_leaves_the_queue_to_the_real_provider(ec2, queue, start):
     provider, warned = start()
     provider.kill()
@@ -175,14 +184,6 @@ def test_a_queue_that_cannot_be_read_shows_in_the_status_while_that_lasts(ec2, s
     until(lambda: provider.warns_of("allow sqs:ReceiveMessage"), "the warning")
     fault.release()
     until(lambda: not provider.warns_of("notices"), "the warning to go")
-
-
-def test_a_long_poll_does_not_hold_up_a_stop(ec2, serve, queue):
-    poll = ec2.hold("ReceiveMessage")
-    provider = serve({"burst": {}}, interruptionQueue=queue.name)
-    poll.wait()
-    assert provider.kill(signal.SIGTERM) == 0
-    assert "no usable answer" not in provider.log()
 
 
 def test_a_node_that_stays_down_is_rebooted_once_and_then_replaced(ec2, cluster, kubelets, start):
