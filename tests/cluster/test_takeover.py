@@ -31,7 +31,7 @@ def take_over(site, groups, machines):
     cluster = site.cluster
     resizing = [name for name, m in machines.items() if m["at"] in ("plug", "confirm")]
     assert_half_done(site, machines, resizing)
-    nodes_before = node_uids(cluster)
+    nodes_before, boots_before = node_uids(cluster), boots(site)
 
     provider = Provider(site.directory, old_release.config(site, groups))
     site.provider, site.client = site.stack.enter_context(provider), provider.client
@@ -52,6 +52,25 @@ def take_over(site, groups, machines):
         assert_finished(site, name, expected)
     status = provider.status()
     assert (status["warnings"], status["failures"]) == ([], [])
+    assert_left_alone(site, boots_before)
+
+
+def assert_left_alone(site, boots_before):
+    """With the old config, not even a broken or an outdated machine is replaced or restarted."""
+    names, broken = site.sim.machines().keys(), min(boots_before)
+    site.kubelets.set(broken, ready=False)
+    site.event("Unhealthy", broken)
+    site.reconfigure(labels={"version": "next"})
+    until(lambda: any(machine["outdated"] for machine in site.provider.machines().values()))
+    site.barrier()
+    assert site.sim.machines().keys() == names
+    assert boots_before.items() <= boots(site).items()
+    assert not any("upkeep" in machine for machine in site.provider.machines().values())
+
+
+def boots(site):
+    running = (m for m in site.sim.machines().values() if m.state is MachineState.RUNNING)
+    return {machine.name: machine.boots for machine in running}
 
 
 def node_uids(cluster):

@@ -26,6 +26,7 @@ class Result:
     met: Counter
     idle: Counter
     machines: int
+    disruptions: Counter
     virtual_seconds: float
     cpu_seconds: float
     digest: str
@@ -48,6 +49,7 @@ def run(seed, last_events):
         met=world.faults.met,
         idle=world.faults.idle,
         machines=len(world.rules.made),
+        disruptions=world.upkeep.begun,
         virtual_seconds=scheduler.now,
         cpu_seconds=usage.ru_utime + usage.ru_stime,
         digest=trace.digest(),

@@ -14,6 +14,7 @@ SIZE = Size(2, 4 * GiB)
 """Of every new machine."""
 CEILING = Size(6, 12 * GiB)
 JOIN_TIMEOUT = 60
+REPAIR_AFTER = 15
 
 _LIVE = {"maxCpu": CEILING.cpu, "maxMemory": CEILING.memory, "timeout": "60s", "shrinkAfter": "20s"}
 _GROUPS = {
@@ -36,6 +37,16 @@ _INSTALLED = EntryPoints(
 )
 
 
+def _upkeep():
+    disruption = {"max": random.choice(("10%", "50%", 2)), "surge": random.random() < 0.7}
+    keys = {
+        "repair": {"after": f"{REPAIR_AFTER}s", "restartFirst": random.random() < 0.5},
+        "rollout": {"auto": True} | ({"maxAge": "400s"} if random.random() < 0.3 else {}),
+    }
+    chosen = {key: value for key, value in keys.items() if random.random() < 0.8}
+    return chosen | {"disruption": disruption | {"drainTimeout": "45s"}}
+
+
 class Site:
     cluster = "sim"
 
@@ -48,6 +59,11 @@ class Site:
             name: _GROUPS[name] | common | {"maxSize": random.randint(3, 7)}
             for name in random.sample(list(_GROUPS), random.randint(2, 3))
         }
+        self.has_upkeep = random.random() < 0.6
+        for group in self.groups.values() if self.has_upkeep else ():
+            group |= _upkeep()
+        self.zones = {"kvm1": "one", "kvm2": "one", "kvm3": random.choice(("one", "two"))}
+        self.shares_storage = random.random() < 0.5
         if "restart" in self.groups:
             self.hosts["cloud"] = ["zone1", "zone2"]
         self.adopting_group = random.choice((None, "legacy", "legacy"))
@@ -55,7 +71,7 @@ class Site:
             self.adopting_group = "hotplug"
         legacy = {"backend": "metal", "resize": _GROUPS["hotplug"]["resize"]}
         parallelism = random.choice((1, 1, 4))
-        document = {
+        self._document = {
             "apiVersion": "hotnode/v1",
             "cluster": self.cluster,
             "kubernetes": {"leaderElection": self.elects},
@@ -63,9 +79,17 @@ class Site:
             "groups": self.groups | {"legacy": legacy},
         }
         if random.random() < 0.2:
-            document["deletionLimit"] = {"max": 2, "interval": "10s"}
+            self._document["deletionLimit"] = {"max": 2, "interval": "10s"}
+        self._parse()
+
+    def _parse(self):
         with mock.patch("cloudprovider.config.loading.entry_points", return_value=_INSTALLED):
-            self.config = config.parse(json.dumps(document).encode(), "the site", Path())
+            self.config = config.parse(json.dumps(self._document).encode(), "the site", Path())
+
+    def change_image(self, name):
+        group = self.groups[name]
+        group["machine"] = group.get("machine", {}) | {"image": f"{random.getrandbits(32):x}"}
+        self._parse()
 
     def __str__(self):
         return f"groups {list(self.groups)}, hosts {self.hosts}, election {self.elects}"

@@ -16,6 +16,7 @@ from tests.simulation.checks import calm
 from tests.simulation.checks.causes import Causes
 from tests.simulation.checks.ledger import Ledger
 from tests.simulation.checks.rules import Rules
+from tests.simulation.checks.upkeep import Upkeep
 from tests.simulation.engine import trace
 from tests.simulation.engine.faults import Faults
 from tests.simulation.engine.scheduler import scheduler
@@ -44,13 +45,13 @@ class World:
         self.rules, self.replicas = Rules(self), Replicas(self)
         self.kubelets, self.workloads = Kubelets(self), Workloads(self)
         self.operator, self.mishaps = Operator(self), Mishaps(self)
-        self.owner = Owner(self)
+        self.owner, self.upkeep = Owner(self), Upkeep(self)
         self.store.add("configmaps", _cluster_info())
 
     def run(self):
         trace.note(str(self.site))
         self.replicas.start()
-        for actor in (self.kubelets, self.workloads, Autoscaler(self)):
+        for actor in (self.kubelets, self.workloads, self.upkeep, Autoscaler(self)):
             scheduler.spawn(actor.run)
         for _ in range(_STORMS):
             self._storm(random.uniform(60, 240), ends_in_lull=random.random() < _LULLS)

@@ -152,6 +152,7 @@ class Cluster:
             here = {"key": place[0], "operator": "In", "values": [place[1]]}
             affinity = {"required": {"nodeSelectorTerms": [{"matchExpressions": [here]}]}}
             specs[VOLUMES] = {"capacity": storage, "local": {"path": "/"}, "nodeAffinity": affinity}
+            specs[VOLUMES]["claimRef"] = {"namespace": "default", "name": name}
             specs[CLAIMS]["volumeName"] = name
             metadata["annotations"] = {"pv.kubernetes.io/bind-completed": "yes"}
         if late_binding:

@@ -32,6 +32,5 @@ def history(api, path, measure):
 
 def _changes(api, path, version):
     with closing(http.client.HTTPSConnection(api.endpoint, context=api.tls)) as connection:
-        url = f"{path}?watch=1&timeoutSeconds=2&resourceVersion={version}"
-        connection.request("GET", url, headers={"Authorization": f"Bearer {api.token}"})
+        connection.request("GET", f"{path}?watch=1&timeoutSeconds=2&resourceVersion={version}")
         yield from map(json.loads, connection.getresponse())

@@ -2,10 +2,13 @@
 
 import random
 
-from cloudprovider.sdk import MachineState
+from cloudprovider.sdk import MachineState, Notice, NoticeKind
 from tests.simulation.engine.scheduler import scheduler
 from tests.simulation.kubernetes import objects
 from tests.simulation.kubernetes.server import delete_pod
+from tests.simulation.machines.hosts import NEVER
+
+_SPOT_WARNING = 120
 
 
 class Mishaps:
@@ -28,6 +31,9 @@ class Mishaps:
             "guest restarts": (self._reboot, 2),
             "kubelet is silent": (self._silence_kubelet, 2),
             "balloon is deleted": (self._delete_balloon, 1),
+            "kubelet dies": (self._kill_kubelet, 1),
+            "Node is deleted": (self._delete_node, 0.5),
+            "spot warning": (self._warn, 1),
         }
 
     def strike(self):
@@ -37,6 +43,12 @@ class Mishaps:
         if world.faults.allows(kind) and (hit := self._kinds[kind][0]()):
             about, host = hit
             world.faults.count(kind, about, world.work_in_progress(host))
+
+    def crash_in_upkeep(self, stage):
+        """Some stages are too short for the other crashes to meet them often."""
+        world, kind, process = self._world, f"crash in upkeep, at {stage}", scheduler.process
+        if world.faults.pick({kind: 0.1}, process.name, lambda: True):
+            scheduler.after(random.uniform(0, 1.5), lambda: world.replicas.crash(process))
 
     def heal(self):
         self._backup = None
@@ -65,6 +77,7 @@ class Mishaps:
         replicas = self._world.replicas
         error = 0 if replicas.clock_error else random.choice((-1, 1)) * random.uniform(5, 800)
         replicas.set_clock_error(error)
+        self._world.causes.note("step", "clock")
         return f"to {error:+.0f} s", None
 
     def _stop_api(self):
@@ -113,11 +126,22 @@ class Mishaps:
         return vm.name, vm.host
 
     def _destroy(self):
-        def destroy(vm):
-            self._world.causes.note("destroyed", vm.name)
-            vm.host.remove(vm.name)
+        return self._on_a_running_machine(self._take_away)
 
-        return self._on_a_running_machine(destroy)
+    def _take_away(self, vm):
+        for cause in ("destroyed", "meddling"):
+            self._world.causes.note(cause, vm.name)
+        vm.host.remove(vm.name)
+
+    def _warn(self):
+        if not (vms := [vm for vm in self._world.hosts.ours() if vm.host.backend == "cloud"]):
+            return None
+        vm = random.choice(vms)
+        notice = Notice(provider_id=vm.provider_id, kind=NoticeKind.INTERRUPTION, message="spot")
+        self._world.hosts.notices += [notice] * random.choice((1, 2))
+        self._world.upkeep.warned.add(vm.name)
+        scheduler.after(_SPOT_WARNING, lambda: self._take_away(vm))
+        return vm.name, vm.host
 
     def _migrate(self):
         source, target = self._any_host(), self._any_host()
@@ -126,7 +150,8 @@ class Mishaps:
             return None
         vm = random.choice(movable)
         vm.host, target.vms[vm.name] = target, source.vms.pop(vm.name)
-        self._world.causes.note("unlisted", vm.name)
+        for cause in ("unlisted", "meddling"):
+            self._world.causes.note(cause, vm.name)
         return f"{vm.name} from {source.name} to {target.name}", target
 
     def _power_off(self):
@@ -137,6 +162,17 @@ class Mishaps:
 
     def _silence_kubelet(self):
         return self._on_a_running_machine(lambda vm: vm.silence_kubelet(random.uniform(10, 70)))
+
+    def _kill_kubelet(self):
+        return self._on_a_running_machine(lambda vm: vm.silence_kubelet(NEVER))
+
+    def _delete_node(self):
+        store, vms = self._world.store, self._world.hosts.ours()
+        known = [vm for vm in vms if vm.record.get("joined") == "true"]
+        if not (known and (node := store.get("nodes", (vm := random.choice(known)).name))):
+            return None
+        store.remove("nodes", node)
+        return vm.name, vm.host
 
     def _delete_balloon(self):
         store = self._world.store

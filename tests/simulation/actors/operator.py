@@ -4,9 +4,14 @@ import random
 from contextlib import suppress
 
 from cloudprovider.rpc.generated import admin_pb2 as pb
+from cloudprovider.sdk import MachineState
 from tests.simulation.actors.replicas import CallError
 from tests.simulation.engine import trace
+from tests.simulation.engine.scheduler import scheduler
 from tests.simulation.kubernetes import objects
+from tests.simulation.machines.hosts import NEVER
+
+_HOPELESS = ("brake holds", "backs off", "above its maxSize")
 
 
 def calling(method, request):
@@ -27,6 +32,9 @@ class Operator:
             self._resize: 6,
             self._pause: 1,
             self._cordon: 0.3,
+            self._replace: 1,
+            self._drain_host: 0.7,
+            self._change_image: 0.7,
         }
         (action,) = random.choices(list(actions), actions.values())
         with suppress(CallError):
@@ -43,16 +51,26 @@ class Operator:
         if status.pauses:
             self._resume()
         for host in status.hosts:
-            if host.cordoned:
+            there = [machine for machine in status.machines if machine.host == host.name]
+            if host.cordoned and not any(machine.upkeep.stage for machine in there):
                 self._set_cordon(host.name, False)
         if any("hotnode host forget" in warning for warning in status.warnings):
             self._forget_missing(status)
         for machine in status.machines:
             vm = None if machine.adopted else self._world.hosts.find(machine.name)
-            if vm and machine.state == "stopped":
-                trace.note(f"the operator starts {vm.name} on its host")
+            if vm and self._needs_a_person(machine, vm):
+                trace.note(f"the operator boots {vm.name} on its host")
                 vm.boot()
         self._clear_nodes(status)
+
+    def _needs_a_person(self, machine, vm):
+        is_coming_back = (
+            vm.state is MachineState.RUNNING and scheduler.now < vm.kubelet_from < NEVER
+        )
+        if machine.state not in ("stopped", "notReady") or is_coming_back:
+            return False
+        due, repairs = machine.upkeep, "repair" in self._world.site.groups[machine.group]
+        return not repairs or due.stuck or any(text in due.waiting_for for text in _HOPELESS)
 
     def pause_if_behind(self):
         """Returns whether it has paused everything, on seeing launches pile up."""
@@ -81,6 +99,24 @@ class Operator:
             names, drains = [machine.name], not force and machine.state == "running"
             request = pb.DeleteRequest(machines=names, force=force, drain_timeout_seconds=30)
             self._ledger.delete(names, calling("Delete", request), drains=drains, certain=force)
+
+    def _replace(self, status):
+        if running := [m for m in status.machines if m.state == "running"]:
+            machine, force = random.choice(running), random.random() < 0.2
+            request = pb.ReplaceRequest(machine=machine.name, force=force, drain_timeout_seconds=30)
+            self._ledger.replace(machine.name, machine.group, calling("Replace", request))
+
+    def _drain_host(self, _):
+        host = random.choice(list(self._world.hosts.all.values()))
+        self._world.causes.note("cordon", host.backend)
+        self._world.upkeep.drained_hosts.add(host.name)
+        request = pb.DrainHostRequest(host=host.name)
+        self._ledger.send(f"drain {host.name}", calling("DrainHost", request))
+
+    def _change_image(self, _):
+        group = random.choice(list(self._world.site.groups))
+        trace.note(f"the operator gives {group} a new image")
+        self._world.site.change_image(group)
 
     def _resize(self, status):
         groups = self._world.site.groups

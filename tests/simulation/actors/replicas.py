@@ -111,13 +111,19 @@ class Replicas:
         while provider is None:
             try:
                 world.ledger.before_reading_journal()
+                config = site.config
                 provider = app.Provider(
-                    site.config, backends, store, runtime, api, new_suffix=world.ledger.new_suffix
+                    config, backends, store, runtime, api, new_suffix=world.ledger.new_suffix
                 )
             except KubeError:
                 time.sleep(2)
         world.ledger.before_reading_journal()
         world.rules.takes_over(process)
+        world.upkeep.follow(provider.context.state)
         provider.start(stopping)
         self.leader, self._provider = process, provider
         trace.note("serving")
+        while True:
+            time.sleep(3)
+            if config is not site.config:
+                provider.configure(config := site.config)

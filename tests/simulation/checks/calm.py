@@ -7,6 +7,8 @@ from tests.simulation.kubernetes import objects
 from tests.simulation.kubernetes.objects import name_of
 from tests.simulation.machines.hosts import FOREIGN
 
+_PAST_TROUBLES = ("the drain timed out", "it was kept, because")
+
 
 def disagreements(world, status):
     """Empty once nothing is lost, doubled, leaked or left half done."""
@@ -15,6 +17,7 @@ def disagreements(world, status):
     nodes = {name_of(n): n for n in world.store.all("nodes") if name_of(n) not in others}
     known = {machine.name: machine for machine in status.machines if not machine.adopted}
     yield from adopted.disagreements(world, status)
+    yield from world.upkeep.disagreements(status)
     yield from (f"'{request.about}' is not answered" for request in world.ledger.awaited)
     yield from (f"a call about {name} is in flight" for name in world.hosts.calls_in_flight)
     yield from (
@@ -52,7 +55,7 @@ def _about_a_machine(world, machine, vm, node):
         marks = [key for key in marks if key != objects.BALLOON_TAINT]
     if marks or node["spec"].get("unschedulable"):
         yield f"Node {name} is still closed: {marks or 'cordoned'}"
-    excused = machine.resize.error or "the drain timed out" in machine.last_error
+    excused = machine.resize.error or any(text in machine.last_error for text in _PAST_TROUBLES)
     if machine.last_error and not excused:
         yield f"{name} still has a problem: {machine.last_error}"
 

@@ -40,10 +40,11 @@ class Causes:
                 return silence or self._count["TryAgainError", name] >= _ATTEMPTS
             case "NoCapacity":
                 refused = self.happened("NoCapacityError", name) or self.happened("cordon", backend)
-                few_addresses = "machine" in group
+                few_addresses = group.get("machine", {}).get("static")
                 return refused or silence or site.is_tight or few_addresses
             case "Misconfigured":
-                return self.happened("MisconfiguredError", name)
+                changed = self.happened("new image", name.rpartition("-")[0])
+                return changed or self.happened("MisconfiguredError", name)
             case "Lost":
                 return self.happened("destroyed", name) or self.happened("unlisted", name)
             case "JoinTimeout":

@@ -23,6 +23,7 @@ class Request:
     group: str = ""
     drains: bool = False
     answer: Answer = Answer.AWAITED
+    asked_at: float = field(default_factory=lambda: scheduler.now)
     answered_at: float = 0
     acted_on: bool = False
     writes_since: int = 0
@@ -51,7 +52,7 @@ class Ledger:
         """By machine, the requests for it."""
         self.owed_launches, self.owed_deletions = {}, {}
         """By machine, the requests that were accepted and must still show an effect."""
-        self.withdrawable = set()
+        self.withdrawable, self.replacements, self.resizes_asked = set(), set(), set()
         self.provider_ids = {}
         self.sizes = {}
         """By machine, the CPUs that an operator last gave it."""
@@ -64,10 +65,17 @@ class Ledger:
         self._numbers = itertools.count(1)
 
     def new_suffix(self):
-        request, suffix = _serving.get(), f"{next(self._numbers):03}"
-        request.names.append(name := f"{request.group}-{suffix}")
-        self.launches[name] = request
+        suffix = f"{next(self._numbers):03}"
+        if request := _serving.get(None):
+            request.names.append(name := f"{request.group}-{suffix}")
+            self.launches[name] = request
         return suffix
+
+    def note_successor(self, name, group):
+        """The provider may ask this of itself."""
+        own = Request("upkeep", scheduler.process, group, answer=Answer.DONE)
+        own.answered_at = scheduler.now
+        self.launches.setdefault(name, own)
 
     def name_of(self, provider_id):
         return self.provider_ids.get(provider_id) or provider_id.rpartition("/")[2]
@@ -91,6 +99,10 @@ class Ledger:
         if certain:
             self.owed_deletions |= dict.fromkeys(names, request)
 
+    def replace(self, name, group, work):
+        self.replacements.add(name)
+        self._send(self._request(f"replace {name}", group=group), work)
+
     def decrease(self, group, work):
         joined = {vm.name for vm in self._world.hosts.ours() if vm.joined_at}
         try:
@@ -100,6 +112,7 @@ class Ledger:
             self.withdrawable |= set(asked) - joined
 
     def resize(self, name, cpu, work):
+        self.resizes_asked.add(name)
         self.send(f"resize {name} to {cpu} CPU", work)
         self.sizes[name] = cpu
 

@@ -2,7 +2,7 @@
 
 from cloudprovider.sdk import MachineState
 from tests.simulation.engine import trace
-from tests.simulation.engine.scheduler import scheduler
+from tests.simulation.engine.scheduler import require, scheduler
 from tests.simulation.kubernetes import objects
 from tests.simulation.kubernetes.client import TIMEOUT
 from tests.simulation.kubernetes.objects import name_of
@@ -14,11 +14,6 @@ from tests.support.wire import DELETING
 _PAUSE_TAKES = 30
 _NOT_READY_COUNTS_FOR = 30
 _RESTORE_COUNTS_FOR = 180
-
-
-def require(holds, otherwise):
-    if not holds:
-        scheduler.fail(otherwise)
 
 
 class Rules:
@@ -46,7 +41,7 @@ class Rules:
         require(allowed, f"{name} is launched, though its request failed")
         request.acted_on = True
         if name not in self._sent:
-            self._require_no_pause(f"{name} is launched", request.group)
+            self.require_no_pause(f"{name} is launched", request.group)
         self._sent.add(name)
 
     def after_create(self, vm):
@@ -64,6 +59,7 @@ class Rules:
             other.name
             for other in self._hosts.ours()
             if other.group == vm.group and not self._may_go(other.name)
+            if other.name not in self._world.upkeep.given_a_successor
         ]
         within = len(staying) <= self._world.site.groups[vm.group]["maxSize"]
         require(within or ledger.amnesia, f"{vm.group} has passed its maxSize: {staying}")
@@ -75,13 +71,18 @@ class Rules:
         require(not vm.system_uuid, f"{name} is deleted, though it was only adopted")
         asked = [r for r in ledger.deletions.get(name, ()) if r.may_be_acted_on() or ledger.amnesia]
         half_made = vm.state is MachineState.INCOMPLETE
-        allowed = asked or half_made or name in ledger.withdrawable
-        require(allowed, f"{name} is deleted, though no request for that succeeded")
-        if len(asked) == 1 and not (half_made or name in ledger.withdrawable):
+        handed_over = self._world.upkeep.handed_over
+        needs_no_request = half_made or name in ledger.withdrawable or name in handed_over
+        require(
+            asked or needs_no_request, f"{name} is deleted, though no request for that succeeded"
+        )
+        if handed_over.get(name) and not asked:
+            self._require_drained(vm)
+        if len(asked) == 1 and not needs_no_request:
             asked[0].acted_on = True
             if asked[0].drains:
                 self._require_drained(vm)
-        self._require_no_pause(f"{name} is deleted", vm.group, "deletions")
+        self.require_no_pause(f"{name} is deleted", vm.group, "deletions")
         self._deleting.add(name)
 
     def before_resize(self, name, size):
@@ -176,7 +177,7 @@ class Rules:
             why = f"{name} has failed without a cause: {error.errorCode}, {error.errorMessage}"
             require(explained or self._ledger.amnesia, why)
 
-    def _require_no_pause(self, what, group, *other_scopes):
+    def require_no_pause(self, what, group, *other_scopes):
         since = self._ledger.paused_since(group, *other_scopes)
         require(scheduler.now < since + _PAUSE_TAKES, f"{what} during a pause")
 
@@ -198,7 +199,8 @@ class Rules:
         return self._world.causes.happened("restore", "etcd", since)
 
     def _may_go(self, name):
-        return name in self._deleting or name in self.let_go or self._ledger.may_go(name)
+        going = self._deleting, self.let_go, self._world.upkeep.handed_over
+        return any(name in each for each in going) or self._ledger.may_go(name)
 
     def _seems_gone(self, name):
         """Unlisted, and with no Ready Node either: nothing tells it from one that is gone."""

@@ -114,3 +114,8 @@ def call_remote(effect, there, back, timeout=float("inf")):
     if there + back > timeout:
         raise TimeoutError
     return results[0]
+
+
+def require(holds, otherwise):
+    if not holds:
+        scheduler.fail(otherwise)

@@ -51,6 +51,8 @@ class Workloads:
         for job, (cpu, memory) in missing.items():
             labels = {"job": job, "guarded": str(random.random() < 0.1)}
             metadata = {"name": f"{job}-{next(self._numbers)}", "namespace": "default"}
+            if random.random() < 0.05:
+                metadata["annotations"] = {"hotnode/do-not-disrupt": "true"}
             container = {"name": "main", "resources": {"requests": {"cpu": cpu, "memory": memory}}}
             pod = {"metadata": metadata | {"labels": labels}, "spec": {"containers": [container]}}
             self._store.add("pods", pod | {"status": {"phase": "Pending"}})

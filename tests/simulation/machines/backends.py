@@ -20,7 +20,7 @@ from cloudprovider.sdk import (
     Size,
     TryAgainError,
 )
-from tests.simulation.engine.scheduler import scheduler
+from tests.simulation.engine.scheduler import require, scheduler
 from tests.simulation.machines.hosts import NEVER, Vm
 from tests.simulation.machines.link import Link
 
@@ -36,6 +36,7 @@ class NoSettings(Settings):
 
 class MachineSettings(Settings):
     static: bool = False
+    image: str = ""
 
 
 class Simulated(Backend):
@@ -100,6 +101,7 @@ class Simulated(Backend):
             ceiling=_ceiling(launch.group),
             ballooned=self.describe(launch.group).boot_size is not None,
             record=dict(launch.record),
+            image=launch.group.machine.image,
             token=token[0] if token else "",
             addresses=launch.addresses,
         )
@@ -122,6 +124,10 @@ class Simulated(Backend):
 
         self._change("save the record of", machine, save)
 
+    def reboot(self, machine):
+        self._world.upkeep.before_reboot(machine.name)
+        self._change("reboot", machine, lambda vm: vm.boot())
+
     def _change(self, operation, machine, change):
         host = self._hosts[machine.host]
 
@@ -134,14 +140,14 @@ class Simulated(Backend):
 
 
 class Metal(Simulated):
-    """Knows its hosts' room, answers pings, resizes machines while they run, and adopts."""
+    """Knows its hosts' room, answers pings, adopts, and resizes and moves running machines."""
 
     def list_machines(self, host):
         host = self._hosts[host]
         machines = self._link.list(
             host, lambda: [vm.as_listed() for vm in host.vms.values() if vm.record]
         )
-        return Listing(machines=machines, room=host.room)
+        return Listing(machines=machines, room=host.room, zone=self._world.site.zones[host.name])
 
     def ping(self, host):
         self._link.reach(self._hosts[host])
@@ -160,6 +166,41 @@ class Metal(Simulated):
         self._change("resize", machine, plug)
 
     balloon = resize
+
+    def migrate(self, machine, target):
+        name, source, target = machine.name, self._hosts[machine.host], self._hosts[target]
+        site = self._world.site
+        require(site.zones[source.name] == site.zones[target.name], f"{name} leaves its zone")
+
+        def copy():
+            if (vm := source.vms.get(name)) is None or vm.state is not MachineState.RUNNING:
+                raise RefusedError(f"{name} does not run on {source.name}")
+            if vm.system_uuid and not site.shares_storage:
+                raise RefusedError(f"{name} is adopted, and its disks are not shared")
+            _claim(target, vm.size)
+            target.leftovers.add(name)
+
+        def move():
+            if name not in target.vms:
+                copy()
+                target.vms[name] = vm = source.vms.pop(name)
+                vm.host = target
+                target.leftovers.remove(name)
+                source.leftovers.add(name)
+                self._world.causes.note("unlisted", name)
+
+        self._link.reach(target)
+        self._link.change("migrate", source, name, move, lambda: name in target.vms or copy())
+
+    def clear_after_migration(self, machine, host):
+        name, host = machine.name, self._hosts[host]
+
+        def clear():
+            if name not in self._hosts[machine.host].vms:
+                raise TryAgainError(f"{name} is not on {machine.host}")
+            host.leftovers.discard(name)
+
+        self._link.change("clear", host, name, clear)
 
     def find_adoptee(self, host, name, group):
         self._link.reach(self._hosts[host])
@@ -209,6 +250,14 @@ class Cloud(Simulated):
             return [vm.as_listed() for vm in (*visible, *remains)]
 
         return Listing(machines=self._link.list(host, read), lag=self.LAG)
+
+    def receive_notices(self):
+        scheduler.wait(0.1 if self._world.hosts.notices else 5)
+        return self._world.hosts.notices[:10]
+
+    def acknowledge(self, notice):
+        if notice in self._world.hosts.notices:
+            self._world.hosts.notices.remove(notice)
 
     def _earlier(self, host, name):
         """A repeated create returns the same instance, even if that has been terminated."""

@@ -23,6 +23,7 @@ class Vm:
     ceiling: Size | None = None
     ballooned: bool = False
     type: str = ""
+    image: str = ""
     record: dict = field(default_factory=dict)
     state: MachineState = MachineState.INCOMPLETE
     token: str = ""
@@ -79,6 +80,8 @@ class Host:
     terminated: dict = field(default_factory=dict)
     """What a cloud goes on listing for a while, and until when."""
     last_listed: tuple = ()
+    leftovers: set = field(default_factory=set)
+    """The machines of which a migration has left parts here."""
 
     @property
     def room(self):
@@ -101,6 +104,7 @@ class Hosts:
             for name in names
         }
         self.instance_numbers = itertools.count(1)
+        self.notices = []
         self.calls_in_flight = {}
         """By machine, a change that has been sent and has not yet taken place."""
         host, size = next(iter(self.all.values())), Size(1, GiB)

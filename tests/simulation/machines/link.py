@@ -25,6 +25,7 @@ _REFUSALS = _FULL | {"backend is misconfigured": 0.01}
 _BY_OPERATION = {
     "create": _CHANGES | _HALFWAY,
     "delete": _CHANGES | _HALFWAY,
+    "migrate": _CHANGES | _HALFWAY,
     "resize": _CHANGES | _FULL,
     "start": _CHANGES | _FULL,
 }
