@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from cloudprovider import clock
 from cloudprovider.lifecycle import launch, listings
 from cloudprovider.runtime import store
+from cloudprovider.upkeep import budget, planning
 
 
 def _replace(owner, name, value):
@@ -42,7 +43,24 @@ def count_paused_time():
     _replace(launch.Launcher, "_overdue", since_launched)
 
 
+def ignore_budget():
+    """Every machine that is due is disrupted at once."""
+    _replace(budget.Budget, "_why_full", lambda _budget, _taken: "")
+
+
+def release_brake():
+    """Machines are repaired however many look broken."""
+    _replace(planning, "why_braked", lambda *_: "")
+
+
 MUTATIONS = {
     mutation.__name__.replace("_", "-"): mutation
-    for mutation in (ignore_deadlines, trust_listings, use_wall_clock, count_paused_time)
+    for mutation in (
+        ignore_deadlines,
+        trust_listings,
+        use_wall_clock,
+        count_paused_time,
+        ignore_budget,
+        release_brake,
+    )
 }

@@ -38,6 +38,8 @@ def test_a_seed_gives_the_same_trace_alone_as_after_another():
         ("trust-listings", "though its machine lives|without a cause: Lost"),
         ("use-wall-clock", "without a cause: JoinTimeout"),
         ("count-paused-time", "without a cause: Unreachable"),
+        ("ignore-budget", "passes the budget"),
+        ("release-brake", "though the brake should hold"),
     ],
 )
 def test_random_seeds_find_the_fault_when_its_fix_is_taken_out(mutation, harm):

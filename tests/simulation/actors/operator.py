@@ -116,6 +116,7 @@ class Operator:
     def _change_image(self, _):
         group = random.choice(list(self._world.site.groups))
         trace.note(f"the operator gives {group} a new image")
+        self._world.causes.note("new image", group)
         self._world.site.change_image(group)
 
     def _resize(self, status):

@@ -8,6 +8,7 @@ from tests.simulation.actors.operator import calling
 from tests.simulation.actors.replicas import CallError
 from tests.simulation.engine import trace
 from tests.simulation.engine.scheduler import scheduler
+from tests.simulation.kubernetes import objects
 from tests.simulation.machines.hosts import Vm
 from tests.simulation.site import SIZE
 
@@ -20,6 +21,7 @@ class Owner:
         self._world = world
         self.forced = set()
         """The machines whose restart may skip the drain."""
+        self._released_at = {}
         self.wishes = {}
         """By machine, whether it must end up adopted. None while a request is in doubt."""
         hosts = [host for host in world.hosts.all.values() if host.backend == "metal"]
@@ -44,7 +46,13 @@ class Owner:
             random.choice(actions)(vm)
 
     def tidy_up(self, status):
-        """A restored journal can bring back a machine that was released."""
+        """A restore can bring back a machine that was released, or the marks on its Node."""
+        world, known = self._world, {machine.name for machine in status.machines}
+        for vm in world.hosts.inherited():
+            node = None if vm.name in known else world.store.get("nodes", vm.name)
+            if node and world.causes.happened("restore", "etcd", self._released_at.get(vm.name, 0)):
+                world.store.patch("nodes", node, {"spec": {"unschedulable": None}})
+                objects.set_taint(world.store, vm.name, "hotnode/resizing", False)
         for machine in status.machines if self._world.ledger.amnesia else ():
             vm = self._world.hosts.find(machine.name)
             if machine.adopted and machine.state == "missing" and not vm.record:
@@ -80,6 +88,8 @@ class Owner:
 
     def _ask(self, vm, about, work, adopted):
         self.wishes[vm.name] = None
+        if not adopted:
+            self._released_at[vm.name] = scheduler.now
         self._world.ledger.send(about, work)
         self.wishes[vm.name] = adopted
 

@@ -14,6 +14,8 @@ from tests.support.wire import DELETING
 _PAUSE_TAKES = 30
 _NOT_READY_COUNTS_FOR = 30
 _RESTORE_COUNTS_FOR = 180
+# The longest outage, and the time for which a lease is held.
+_OVERLAP_AFTER_RESTORE = 20 + 10
 
 
 class Rules:
@@ -31,7 +33,10 @@ class Rules:
 
     def before_acting(self):
         process = scheduler.process
-        require(process is self._acting, f"{process.name} acts, though another provider has begun")
+        # A restored Lease can name a replica that is just starting, beside the real leader.
+        may_overlap = self._world.site.elects and self._after_restore(_OVERLAP_AFTER_RESTORE)
+        is_alone = process is self._acting or may_overlap
+        require(is_alone, f"{process.name} acts, though another provider has begun")
 
     def before_create(self, launch):
         ledger, name = self._ledger, launch.name
@@ -193,9 +198,9 @@ class Rules:
         silent = amnesia and self._world.causes.happened("silence", vm.host.backend, amnesia.since)
         return (unlisted or silent) and name not in amnesia.nodes
 
-    def _after_restore(self):
+    def _after_restore(self, seconds=_RESTORE_COUNTS_FOR):
         """A restore brings pods back and lifts cordons, whatever has been seen to before."""
-        since = max(scheduler.now - _RESTORE_COUNTS_FOR, 0)
+        since = max(scheduler.now - seconds, 0)
         return self._world.causes.happened("restore", "etcd", since)
 
     def _may_go(self, name):
