@@ -26,4 +26,6 @@ groups:
     labels: {pool: workers}
     bootstrap: {type: kubeadm, apiServer: "api.lab:6443"}
     resize: {maxCpu: 8, maxMemory: 16Gi}
+    repair: {after: 10m, restartFirst: true}
+    rollout: {auto: true}   # A change to this group replaces its machines. See docs/upkeep.md.
     machine: {image: node-1.34.3.qcow2}

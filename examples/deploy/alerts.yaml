@@ -36,6 +36,20 @@ groups:
         for: 30m
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.group }} has had {{ $labels.state }} machines for 30 min."}
+      - alert: HotnodeNodesUnhealthy
+        expr: hotnode_unhealthy > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.group }} has had unhealthy nodes for 15 min."}
+      - alert: HotnodeRepairBraked
+        expr: hotnode_repair_braked == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: "Too much of {{ $labels.group }} looks broken to be repaired."}
+      - alert: HotnodeReplacementsFailing
+        expr: sum by (group) (increase(hotnode_events_total{reason="ReplacementFailed"}[1h])) > 2
+        labels: {severity: warning}
+        annotations: {summary: "Replacements fail in {{ $labels.group }}. See hotnode status."}
       - alert: HotnodeGroupAtMaxSize
         expr: sum by (group) (hotnode_slots) >= max by (group) (hotnode_group_max_size > 0)
         for: 30m

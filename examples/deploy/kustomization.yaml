@@ -6,6 +6,7 @@ resources: [base]
 components:
   - components/kubeadm        # bootstrap.type: kubeadm
   - components/libvirt-tls    # qemu+tls:// hosts
+  - components/upkeep         # repair, rollout and hotnode host drain
   # - components/libvirt-ssh  # qemu+ssh:// hosts
   # - components/growth       # resize.auto
   # - components/balloon      # resize.mode: balloon

@@ -32,6 +32,7 @@ FEATURES = {
         "resize": {"mode": "balloon", "maxCpu": 4, "maxMemory": "8Gi"},
         "kubelet": {"systemReserved": {"memory": "512Mi"}},
     },
+    "upkeep": {"repair": {}, "rollout": {"auto": True}},
     "topology": {"numa": {"publishTopology": True}},
 }
 
