@@ -127,3 +127,35 @@ def test_a_pods_requests_are_counted_as_the_scheduler_does():
     containers = [{"cpu": 300, "memory": 5}, {"cpu": 100}]
     assert pod_requests(containers, init, {}, {"cpu": 10}) == {"cpu": 1010, "memory": 5}
     assert pod_requests(containers, init, {"cpu": 2000}, {"cpu": 10}) == {"cpu": 2010, "memory": 5}
+
+
+@pytest.mark.parametrize(
+    ("resources", "label"),
+    [
+        ({"amd.com/gpu": 1}, "amd"),
+        ({"nvidia.com/gpu": 0}, None),
+        ({"nvidia.com/mig-1g.5gb": 7}, None),
+        ({"example.com/gpu": 1}, None),
+    ],
+)
+def test_only_a_gpu_that_the_autoscaler_will_see_gets_the_label(resources, label):
+    assert (
+        World(resources=resources).client.template("workers").metadata.labels.get("hotnode/gpu")
+        == label
+    )
+
+
+@pytest.mark.parametrize("change", [{"cpu": 4}, {"labels": {"pool": "b"}}])
+def test_an_emptied_group_that_changes_is_hidden_to_clear_the_autoscalers_copy(change):
+    world = World()
+    (slot,) = world.add()
+    world.client.refresh().delete("workers", slot.id)
+
+    def listed():
+        return ["workers" in world.run(1).client.refresh().groups() for _ in range(4)]
+
+    world.run()
+    assert listed() == [True] * 4
+    world.groups["workers"] |= change
+    world.restart()
+    assert listed() == [False, False, True, True]

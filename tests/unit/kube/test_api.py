@@ -44,10 +44,10 @@ def test_a_write_is_sent_again_after_the_pause_that_is_asked_for(throttled):
     assert not pauses
 
 
-@pytest.mark.parametrize("pause", ["10", "soon"])
-def test_a_pause_that_cannot_be_sat_out_is_a_refusal(throttled, pause):
+@pytest.mark.parametrize(("pause", "seconds"), [("10", 10), ("soon", 0)])
+def test_a_pause_that_cannot_be_sat_out_is_a_refusal(throttled, pause, seconds):
     api, pauses = throttled
     pauses.append(pause)
     with pytest.raises(KubeError) as refused:
         api.create("/things", {})
-    assert refused.value.status == 429
+    assert (refused.value.status, refused.value.retry_after) == (429, seconds)
