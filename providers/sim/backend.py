@@ -75,7 +75,10 @@ class SimBackend(Backend[SimSettings, SimMachine]):
         ours = tuple(machine for cluster, machine in present if cluster == self.cluster)
         theirs = (a for cluster, m in present if cluster != self.cluster for a in m.addresses)
         return Listing(
-            machines=ours, room=self._offered(host) - used, foreign_addresses=tuple(theirs)
+            machines=ours,
+            room=self._offered(host) - used,
+            zone=self._zones.get(host, ""),
+            foreign_addresses=tuple(theirs),
         )
 
     def create(self, launch: Launch[SimMachine]) -> Machine:
