@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 
 
 class LibvirtBackend(Backend[LibvirtSettings, MachineSettings]):
-    """Also implements every optional protocol but RestartResize and Pricing."""
+    """Also implements every optional protocol but RestartResize, Notices and Pricing."""
 
     settings_model = LibvirtSettings
     machine_model = MachineSettings
@@ -155,6 +155,21 @@ class LibvirtBackend(Backend[LibvirtSettings, MachineSettings]):
         from providers.libvirt.adoption import restart
 
         restart.boot(self._host(machine.host), machine, group)
+
+    def reboot(self, machine: Machine) -> None:
+        from providers.libvirt.reboot import reboot
+
+        reboot(self._host(machine.host), machine)
+
+    def migrate(self, machine: Machine, target: str) -> None:
+        from providers.libvirt.migration.moving import migrate
+
+        migrate(self._host(machine.host), self._host(target), machine)
+
+    def clear_after_migration(self, machine: Machine, host: str) -> None:
+        from providers.libvirt.migration.clearing import clear_after_migration
+
+        clear_after_migration(self._host(machine.host), self._host(host), machine)
 
     def spare_memory(self, machine: Machine) -> int | None:
         return self._host(machine.host).spare_memory(machine)

@@ -1,5 +1,6 @@
 """Reading a host's domains."""
 
+import time
 from dataclasses import dataclass, replace
 from typing import Self
 from xml.etree.ElementTree import Element, fromstring
@@ -14,8 +15,17 @@ from providers.libvirt.mark import NAMESPACE, PREFIX, Mark, Phase, stem_of
 
 LIVE: int = libvirt.VIR_DOMAIN_AFFECT_LIVE
 SAVED: int = libvirt.VIR_DOMAIN_AFFECT_CONFIG
+POLL = 0.25
+"""Seconds between looks at a domain that is about to change."""
 
+_KEEP_NVRAM: int = libvirt.VIR_DOMAIN_UNDEFINE_KEEP_NVRAM
+_WITH_LEFTOVERS: int = (
+    libvirt.VIR_DOMAIN_UNDEFINE_MANAGED_SAVE
+    | libvirt.VIR_DOMAIN_UNDEFINE_SNAPSHOTS_METADATA
+    | libvirt.VIR_DOMAIN_UNDEFINE_CHECKPOINTS_METADATA
+)
 _MIGRATED = (libvirt.VIR_DOMAIN_SHUTOFF, libvirt.VIR_DOMAIN_SHUTOFF_MIGRATED)
+_IN_TRANSIT = (libvirt.VIR_DOMAIN_PAUSED, libvirt.VIR_DOMAIN_PAUSED_MIGRATION)
 _STARTING_UP = (libvirt.VIR_DOMAIN_PAUSED, libvirt.VIR_DOMAIN_PAUSED_STARTING_UP)
 _STOPPED = {
     libvirt.VIR_DOMAIN_PAUSED: "paused",
@@ -26,6 +36,7 @@ _STOPPED = {
 }
 _REASONS = {
     _MIGRATED: "migrated to another host",
+    _IN_TRANSIT: "paused for a migration",
     (libvirt.VIR_DOMAIN_PAUSED, libvirt.VIR_DOMAIN_PAUSED_IOERROR): "paused by a disk error",
     (libvirt.VIR_DOMAIN_SHUTOFF, libvirt.VIR_DOMAIN_SHUTOFF_CRASHED): "crashed",
     (libvirt.VIR_DOMAIN_SHUTOFF, libvirt.VIR_DOMAIN_SHUTOFF_FAILED): "failed to start",
@@ -72,8 +83,24 @@ class Domain:
         return self.xml.find("memoryBacking/hugepages") is not None
 
     @property
+    def has_uefi(self) -> bool:
+        return any(self.saved_xml.find(p) is not None for p in ("os[@firmware='efi']", "os/nvram"))
+
+    @property
     def claim(self) -> Size:
         return Hardware.read(self.xml).held.at_least(Hardware.read(self.saved_xml).size)
+
+    def stops_within(self, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while self.handle.isActive():
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(POLL)
+        return True
+
+    def undefine(self, *, keep_nvram: bool) -> None:
+        nvram = _KEEP_NVRAM if keep_nvram else libvirt.VIR_DOMAIN_UNDEFINE_NVRAM
+        self.handle.undefineFlags(_WITH_LEFTOVERS | (nvram if self.has_uefi else 0))
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,6 +144,10 @@ class Guest:
 
     def has_migrated(self) -> bool:
         return tuple(self.domain.handle.state()) == _MIGRATED
+
+    def is_in_transit(self) -> bool:
+        """Paused at either end of a migration. The guest may be running at the other."""
+        return tuple(self.domain.handle.state()) == _IN_TRANSIT
 
     def definitions(self) -> int:
         """The flags for a change to every definition that the domain has."""

@@ -44,6 +44,10 @@ def is_disconnect(error: Exception) -> bool:
     return isinstance(error, libvirt.libvirtError) and error.get_error_domain() in transports
 
 
+def one_line(error: Exception) -> str:
+    return " ".join(str(error).split())
+
+
 def errno_of(error: libvirt.libvirtError) -> int | None:
     is_system_error = error.get_error_code() == libvirt.VIR_ERR_SYSTEM_ERROR
     return error.get_int1() if is_system_error and error.get_int1() > 0 else None

@@ -35,8 +35,10 @@ class Host:
         self.name = own.stable_name
         self.cluster = cluster
         self.settings = settings.for_host(own)
+        self.migration_address = own.migration_address
         self.capabilities = CapabilitiesCache()
         self.room = Room(self.settings, self.capabilities)
+        self.digests = images.Digests()
         self._boots = Boots()
         self._refreshes = Refreshes()
         self._free_disk = Gauge(self._measure_pool)
@@ -46,6 +48,7 @@ class Host:
         """Locks and boot IDs stay, for the calls under way and the machines that it has."""
         pool = self.settings.pool
         self.settings = self.room.settings = settings.for_host(own)
+        self.migration_address = own.migration_address
         if (own.uri, self.settings.pool) != (self._uri, pool):
             self._free_disk = Gauge(self._measure_pool)
         if own.uri != self._uri:
@@ -70,6 +73,11 @@ class Host:
         owner = self.capabilities.get(connection).qemu_user(self.settings.domain_type)
         return Pool(connection, name or self.settings.pool, self._refreshes, owner)
 
+    def logs_consoles(self, connection: libvirt.virConnect) -> bool:
+        if self.settings.console_log is not None:
+            return self.settings.console_log
+        return not self.capabilities.get(connection).has_selinux
+
     def ping(self) -> None:
         with self._pings.use() as connection:
             # It locks no domain, and libvirtd keeps threads for such calls.
@@ -90,6 +98,7 @@ class Host:
         return Listing(
             machines=tuple(machines),
             room=room,
+            zone=self.settings.zone or "",
             free_disk=self._free_disk.read(),
             foreign_addresses=tuple(
                 address

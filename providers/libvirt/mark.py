@@ -63,6 +63,41 @@ class Balloon:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Move:
+    """A migration that has begun, and whose outcome nobody has acted on yet."""
+
+    target: str
+    autostart: bool
+    """It is off meanwhile, so that no host starts a stale copy. This is what it was."""
+
+    def to_element(self) -> Element:
+        return element("move", target=self.target, autostart="yes" if self.autostart else "no")
+
+    @classmethod
+    def read(cls, mark: Element) -> Self | None:
+        found = mark.find(f"{{{NAMESPACE}}}move")
+        if found is None:
+            return None
+        return cls(target=found.attrib["target"], autostart=found.get("autostart") == "yes")
+
+
+@dataclass(frozen=True, slots=True)
+class Trace:
+    """Another host, on which a migration may have left copies of the machine's files."""
+
+    host: str
+    pools: tuple[str, ...]
+    """Those with copies of its volumes. There are none on shared storage."""
+
+    def to_element(self) -> Element:
+        return element("trace", *(element("pool", name) for name in self.pools), host=self.host)
+
+    @classmethod
+    def read(cls, trace: Element) -> Self:
+        return cls(trace.attrib["host"], tuple(pool.text or "" for pool in trace))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Mark:
     cluster: str
     name: str
@@ -81,6 +116,8 @@ class Mark:
     """Somebody else made it. It has no pool, and no volume is ours."""
     undo: str = ""
     """Parts of its definition as they were, until it has started with its headroom."""
+    move: Move | None = None
+    traces: tuple[Trace, ...] = ()
 
     @property
     def stem(self) -> str:
@@ -110,6 +147,8 @@ class Mark:
             *(element("address", address) for address in self.addresses),
             *(element("disk", pool=pool) for pool in self.disk_pools),
             element("undo", self.undo) if self.undo else None,
+            self.move.to_element() if self.move else None,
+            *(trace.to_element() for trace in self.traces),
             format=FORMAT,
             cluster=self.cluster,
             name=self.name,
@@ -164,6 +203,8 @@ class Mark:
                 disk_pools=tuple(d.attrib["pool"] for d in found.iterfind(f"{{{NAMESPACE}}}disk")),
                 adopted=found.get("adopted") == "yes",
                 undo=found.findtext(f"{{{NAMESPACE}}}undo", ""),
+                move=Move.read(found),
+                traces=tuple(map(Trace.read, found.iterfind(f"{{{NAMESPACE}}}trace"))),
             )
         except (KeyError, ValueError) as error:
             raise MisconfiguredError(f"{subject} is damaged ({error}): use virsh edit") from error

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 import libvirt
 
@@ -21,7 +21,7 @@ class Room:
         self._lock = threading.Lock()
         """Held from counting the room until a definition claims it."""
         self._promised: dict[str, Size] = {}
-        """Resizes under way, by domain UUID. A stuck QEMU must not hold the lock."""
+        """Resizes and arrivals under way, by domain UUID. A stuck QEMU must not hold the lock."""
 
     def hardware(self, connection: libvirt.virConnect) -> Size:
         """Threads and ordinary memory: our guests cannot use huge pages."""
@@ -42,11 +42,13 @@ class Room:
         domains: list[Domain],
         promised: Mapping[str, Size] | None = None,
     ) -> Size:
-        room = self.capacity(connection)
+        room, awaited = self.capacity(connection), dict(promised or {})
+        for_qemu = Size(0, self.settings.reserved.memory_per_machine)
         for domain in filter(lambda domain: domain.takes_room, domains):
-            claim = domain.claim.at_least((promised or {}).get(domain.uuid, _NOTHING))
-            memory = 0 if domain.on_huge_pages else claim.memory
-            room -= Size(claim.cpu, memory + self.settings.reserved.memory_per_machine)
+            claim = domain.claim.at_least(awaited.pop(domain.uuid, _NOTHING))
+            room -= _ordinary(domain, claim) + for_qemu
+        for size in awaited.values():
+            room -= size + for_qemu
         return room
 
     @contextmanager
@@ -55,17 +57,29 @@ class Room:
         with self._lock:
             yield self._require(connection, size)
 
-    @contextmanager
     def for_resize(
         self, connection: libvirt.virConnect, domain: Domain, size: Size
+    ) -> AbstractContextManager[None]:
+        return self._promising(connection, domain.uuid, size, more=size - domain.claim)
+
+    def for_arrival(
+        self, connection: libvirt.virConnect, domain: Domain
+    ) -> AbstractContextManager[None]:
+        """For a domain of another host, which is about to migrate to this one."""
+        size = _ordinary(domain, domain.claim)
+        return self._promising(connection, domain.uuid, size, more=size)
+
+    @contextmanager
+    def _promising(
+        self, connection: libvirt.virConnect, uuid: str, size: Size, more: Size
     ) -> Iterator[None]:
         with self._lock:
-            self._require(connection, size - domain.claim)
-            self._promised[domain.uuid] = size
+            self._require(connection, more)
+            self._promised[uuid] = size
         try:
             yield
         finally:
-            del self._promised[domain.uuid]
+            del self._promised[uuid]
 
     def _require(self, connection: libvirt.virConnect, more: Size) -> list[Domain]:
         # Before the domains, so that a resize that ends in between is seen in one or the other.
@@ -77,3 +91,8 @@ class Room:
         if not needed.fits_in(left):
             raise NoCapacityError(f"no room for {needed}: {left} left")
         return domains
+
+
+def _ordinary(domain: Domain, claim: Size) -> Size:
+    """Huge pages are not part of a host's room."""
+    return Size(claim.cpu, 0) if domain.on_huge_pages else claim

@@ -1,6 +1,5 @@
 """The one restart that gives an adopted machine room to grow. Nothing here forces a guest off."""
 
-import time
 from dataclasses import replace
 from xml.etree.ElementTree import Element
 
@@ -14,20 +13,20 @@ from providers.libvirt.errors import ignoring, is_disconnect, partly_done
 from providers.libvirt.host import Host
 from providers.libvirt.mark import Mark
 
-_POLL = 0.25
 # Without its secrets, a definition would come back without its VNC password.
 _WHOLE: int = libvirt.VIR_DOMAIN_XML_INACTIVE | libvirt.VIR_DOMAIN_XML_SECURE
 
 
 def shut_down(host: Host, machine: Machine) -> None:
     with host.connections.use() as connection:
-        handle = _adopted(host, connection, machine).domain.handle
+        domain = _adopted(host, connection, machine).domain
+        handle = domain.handle
         if handle.state()[0] in (libvirt.VIR_DOMAIN_PAUSED, libvirt.VIR_DOMAIN_PMSUSPENDED):
             raise TryAgainError(f"{machine.name} is paused, and cannot shut down: resume it")
         # The core asks again until its deadline, which helps a guest that was still booting.
         with ignoring(libvirt.VIR_ERR_OPERATION_INVALID):
             handle.shutdown()
-        if not _stops_within(handle, host.settings.timeout):
+        if not domain.stops_within(host.settings.timeout):
             raise TryAgainError(f"{machine.name} has not shut down, and is never forced off")
 
 
@@ -50,15 +49,6 @@ def _adopted(host: Host, connection: libvirt.virConnect, machine: Machine) -> Gu
     if not guest.domain.handle.isPersistent():
         raise RefusedError(f"{machine.name} is transient, and would vanish: define it first")
     return guest
-
-
-def _stops_within(handle: libvirt.virDomain, seconds: float) -> bool:
-    deadline = time.monotonic() + seconds
-    while handle.isActive():
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(_POLL)
-    return True
 
 
 def _with_headroom(connection: libvirt.virConnect, guest: Guest, group: headroom.Group) -> Guest:

@@ -24,7 +24,7 @@ def findings(
     ways = [(settings.bridge, settings.network), *((each.bridge, each.network) for each in extra)]
     for bridge, name in dict.fromkeys(ways):
         if bridge:
-            yield from _bridge(connection, bridge)
+            yield from bridge_findings(connection, bridge)
         elif name:
             joins_hosts = name == settings.network and len(settings.hosts) > 1
             yield from _network(connection, name, joins_hosts)
@@ -36,7 +36,7 @@ def findings(
 
 def _clashes(connection: libvirt.virConnect, group: str, interface: Interface) -> Iterator[Finding]:
     """With the addresses that a libvirt network on the same link has, or hands out."""
-    for xml in _active_networks(connection):
+    for xml in active_networks(connection):
         name, bridge = xml.findtext("name"), attribute(xml, "bridge", "name")
         if interface.network != name and interface.bridge != bridge:
             continue
@@ -84,7 +84,7 @@ def _network(connection: libvirt.virConnect, name: str, joins_hosts: bool) -> It
         yield Finding("warning", problem, "use a bridge on a shared LAN, or a routed network")
 
 
-def _bridge(connection: libvirt.virConnect, bridge: str) -> Iterator[Finding]:
+def bridge_findings(connection: libvirt.virConnect, bridge: str) -> Iterator[Finding]:
     try:
         if bridge in [interface.name() for interface in connection.listAllInterfaces()]:
             return
@@ -95,11 +95,11 @@ def _bridge(connection: libvirt.virConnect, bridge: str) -> Iterator[Finding]:
         problem = f"cannot tell whether there is a bridge {bridge}: {error}"
         finding = Finding("warning", problem, how_to_start("interface"))
     # The interface driver leaves out the bridges of libvirt's own networks.
-    if bridge not in [attribute(xml, "bridge", "name") for xml in _active_networks(connection)]:
+    if bridge not in [attribute(xml, "bridge", "name") for xml in active_networks(connection)]:
         yield finding
 
 
-def _active_networks(connection: libvirt.virConnect) -> list[Element]:
+def active_networks(connection: libvirt.virConnect) -> list[Element]:
     try:
         networks = connection.listAllNetworks(libvirt.VIR_CONNECT_LIST_NETWORKS_ACTIVE)
     except libvirt.libvirtError as error:

@@ -14,7 +14,7 @@ import libvirt
 
 from cloudprovider.sdk import BackendError, MisconfiguredError, TryAgainError
 from providers.libvirt.connections.refusals import advice_for
-from providers.libvirt.errors import ignoring, is_disconnect, kind_of
+from providers.libvirt.errors import ignoring, is_disconnect, kind_of, one_line
 
 T = TypeVar("T")
 
@@ -144,7 +144,7 @@ class Connection:
         self._attempt = new
 
     def _describe(self, error: Exception) -> str:
-        text = " ".join(str(error).split())
+        text = one_line(error)
         if password := urlsplit(self._uri).password:
             text = text.replace(f":{password}@", "@")
         return f"{self._name}: {text}"

@@ -89,7 +89,7 @@ def _build(host: Host, connection: libvirt.virConnect, launch: Launch[MachineSet
             links=links.plan(connection, settings, launch, domains),
             disk_directories=tuple(each.directory for each in disk_pools),
             devices=pci.choose(machine.devices, functions, domains),
-            console_log=_logs_consoles(host, connection),
+            console_log=host.logs_consoles(connection),
             plain_uefi=plain_uefi,
         )
         draft = Domain.read(connection.defineXMLFlags(definition.to_xml(mark), flags))
@@ -119,12 +119,6 @@ def _pci_functions(connection: libvirt.virConnect) -> list[pci.Function]:
         if not is_missing_driver(connection, error):
             raise
         raise MisconfiguredError(f"cannot list PCI devices: {how_to_start('nodedev')}") from error
-
-
-def _logs_consoles(host: Host, connection: libvirt.virConnect) -> bool:
-    if host.settings.console_log is not None:
-        return host.settings.console_log
-    return not host.capabilities.get(connection).has_selinux
 
 
 def _roll_back(host: Host, connection: libvirt.virConnect, name: str, cause: Exception) -> None:

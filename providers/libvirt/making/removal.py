@@ -13,12 +13,6 @@ from providers.libvirt.host import Host
 from providers.libvirt.mark import Mark, volume_stem
 from providers.libvirt.storage.pool import Pool
 
-_WITH_LEFTOVERS: int = (
-    libvirt.VIR_DOMAIN_UNDEFINE_MANAGED_SAVE
-    | libvirt.VIR_DOMAIN_UNDEFINE_SNAPSHOTS_METADATA
-    | libvirt.VIR_DOMAIN_UNDEFINE_CHECKPOINTS_METADATA
-)
-
 
 def delete(host: Host, machine: MachineRef) -> None:
     with host.connections.use() as connection:
@@ -34,7 +28,7 @@ def remove(host: Host, connection: libvirt.virConnect, guest: Guest) -> None:
     pool = host.pool(connection, guest.mark.pool)
     others = [host.pool(connection, name) for name in guest.mark.disk_pools]
     # What a migration leaves behind is only a definition: the volumes may still be in use.
-    owns_volumes = not guest.has_migrated()
+    owns_volumes = not (guest.has_migrated() or guest.is_in_transit())
     with partly_done(), ignoring(libvirt.VIR_ERR_NO_DOMAIN):
         if not handle.isPersistent():
             # Or it would vanish when it stops, and with it the list of its volumes.
@@ -48,8 +42,7 @@ def remove(host: Host, connection: libvirt.virConnect, guest: Guest) -> None:
                 other.notice([guest.mark.extra_disk(index)])
                 other.delete(guest.mark.extra_disk(index))
         addresses.release_addresses(connection, xml)
-        uefi = xml.find("os[@firmware='efi']") is not None or xml.find("os/nvram") is not None
-        handle.undefineFlags(_WITH_LEFTOVERS | (libvirt.VIR_DOMAIN_UNDEFINE_NVRAM if uefi else 0))
+        guest.domain.undefine(keep_nvram=False)
 
 
 def _delete_volumes(pool: Pool, mark: Mark) -> None:

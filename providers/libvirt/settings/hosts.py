@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections import Counter
+from ipaddress import IPv6Address
 from typing import Annotated, Literal, Self
 from urllib.parse import parse_qs, urlsplit
 
@@ -21,7 +22,17 @@ def _label_value(zone: str) -> str:
     return zone
 
 
+def _host_address(address: str) -> str:
+    if not re.fullmatch(r"\w([-\w.]*\w)?", address, re.ASCII):
+        try:
+            IPv6Address(address)
+        except ValueError:
+            raise ValueError("give a host name or an IP address, with no port") from None
+    return address
+
+
 Zone = Annotated[str, AfterValidator(_label_value)]
+HostAddress = Annotated[str, AfterValidator(_host_address)]
 
 
 class Reserved(Settings):
@@ -41,6 +52,15 @@ class Overcommit(Settings):
     memory: float = Field(1, gt=0)
 
 
+class MigrationSettings(Settings):
+    """How a running machine travels from one host to another."""
+
+    tls: bool = False
+    timeout: Seconds = Field(30 * 60, ge=1)
+    bandwidth: Bytes | None = Field(None, ge=MiB)
+    """For each second."""
+
+
 class HostSettings(Settings):
     uri: Text = Field(repr=False)
     name: Text | None = None
@@ -50,6 +70,7 @@ class HostSettings(Settings):
     network: Text | None = None
     reserved: Reserved | None = None
     overcommit: Overcommit | None = None
+    migration_address: HostAddress | None = None
 
     @field_validator("uri")
     @classmethod
@@ -95,6 +116,7 @@ class LibvirtSettings(Settings):
     console_log: bool | None = None
     """None means yes, except on hosts with SELinux, which can keep virtlogd out of pools."""
     timeout: Seconds = Field(30, ge=1)
+    migration: MigrationSettings = MigrationSettings()
 
     @property
     def domain_type(self) -> str:

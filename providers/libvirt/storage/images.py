@@ -134,6 +134,20 @@ def _upload(
     pool.refresh()
 
 
+class Digests:
+    """Those of one host's images. Each costs a download, and a drain asks for every machine."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[str, int, str | None], str] = {}
+
+    def of(self, pool: Pool, volume: libvirt.virStorageVol) -> str:
+        modified = fromstring(volume.XMLDesc()).findtext("target/timestamps/mtime")
+        version = volume.path(), pool.length(volume), modified
+        if not modified or version not in self._known:
+            self._known[version] = _digest(pool, volume)
+        return self._known[version]
+
+
 def _digest(pool: Pool, volume: libvirt.virStorageVol) -> str:
     digest = hashlib.sha256()
     for piece in pool.read(volume, 0, 0):

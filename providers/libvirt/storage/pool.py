@@ -18,7 +18,7 @@ from providers.libvirt.errors import if_denied, ignoring, is_disconnect
 
 PIECE = 256 * KiB - 24
 """The most that every libvirt version takes in one message."""
-_FILE_POOLS = ("dir", "fs", "netfs")
+FILE_POOLS = ("dir", "fs", "netfs")
 _FIGURES_LAST = 10 * 60
 _ROOT_NEEDS = (
     "libvirtd writes the pool's files as root: on NFS, export it with no_root_squash, or with "
@@ -47,7 +47,7 @@ class Pool:
         self._owner = owner
         self._pool = connection.storagePoolLookupByName(name)
         self.xml = fromstring(self._pool.XMLDesc())
-        if (kind := self.xml.get("type")) not in _FILE_POOLS:
+        if (kind := self.xml.get("type")) not in FILE_POOLS:
             raise MisconfiguredError(f"pool {name} is of type {kind}, not of files")
         if not self._pool.isActive():
             raise MisconfiguredError(f"pool {name} is not started")
@@ -116,6 +116,7 @@ class Pool:
         return self._create(name, 0, "raw", mode, None)
 
     def create_overlay(self, name: str, size: int, base: str, base_format: str) -> None:
+        """`base` is a volume of this pool, or an absolute path."""
         path = element("path", str(self.directory / base))
         backing = element("backingStore", path, element("format", type=base_format))
         self._create(name, size, "qcow2", "0600", backing)
