@@ -219,6 +219,11 @@ class Hypervisor:
     def resume(self) -> None:
         self._run("kill -CONT $libvirtd")
 
+    def signal_qemu(self, domain: str, signal: str) -> None:
+        """`STOP` freezes a guest with its QEMU, and `KILL` crashes it."""
+        pid_file = shlex.quote(f"/run/libvirt/qemu/{domain}.pid")
+        self._run(f"kill -s {shlex.quote(signal)} $(<{pid_file})")
+
     def add_image(self, file: Path, name: str | None = None) -> str:
         """Put a disk image, kernel or initrd in the pool, and return its volume's name."""
         target = self.pool_directory / (name or file.name)
@@ -228,6 +233,14 @@ class Hypervisor:
             shutil.copyfile(file, target)
         self.virsh("pool-refresh", POOL)
         return target.name
+
+    def mount(self, directory: Path, path: str) -> None:
+        """Show `directory` at `path` until `stop`. Hosts that mount the same one share it."""
+        source, target = shlex.quote(str(directory.resolve())), shlex.quote(path)
+        self._run(f"mkdir -p {target}; mount --bind {source} {target}")
+
+    def unmount(self, path: str) -> None:
+        self._run(f"umount --lazy {shlex.quote(path)}")
 
     def add_network(self, name: str, address: str, *, addresses: int | None = None) -> None:
         """Start a libvirt network, on a bridge of the same name, with DHCP above `address`."""

@@ -101,9 +101,14 @@ def clear(host):
     host.virsh("pool-refresh", POOL)
 
 
+def host_entry(name, uri, **keys):
+    # The hosts share one network namespace, in which their names do not resolve.
+    return {"name": name, "uri": uri, "migrationAddress": "127.0.0.1", **keys}
+
+
 def settings(uris, **changes):
     """The config of a backend whose hosts are named a, b and c."""
-    hosts = [{"name": name, "uri": uri} for name, uri in zip("abc", uris, strict=False)]
+    hosts = [host_entry(name, uri) for name, uri in zip("abc", uris, strict=False)]
     way_out = {} if "network" in changes else {"bridge": BRIDGE}
     return {"hosts": hosts, "virtualization": "tcg", **way_out, **ROOMY, **changes}
 

@@ -33,6 +33,7 @@ def test_a_host_has_its_own_zone_pool_and_network(host, second_host, connect, ne
     own = entry("a", host.uri, zone="rack-a", pool=other_pool.name, network=network())
     backend = connect(hosts=[own, entry("b", second_host.uri)], zone="hall")
     assert backend.describe(group()).zones == {"a": "rack-a", "b": "hall"}
+    assert [backend.list_machines(name).zone for name in "ab"] == ["rack-a", "hall"]
     (finding,) = backend.check([group()])
     assert finding.problem == "a: pool other has no volume tiny.qcow2"
     assert backend.check([replace(group(), hosts=("b",))]) == []
