@@ -26,7 +26,7 @@ def eventually(condition, what=""):
 
 
 @contextmanager
-def running_lab():
+def running_lab(hosts=1):
     machine.require(*hypervisor.PROGRAMS)
     tools = find_tools()
     node_image = image.build(online=machine.online)
@@ -34,13 +34,14 @@ def running_lab():
         directory = stack.enter_context(short_directory())
         lan = stack.enter_context(Bridge(directory / "lan"))
         plane = stack.enter_context(ControlPlane(directory / "plane", tools, str(lan.address.ip)))
-        host = stack.enter_context(Hypervisor(directory / "host"))
-        yield Lab(directory, lan, host, Cluster(plane), node_image)
+        started = [stack.enter_context(Hypervisor(directory / f"host{n}")) for n in range(hosts)]
+        yield Lab(directory, lan, started, Cluster(plane), node_image)
 
 
 class Lab:
-    def __init__(self, directory, lan, host, cluster, node_image):
-        self.directory, self.lan, self.host, self.cluster = directory, lan, host, cluster
+    def __init__(self, directory, lan, hosts, cluster, node_image):
+        self.directory, self.lan, self.cluster = directory, lan, cluster
+        self.host, self.hosts = hosts[0], hosts
         self.node_image = node_image
         self.provider = None
         self._key = directory / "ssh-key"
@@ -82,9 +83,10 @@ class Lab:
                 with self.provider:
                     yield self.provider
             finally:
-                for name in self.host.virsh("list", "--name").split():
-                    print(f"--- console of {name}\n{self.host.console(name)[-6000:]}")
-                    self.host.virsh("destroy", name)
+                for host in self.hosts:
+                    for name in host.virsh("list", "--name").split():
+                        print(f"--- console of {name}\n{host.console(name)[-6000:]}")
+                        host.virsh("destroy", name)
 
     def offline(self, *arguments):
         """Run a command that takes the config, not the server's address."""
