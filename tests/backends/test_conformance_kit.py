@@ -42,6 +42,7 @@ def subject_for(tmp_path):
             images=images,
             handmade=world.handmade,
             more_hosts=replace(world, hosts=(*world.hosts, "c")),
+            power_off=world.power_off,
             timeout=0,
         )
 
@@ -79,6 +80,7 @@ def test_what_is_absent_is_skipped_by_name(subject_for):
     bare = Subject(backend=full.backend, group=full.group)
     protocols = ["LiveResize", "RestartResize", "Ballooning", "MemoryGauge", "NUMA"]
     protocols += ["Ping", "Pricing", "Console", "ImageStore", "Adoption", "Headroom", "LiveHosts"]
+    protocols += ["Reboot", "Migration", "zones in its listings"]
     hooks = "oversized_group", "misconfigured_group", "silence hook", "resources hook"
     hooks += ("group with static addresses",)
     assert {outcome(rule, bare) for rule in RULES} == {
@@ -90,9 +92,10 @@ def test_what_is_absent_is_skipped_by_name(subject_for):
 
 def test_a_subject_without_the_newer_fields_skips_their_rules(subject_for):
     def older(rule):
-        return replace(subject_for(Sound, rule), handmade=None, more_hosts=None)
+        return replace(subject_for(Sound, rule), handmade=None, more_hosts=None, power_off=None)
 
-    skips = {"the subject has no handmade hook", "the subject has no more_hosts"}
+    lacking = "handmade hook", "more_hosts", "power_off hook"
+    skips = {f"the subject has no {field}" for field in lacking}
     assert {outcome(rule, older(rule)) for rule in RULES} == {"passed", *skips}
 
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from cloudprovider.sdk import GiB, GroupSpec, ResizeMode, ResizeSpec, Size
+from cloudprovider.sdk import GiB, GroupSpec, MachineState, ResizeMode, ResizeSpec, Size
 from cloudprovider.sdk.conformance import Conformance, Subject
 from providers.sim import SimBackend, SimMachine, SimSettings
 from providers.sim.store import DiskStore
@@ -13,7 +13,7 @@ from tests.support.sim import foreign_machine
 class TestSim(Conformance):
     @pytest.fixture
     def subject(self, tmp_path):
-        hosts = [{"name": name, "cpu": 16, "memory": "32Gi"} for name in "ab"]
+        hosts = [{"name": name, "cpu": 16, "memory": "32Gi", "zone": "hall"} for name in "ab"]
         settings = SimSettings(hosts=hosts, state_dir=tmp_path)
         resize = ResizeSpec(mode=ResizeMode.HOTPLUG, max_cpu=4, max_memory=8 * GiB)
         machine = SimMachine(addresses={"range": "10.0.5.20-10.0.5.99"})
@@ -33,6 +33,10 @@ class TestSim(Conformance):
             yield name
             store.remove(name)
 
+        def power_off(machine):
+            store = DiskStore(tmp_path)
+            store.put(store.get(machine.name).model_copy(update={"state": MachineState.STOPPED}))
+
         return Subject(
             backend=lambda cluster: SimBackend(cluster, settings),
             group=group,
@@ -40,5 +44,6 @@ class TestSim(Conformance):
             silence=silence,
             handmade=handmade,
             more_hosts=SimSettings(hosts=[*hosts, {"name": "c"}], state_dir=tmp_path),
-            resources=lambda: list(tmp_path.glob("machines/*")),
+            power_off=power_off,
+            resources=lambda: [*tmp_path.glob("machines/*"), *tmp_path.glob("copies/*")],
         )

@@ -63,6 +63,10 @@ class World:
             self.machines.pop(self.key_of("pet"), None)
             self.disks.discard("pet")
 
+    def power_off(self, machine):
+        key = self.key_of(machine.name)
+        self.machines[key] = replace(self.machines[key], state=MachineState.STOPPED)
+
     def key_of(self, name):
         return next((key for key in self.machines if key[1] == name), None)
 
@@ -136,6 +140,7 @@ class Sound(Minimal):
         is_ballooned = group.resize.mode is ResizeMode.BALLOON
         return replace(
             super().describe(group),
+            zones=dict.fromkeys(self.settings.hosts, "hall"),
             boot_size=LIMITS.largest if is_ballooned else None,
             address_ranges=(AddressRange("10.0.0.255", "10.0.1.0"), AddressRange("fd::1", "fd::2")),
         )
@@ -146,7 +151,8 @@ class Sound(Minimal):
         everything = list(self.settings.machines.items())
         others = [each for key, each in everything if key[0] != self.cluster and each.host == host]
         foreign = tuple(address for each in others for address in each.addresses)
-        return replace(listing, room=Size(64, 64 * GiB) - used, foreign_addresses=foreign)
+        room = Size(64, 64 * GiB) - used
+        return replace(listing, room=room, zone="hall", foreign_addresses=foreign)
 
     def set_hosts(self, settings):
         self.settings = settings
@@ -187,6 +193,25 @@ class Sound(Minimal):
 
     def boot(self, machine, group):
         self.change(machine, state=MachineState.RUNNING, limits=LIMITS if group else machine.limits)
+
+    def reboot(self, machine):
+        self.change(machine, state=MachineState.RUNNING)
+
+    def host_of(self, machine):
+        self.change(machine)
+        return self.settings.machines[self.key(machine.name)].host
+
+    def migrate(self, machine, target):
+        self.reach(target)
+        if (source := self.host_of(machine)) != target:
+            self.change(machine, host=target)
+            if not self.is_adopted(machine.name):
+                self.settings.disks.add((machine.name, "copy on", source))
+
+    def clear_after_migration(self, machine, host):
+        if self.host_of(machine) == host:
+            raise RefusedError("it is there")
+        self.settings.disks.discard((machine.name, "copy on", host))
 
     def balloon(self, machine, size):
         self.resize(machine, size)

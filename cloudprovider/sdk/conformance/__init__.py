@@ -9,7 +9,7 @@ class TestMyBackend(Conformance):
 import pytest
 
 pytest.register_assert_rewrite(
-    *(f"{__name__}.{module}" for module in ("adoption", "lab", "optional", "required"))
+    *(f"{__name__}.{module}" for module in ("adoption", "lab", "optional", "required", "upkeep"))
 )
 
 from cloudprovider.sdk.conformance.lab import Subject  # noqa: E402

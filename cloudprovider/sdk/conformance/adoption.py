@@ -34,7 +34,7 @@ def _with_headroom(backend: AnyBackend) -> Headroom:
     return backend
 
 
-def _by_hand(lab: Lab) -> str:
+def by_hand(lab: Lab) -> str:
     _adopting(lab.backend)
     return lab.enter_context(lab.need(lab.subject.handmade, "handmade hook")(lab.cluster))
 
@@ -52,7 +52,7 @@ def _find(lab: Lab, name: str) -> Adoptee:
     return found[0]
 
 
-def _adopt(lab: Lab, name: str) -> Machine:
+def adopt(lab: Lab, name: str) -> Machine:
     machine = _find(lab, name).machine
     lab.persist(partial(_adopting(lab.backend).adopt, machine, _RECORD))
     return lab.wait_for(machine.name, "be listed once adopted", record=_RECORD)
@@ -69,7 +69,7 @@ def _assert_unharmed(lab: Lab, name: str, machine: Machine, resources: set[objec
 
 class AdoptionRules:
     def test_finding_a_machine_to_adopt_changes_nothing(self, lab: Lab) -> None:
-        name = _by_hand(lab)
+        name = by_hand(lab)
         before, adoptee = set((lab.subject.resources or set)()), _find(lab, name)
         assert (adoptee.machine.state, adoptee.machine.record) == (MachineState.RUNNING, {})
         assert adoptee.machine.provider_id
@@ -79,7 +79,7 @@ class AdoptionRules:
         _assert_unharmed(lab, name, adoptee.machine, before)
 
     def test_an_adopted_machine_is_listed_as_it_was_found(self, lab: Lab) -> None:
-        name = _by_hand(lab)
+        name = by_hand(lab)
         found, restarted = _find(lab, name).machine, lab.connect()
         for backend in lab.backend, restarted:
             lab.persist(partial(_adopting(backend).adopt, found, _RECORD))
@@ -90,8 +90,8 @@ class AdoptionRules:
         lab.wait_for(found.name, "show its record", lab.connect(), record=later)
 
     def test_delete_refuses_an_adopted_machine(self, lab: Lab) -> None:
-        name = _by_hand(lab)
-        before, machine = set((lab.subject.resources or set)()), _adopt(lab, name)
+        name = by_hand(lab)
+        before, machine = set((lab.subject.resources or set)()), adopt(lab, name)
         # What marks it as adopted must outlast a new record, and a restart.
         later = {**_RECORD, "step": "later"}
         lab.persist(partial(lab.backend.save_record, machine, later))
@@ -105,8 +105,8 @@ class AdoptionRules:
         _assert_unharmed(lab, name, machine, before)
 
     def test_a_released_machine_runs_on_and_can_be_adopted_again(self, lab: Lab) -> None:
-        name = _by_hand(lab)
-        before, machine = set((lab.subject.resources or set)()), _adopt(lab, name)
+        name = by_hand(lab)
+        before, machine = set((lab.subject.resources or set)()), adopt(lab, name)
         for backend in lab.backend, lab.connect():
             lab.persist(partial(_adopting(backend).release, machine))
         assert not lab.listed(machine.name), "still listed after its release"
@@ -115,11 +115,11 @@ class AdoptionRules:
         with suppress(RefusedError):
             lab.persist(partial(restarted.delete, reference(machine)))
         _assert_unharmed(lab, name, machine, before)
-        assert _essence(_adopt(lab, name)) == _essence(machine)
+        assert _essence(adopt(lab, name)) == _essence(machine)
 
     def test_another_cluster_leaves_an_adopted_machine_alone(self, lab: Lab) -> None:
-        name = _by_hand(lab)
-        machine, stranger = _adopt(lab, name), lab.connect(f"{lab.cluster}-2")
+        name = by_hand(lab)
+        machine, stranger = adopt(lab, name), lab.connect(f"{lab.cluster}-2")
         assert not lab.listed(machine.name, stranger)
         with pytest.raises(RefusedError):
             _search(lab, name, stranger)
@@ -141,8 +141,8 @@ class AdoptionRules:
 
     def test_a_boot_with_headroom_lets_an_adopted_machine_grow(self, lab: Lab) -> None:
         _with_headroom(lab.backend)
-        name, group = _by_hand(lab), lab.subject.group
-        machine = _adopt(lab, name)
+        name, group = by_hand(lab), lab.subject.group
+        machine = adopt(lab, name)
         assert _find(lab, name).headroom, "the handmade machine has room for its group already"
         backends = _with_headroom(lab.backend), _with_headroom(lab.connect())
         for backend in backends:
@@ -163,8 +163,8 @@ class AdoptionRules:
             lab.persist(partial(lab.backend.delete, reference(machine)))
 
     def test_a_boot_without_a_group_adds_no_headroom(self, lab: Lab) -> None:
-        backend, name = _with_headroom(lab.backend), _by_hand(lab)
-        machine = _adopt(lab, name)
+        backend, name = _with_headroom(lab.backend), by_hand(lab)
+        machine = adopt(lab, name)
         with suppress(BackendError):
             _with_headroom(lab.connect(f"{lab.cluster}-2")).shut_down(machine)
         assert [each.state for each in lab.listed(machine.name)] == [MachineState.RUNNING]

@@ -52,6 +52,8 @@ class Subject:
     """
     more_hosts: Any = None
     """For `LiveHosts`: the backend's settings, with one more host that `group` can use."""
+    power_off: Callable[[Machine], object] | None = None
+    """For `Reboot`: stops a machine without asking the backend."""
     timeout: float = 120
     """Seconds to wait for any one condition."""
 

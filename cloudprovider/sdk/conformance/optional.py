@@ -35,7 +35,7 @@ def _resize_spec(lab: Lab, *modes: ResizeMode) -> ResizeSpec:
     return lab.need(spec if spec and spec.mode in modes else None, what)
 
 
-def _one_step_larger(machine: Machine) -> Size:
+def one_step_larger(machine: Machine) -> Size:
     assert machine.limits
     assert machine.limits.smallest.fits_in(machine.size)
     size = (machine.size + Size(1, machine.limits.memory_step)).at_most(machine.limits.largest)
@@ -60,7 +60,7 @@ class OptionalRules:
         backend = _live(lab.backend)
         _resize_spec(lab, ResizeMode.HOTPLUG)
         machine = lab.running()
-        size = _one_step_larger(machine)
+        size = one_step_larger(machine)
         for resizer in backend, _live(lab.connect()):
             lab.persist(partial(resizer.resize, machine, size))
             grown = lab.wait_for(machine.name, f"have {size}", size=size)
@@ -94,7 +94,7 @@ class OptionalRules:
         with pytest.raises(RefusedError):
             backend.balloon(machine, shape.boot_size + Size(0, machine.limits.memory_step))
 
-        larger, rooms = _one_step_larger(machine), []
+        larger, rooms = one_step_larger(machine), []
         for size in larger, larger, machine.size:
             lab.persist(partial(backend.balloon, machine, size))
             lab.wait_for(machine.name, f"have {size}", size=size, state=MachineState.RUNNING)
@@ -117,7 +117,7 @@ class OptionalRules:
         assert sum(machine.cells, Size(0, 0)) == machine.size
         resize = lab.subject.group.resize
         if isinstance(lab.backend, LiveResize) and resize and resize.mode is ResizeMode.HOTPLUG:
-            size = _one_step_larger(machine)
+            size = one_step_larger(machine)
             lab.persist(partial(lab.backend.resize, machine, size))
             assert len(lab.wait_for(machine.name, f"have {size}", size=size).cells) == 2
 

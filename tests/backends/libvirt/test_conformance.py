@@ -15,11 +15,12 @@ class TestLibvirt(Conformance):
         uris = (hosts[0].tcp_uri, hosts[1].uri)
         files = tiny_guest.build()
         return Subject(
-            backend=lambda cluster: backend_for(*uris, cluster=cluster, timeout="3s"),
+            backend=lambda cluster: backend_for(*uris, cluster=cluster, timeout="3s", zone="hall"),
             group=group(resize=GROWS),
             oversized_group=replace(group(), size=Size(1, 2**20 * GiB)),
             misconfigured_group=group(image="missing.qcow2"),
             silence=lambda name: hung(by_name[name]),
             resources=lambda: contents(hosts[0]) | contents(hosts[1]),
+            power_off=lambda machine: by_name[machine.host].virsh("destroy", machine.name),
             images=(files / "tiny.qcow2", files / "initrd"),
         )
