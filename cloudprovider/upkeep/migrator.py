@@ -8,7 +8,7 @@ from cloudprovider.fleet.disruptions import Stage
 from cloudprovider.fleet.slots import Owner, Slot
 from cloudprovider.runtime.context import Context
 from cloudprovider.runtime.loops import RETRY, Controller
-from cloudprovider.sdk import BackendError, Migration, TryAgainError
+from cloudprovider.sdk import BackendError, MachineState, Migration, TryAgainError
 
 # For each stage, if its calls keep failing. A call that is under way is never given up.
 _PATIENCE = 60 * 60
@@ -18,6 +18,7 @@ _LONGEST_WHY = 300
 class Migrator(Controller):
     def __init__(self, context: Context) -> None:
         self._context = context
+        self._started = context.now()
 
     def wants(self, slot: Slot) -> bool:
         return slot.is_migrating
@@ -25,10 +26,12 @@ class Migrator(Controller):
     def sync(self, slot: Slot) -> float:
         context, move = self._context, slot.disruption
         assert move
-        if context.jobs.is_busy(slot.name):
+        # Just after a start no host is known, which must not pass for one that has left the config.
+        knows_hosts = any(backend == slot.backend for backend, _ in context.fleet.hosts)
+        is_overdue = context.now() > max(move.began, self._started) + _PATIENCE
+        if context.jobs.is_busy(slot.name) or not (knows_hosts or is_overdue):
             return RETRY
         trouble = slot.problems.get(Owner.MIGRATE, "a host does not answer")
-        is_overdue = context.now() > move.began + _PATIENCE
         if move.stage is Stage.MIGRATE:
             if is_overdue or not self._is_due(slot):
                 self._end_migration(slot, trouble if is_overdue else "")
@@ -95,9 +98,19 @@ class Migrator(Controller):
         except TryAgainError:
             raise
         except BackendError as error:
+            if self._runs_on_other_host(slot):
+                raise TryAgainError(f"it has arrived on {_other_host(slot)}") from error
             self._finish(slot, str(error))
         else:
             self._finish(slot, "")
+
+    def _runs_on_other_host(self, slot: Slot) -> bool:
+        """A migration that lost its caller may have got further than the listings have shown."""
+        ask = partial(self._context.backends[slot.backend].list_machines, _other_host(slot))
+        return any(
+            (each.provider_id, each.state) == (slot.provider_id, MachineState.RUNNING)
+            for each in self._context.call_once(slot.backend, "list", ask).machines
+        )
 
     def _finish(self, slot: Slot, why_not_cleared: str) -> None:
         context, move = self._context, slot.disruption
