@@ -24,7 +24,7 @@ def reboot(host: Host, machine: Machine) -> None:
         with partly_done():
             if handle.state()[0] == libvirt.VIR_DOMAIN_RUNNING:
                 # A QEMU that has hung holds this call until it is destroyed.
-                in_background(partial(_press_power_button, host, guest.domain.uuid))
+                in_background(partial(_press_power_button, host, handle.ID()))
                 guest.domain.stops_within(host.settings.timeout)
             with ignoring(libvirt.VIR_ERR_OPERATION_INVALID):
                 handle.destroy()
@@ -43,8 +43,9 @@ def _refuse_unless_startable(host: Host, guest: Guest) -> None:
         raise RefusedError(f"{name} is transient, and would vanish: define it first")
 
 
-def _press_power_button(host: Host, uuid: str) -> None:
+def _press_power_button(host: Host, domain_id: int) -> None:
     """A guest that still works gets to write out what it has cached."""
     with host.connections.use() as connection:
-        handle = connection.lookupByUUIDString(uuid)
+        # The next boot has another ID, so a connection that opens late cannot shut that down.
+        handle = connection.lookupByID(domain_id)
         handle.shutdownFlags(libvirt.VIR_DOMAIN_SHUTDOWN_ACPI_POWER_BTN)

@@ -98,7 +98,7 @@ class UpkeepRules:
             stranger.reboot(machine)
         _runs_as_before(lab, machine, machine.host)
 
-    def test_a_migrated_machine_is_the_same_and_leaves_nothing_behind(self, lab: Lab) -> None:
+    def test_a_migrated_machine_is_the_same_and_its_old_host_is_cleared(self, lab: Lab) -> None:
         _migrating(lab.backend)
         before, machine = _resources(lab), _grown(lab)
         moved = _move(lab, machine, _another_host(lab, machine))

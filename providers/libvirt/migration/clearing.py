@@ -18,11 +18,9 @@ from providers.libvirt.errors import ignoring, partly_done
 from providers.libvirt.host import Host
 from providers.libvirt.mark import Mark, volume_stem
 from providers.libvirt.migration import custody, files
-from providers.libvirt.migration.ends import End, both
+from providers.libvirt.migration.ends import NVRAM_POOL, End, both
 from providers.libvirt.migration.sharing import Probes
 from providers.libvirt.storage.pool import Pool
-
-_NVRAM_POOL = "hotnode-nvram"
 
 
 def clear_after_migration(its_host: Host, other: Host, machine: Machine) -> None:
@@ -88,11 +86,16 @@ def _as_pool(end: End, directory: PurePosixPath) -> Iterator[Pool]:
     """libvirt reaches files only through a pool. Ending a transient one removes none of them."""
     if not (pool := end.pool_at(directory)):
         target = element("target", element("path", str(directory)))
-        xml = element("pool", element("name", _NVRAM_POOL), target, type="dir")
+        xml = element("pool", element("name", NVRAM_POOL), target, type="dir")
+        # A crash may have left it.
+        _end_nvram_pool(end)
         pool = end.pool(end.connection.storagePoolCreateXML(render(xml)).name())
     try:
         yield pool
     finally:
-        if pool.name == _NVRAM_POOL:
-            with ignoring(libvirt.VIR_ERR_NO_STORAGE_POOL):
-                end.connection.storagePoolLookupByName(_NVRAM_POOL).destroy()
+        _end_nvram_pool(end)
+
+
+def _end_nvram_pool(end: End) -> None:
+    with ignoring(libvirt.VIR_ERR_NO_STORAGE_POOL):
+        end.connection.storagePoolLookupByName(NVRAM_POOL).destroy()

@@ -14,6 +14,9 @@ from providers.libvirt.errors import kind_of, one_line
 from providers.libvirt.host import Host
 from providers.libvirt.storage.pool import FILE_POOLS, Pool
 
+NVRAM_POOL = "hotnode-nvram"
+"""It comes and goes while other machines move, and never holds a disk."""
+
 
 @dataclass(frozen=True, slots=True)
 class End:
@@ -38,7 +41,7 @@ class End:
         return [
             self.pool(each.name())
             for each in started
-            if fromstring(each.XMLDesc()).get("type") in FILE_POOLS
+            if each.name() != NVRAM_POOL and fromstring(each.XMLDesc()).get("type") in FILE_POOLS
         ]
 
     def pool_at(self, directory: PurePosixPath) -> Pool | None:
