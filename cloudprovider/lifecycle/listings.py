@@ -245,6 +245,9 @@ def _absent(slot: Slot, remains: Machine | None, answer: Answer) -> Slot:
         # A machine that is not visible yet may have escaped the delete, so that is repeated.
         return replace(slot, delete_returned=False) if slot.delete_returned else slot
     if not slot.is_kept:
+        if remains and slot.machine is None:
+            # Its Node, if it got that far, has a provider ID that only the backend knows.
+            slot = replace(slot, machine=remains)
         return _missing(slot, answer, since=None) if slot.delete_returned else slot
     if slot.failure or (slot.launch and not slot.launch.returned):
         return slot

@@ -159,3 +159,15 @@ def test_a_launch_from_a_restored_journal_is_not_made_again_while_its_host_is_si
     world.faults()
     state = world.run().state_of(slot)
     assert (state["state"], state["host"], state["lastError"]) == ("running", host, "")
+
+
+def test_a_machine_that_is_first_listed_as_terminated_leaves_the_id_of_its_node():
+    world = World()
+    (slot,) = world.admin_requests.add("workers", 1)
+    world.faults({"effect": "tryAgain", "operation": "create", "when": "after"})
+    distort(world, lambda _: ())
+    (machine,) = type(world.sim).list_machines(world.run(3).sim, "a").machines
+    world.client.delete("workers", slot.id)
+    remains = replace(machine, provider_id="cloud:///i-1", state=MachineState.TERMINATED)
+    distort(world, lambda _: [remains])
+    assert world.run(60).fleet.departed[slot.name].provider_id == "cloud:///i-1"
