@@ -26,6 +26,7 @@ from cloudprovider.sdk import (
 _BINDINGS_SETTLE = 2.0
 # Past the deadline, as after our own restart, a last look can save undoing a resize that worked.
 _WAIT_FOR_SIGHT = 30.0
+_WAIT_FOR_MISSING = 5 * 60
 _RESTARTED = "the guest restarted during the resize, and so did its pods"
 
 
@@ -85,7 +86,11 @@ class Resizer(Controller):
         Undone from the wrong step, a machine could be left off. A growth has nothing to undo.
         """
         host = self._context.fleet.host_of(slot)
-        return not host.listed_tick and (steps.takes_room_away(slot) or not host.silent)
+        if steps.takes_room_away(slot):
+            missing_at, now = slot.missing_at, self._context.now()
+            may_have_moved = missing_at is not None and now < missing_at + _WAIT_FOR_MISSING
+            return may_have_moved or not host.listed_tick
+        return not (host.listed_tick or host.silent)
 
     def _after_showing(self, slot: Slot, resize: Resize) -> None:
         context = self._context

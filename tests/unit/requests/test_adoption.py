@@ -94,6 +94,21 @@ def test_an_overdue_restart_is_not_undone_before_the_machines_own_record_has_bee
     assert world.run().machines()["Old VM"].state is MachineState.RUNNING
 
 
+def test_nor_while_it_may_have_moved_to_a_host_that_is_silent(world):
+    slot = adopt(world, restart=True, force=True).slot
+    old_journal = dict(world.journal.documents)
+    while world.machines()["Old VM"].state is MachineState.RUNNING:
+        world.run(0.5)
+    world.change("Old VM", host="b")
+    world.faults({"effect": "tryAgain", "host": "b"})
+    world.journal.documents.update(old_journal)
+    world.runtime.time += 3600
+    world.restart()
+    assert world.run().fleet.slots["Old VM"].record.resize == slot.record.resize
+    world.faults()
+    assert world.run(60).machines()["Old VM"].state is MachineState.RUNNING
+
+
 def test_an_adoption_whose_answer_was_lost_carries_on(world):
     world.faults({"effect": "tryAgain", "operation": "adopt", "when": "after"})
     with pytest.raises(RefusalError, match="may have been adopted"):
