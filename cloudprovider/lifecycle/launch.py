@@ -29,6 +29,7 @@ log = structlog.get_logger()
 
 _WAIT_FOR_LISTINGS = 3
 _WAIT_FOR_SILENT_HOST = 60
+_WAIT_FOR_LIFE = 60
 _WAIT_FOR_CREATE = 15 * 60
 _CHECK_SENT_EVERY = 1.0
 _AWAITS_LISTING = "it has a Node already, but no host has listed it"
@@ -43,6 +44,7 @@ class Launcher(Controller):
         self._may_ask_at = 0.0
         self._sent_at: dict[str, float] = {}
         """The calls under way. Time in a queue or a pause is no fault of the host's."""
+        self._lifeless_since: dict[str, float] = {}
 
     def wants(self, slot: Slot) -> bool:
         return slot.wants_launch or Owner.CREATE in slot.problems
@@ -50,10 +52,10 @@ class Launcher(Controller):
     def sync(self, slot: Slot) -> float | None:
         fleet = self._context.fleet
         if not (slot.launch and slot.wants_launch) or self._may_be_a_node(slot):
-            self.forget(slot.name)
+            self._unplaced.pop(slot.name, None)
             problem = _AWAITS_LISTING if slot.wants_launch and self._context.node_of(slot) else ""
             self._context.state.set_problem(slot.name, Owner.CREATE, problem)
-            return None
+            return self._await_listing(slot) if problem else None
         if placement.needs_placing(fleet, slot):
             self._unplaced[slot.name] = slot.backend
             return None
@@ -74,6 +76,7 @@ class Launcher(Controller):
 
     def forget(self, name: str) -> None:
         self._unplaced.pop(name, None)
+        self._lifeless_since.pop(name, None)
 
     def reconcile(self) -> float | None:
         if not self._unplaced:
@@ -91,6 +94,17 @@ class Launcher(Controller):
         if not (kube and slot.launch and slot.launch.restored):
             return False
         return not kube.nodes.is_current or self._context.node_of(slot) is not None
+
+    def _await_listing(self, slot: Slot) -> float:
+        """None will come if the machine has been destroyed since the backup."""
+        context, node, now = self._context, self._context.node_of(slot), self._context.now()
+        hosts = (h for (backend, _), h in context.fleet.hosts.items() if backend == slot.backend)
+        sees_nodes = context.kube and context.kube.nodes.is_current
+        if not (sees_nodes and all(host.answering for host in hosts)) or (node and node.ready):
+            self._lifeless_since.pop(slot.name, None)
+        elif now > self._lifeless_since.setdefault(slot.name, now) + _WAIT_FOR_LIFE:
+            self._fail(slot, FailureCode.LOST, "no host lists it, and its Node is not Ready")
+        return _CHECK_SENT_EVERY
 
     def _has_fresh_listings(self) -> bool:
         """Asks for them, and gives up on a slow host after a while."""

@@ -82,3 +82,20 @@ def test_a_ready_node_clears_the_join_failure_in_a_restored_journal(site, cluste
     (machine,) = provider.start().wait_for(1)
     assert (machine["node"], machine["lastError"]) == (failed["name"], "")
     assert not site.client.refresh().failed("workers")
+
+
+def test_a_restored_launch_fails_if_its_machine_has_joined_and_been_destroyed(site, cluster):
+    provider = site.start()
+    site.sim.faults({"effect": "tryAgain", "operation": "create"})
+    site.client.increase("workers", 1)
+    backup = journal_of(cluster)
+    site.sim.faults()
+    (name,) = (machine["name"] for machine in provider.wait_for(1))
+
+    provider.kill()
+    site.sim.store.remove(name)
+    roll_back(cluster, backup)
+    provider.start()
+    until(lambda: provider.machines("failed"), "the launch to fail", timeout=300)
+    site.client.delete("workers", site.id_of(name))
+    until(lambda: not cluster.nodes() and not provider.machines())
