@@ -65,7 +65,7 @@ def test_a_guest_has_its_static_addresses_its_disk_and_its_interfaces(lab):
         addresses = ["10.77.0.20", "fd00:77::20", "10.78.0.20", "10.79.0.2"]
         eventually(lambda: provider.machines()[name]["addresses"] == addresses)
 
-        provider.cli("delete", name)
+        provider.cli("delete", name, "--force")
         assert contents(lab.host) == {IMAGE}
 
 

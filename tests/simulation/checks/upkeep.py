@@ -144,7 +144,8 @@ class Upkeep:
         return group.get("machine", {}).get("image", "")
 
     def _is_old(self, vm, rollout):
-        asked_at = self._ledger.launches[vm.name].asked_at
+        launch = self._ledger.launches.get(vm.name)
+        asked_at = launch.asked_at if launch else math.inf
         has_stepped = self._world.causes.happened("step", "clock")
         return has_stepped or scheduler.now >= asked_at + int(rollout["maxAge"][:-1]) - 1
 
