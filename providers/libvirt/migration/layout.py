@@ -204,8 +204,6 @@ def _volume(pool: Pool, name: str) -> libvirt.virStorageVol | None:
 
 
 def _is_taken(pool: Pool, name: str) -> bool:
-    """libvirt may know of a file that has gone, as well as miss one that is there."""
-    if pool.find(name):
-        pool.refresh()
-    pool.notice([name])
+    """Not `notice`: a crash could leave its empty file here, where the mark has no trace yet."""
+    pool.refresh()
     return pool.find(name) is not None
