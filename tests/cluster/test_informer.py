@@ -48,7 +48,8 @@ def test_no_change_is_missed_after_an_expired_version_or_a_dropped_connection(cl
 
 def test_a_version_from_before_a_restore_of_etcd_is_not_resumed_from(cluster):
     api = Api(cluster.kubeconfig)
-    version = next(api.pages("/api/v1/nodes"))["metadata"]["resourceVersion"]
+    # From the server's cache, which can lag behind etcd while no Node changes.
+    version = cluster.api.get("/api/v1/nodes?resourceVersion=0")["metadata"]["resourceVersion"]
     api.require_version("/api/v1/nodes", version)
     with pytest.raises(KubeError, match="Too large resource version") as refused:
         api.require_version("/api/v1/nodes", version + "000")

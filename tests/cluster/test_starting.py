@@ -15,19 +15,20 @@ from tests.support.waiting import until
 RBAC = "/apis/rbac.authorization.k8s.io/v1"
 CLUSTER_WIDE = f"{RBAC}/clusterrolebindings"
 IN_NAMESPACE = f"{RBAC}/namespaces/hotnode/rolebindings"
+VOLUMES = "/api/v1/persistentvolumes"
 DAEMON_SETS = "/apis/apps/v1/namespaces/hotnode/daemonsets"
 JOURNAL = "/api/v1/namespaces/hotnode/configmaps/hotnode-test-journal-head"
 
 
 @contextmanager
-def unbound(cluster, subject, role=None, paths=(CLUSTER_WIDE, IN_NAMESPACE)):
-    """Take away a subject's rights, or one role's, in the whole cluster and in our namespace."""
+def unbound(cluster, subject, *roles, paths=(CLUSTER_WIDE, IN_NAMESPACE)):
+    """Take away a subject's rights, or some roles', in the whole cluster and in our namespace."""
     bindings = [
         (path, binding)
         for path in paths
         for binding in cluster.api.items(path)
         if any(each["name"] == subject for each in binding.get("subjects", ()))
-        if role in (None, binding["roleRef"]["name"])
+        if not roles or binding["roleRef"]["name"] in roles
     ]
     try:
         for path, binding in bindings:
@@ -91,14 +92,19 @@ def test_it_exits_when_its_token_is_not_accepted(site):
 
 
 @pytest.mark.parametrize(
-    ("role", "group", "path", "work"),
+    ("roles", "group", "path", "work"),
     [
-        ("hotnode-growth", {"resize": AUTO}, "/api/v1/persistentvolumes", "growth"),
-        ("hotnode-balloon", BALLOONED, DAEMON_SETS, "BalloonKeeper"),
+        (
+            ["hotnode-growth", "hotnode-upkeep"],
+            {"resize": AUTO},
+            "/api/v1/persistentvolumes",
+            "growth",
+        ),
+        (["hotnode-balloon"], BALLOONED, DAEMON_SETS, "BalloonKeeper"),
     ],
 )
-def test_status_names_a_missing_right_until_it_is_granted(site, role, group, path, work):
-    with unbound(site.cluster, "hotnode", role):
+def test_status_names_a_missing_right_until_it_is_granted(site, roles, group, path, work):
+    with unbound(site.cluster, "hotnode", *roles):
         until(lambda: refusal(site, path))
         provider = site.start(**group)
         until(lambda: provider.warns_of(f"{work} is stalled"))

@@ -58,6 +58,7 @@ def take_over(site, groups, machines):
 def assert_left_alone(site, boots_before):
     """With the old config, not even a broken or an outdated machine is replaced or restarted."""
     names, broken = site.sim.machines().keys(), min(boots_before)
+    site.kubelets.set(join=True)
     site.kubelets.set(broken, ready=False)
     site.event("Unhealthy", broken)
     site.reconfigure(labels={"version": "next"})
