@@ -78,6 +78,8 @@ class Fleet:
     """Hosts whose last listing began before this tick are asked again at once."""
     upkeep: Mapping[str, Progress] = field(default_factory=dict)
     """By group."""
+    released: Mapping[str, int] = field(default_factory=dict)
+    """When each was adopted, by which a listing that still shows it is known to be stale."""
 
     # The journal keeps the fields below.
     slots: SlotMap = field(default_factory=SlotMap)
@@ -136,7 +138,9 @@ class Fleet:
         kept = self.slots.updated(dict.fromkeys(going))
         # The Node of an adopted machine is not ours to delete.
         gone = {name: _departure(s, now) for name, s in going.items() if not s.record.adopted}
-        return replace(self, slots=kept, departed={**self.departed, **gone})
+        let_go = {name: s.record.created for name, s in going.items() if s.releasing}
+        released = {**self.released, **let_go} if let_go else self.released
+        return replace(self, slots=kept, departed={**self.departed, **gone}, released=released)
 
     def group(self, name: str) -> Group:
         if name not in self.groups:

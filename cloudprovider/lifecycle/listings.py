@@ -64,7 +64,9 @@ def apply(fleet: Fleet, answer: Answer) -> Fleet:
             ignored[name] = "has come back after its host was forgotten, and is yours to remove"
         elif (record := records.decode(machine.record)) is None:
             ignored[name] = "has a damaged record, or one from a later release"
-        elif not _is_for_another_backend(fleet, record.group, answer.host[0]):
+        elif fleet.released.get(name) != record.created and not _is_for_another_backend(
+            fleet, record.group, answer.host[0]
+        ):
             changed.append(_found(fleet, record, machine, answer))
     for slot in fleet.slots.on_host(answer.host):
         if slot.name not in living:
@@ -200,8 +202,7 @@ def _seen(fleet: Fleet, slot: Slot, machine: Machine, answer: Answer) -> Slot:
         return slot
     # A record that cannot be read may come from a later release: leave it as it is.
     stored = records.decode(machine.record) or slot.record
-    if stored.adopted and slot.record.adopted and stored.created > slot.record.created:
-        # It has been released and adopted again since the journal was backed up.
+    if _was_adopted_again(slot, stored):
         return _found(fleet, stored, machine, answer)
     slot = replace(
         slot,
@@ -219,6 +220,13 @@ def _seen(fleet: Fleet, slot: Slot, machine: Machine, answer: Answer) -> Slot:
     if launch and (has_run or launch.returned or not as_placed):
         return replace(slot, launch=None, failure=None).without_problem(Owner.CREATE)
     return slot
+
+
+def _was_adopted_again(slot: Slot, stored: records.MachineRecord) -> bool:
+    """Since the journal was backed up. The clock may have been set back in between."""
+    if not (stored.adopted and slot.record.adopted) or stored.created == slot.record.created:
+        return False
+    return stored.created > slot.record.created or not slot.saved_revision
 
 
 def _is_settled(slot: Slot) -> bool:

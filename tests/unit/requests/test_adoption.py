@@ -171,6 +171,25 @@ def test_release_lets_it_go_as_it_is_whenever_the_provider_crashes(world, passes
     assert not world.fleet.departed
 
 
+def test_a_stale_listing_does_not_bring_a_released_machine_back(world):
+    adopt(world)
+    stale = {host: world.run().sim.list_machines(host) for host in "ab"}
+    release(world)
+    world.run(20).sim.list_machines = stale.get
+    assert not world.run().fleet.slots
+
+
+def test_a_later_adoption_outweighs_a_restored_journal_though_the_clock_was_set_back(world):
+    adopt(world)
+    backup = dict(world.run().journal.documents)
+    release(world)
+    world.run(20).runtime.time -= 3600
+    adopt(world, group="workers")
+    world.journal.documents = backup
+    world.restart()
+    assert world.run().fleet.slots["Old VM"].record.group == "workers"
+
+
 def test_one_whose_mark_was_erased_can_be_adopted_again(world):
     slot = adopt(world).slot
     world.run().change("Old VM", cluster="", record={}, adopted=False)
