@@ -13,6 +13,7 @@ from tests.simulation.kubernetes.objects import name_of
 
 KERNEL_MEMORY = 128 * MiB
 _NODE_MONITOR_GRACE = 40
+_STATUS_REPORT_FREQUENCY = 5 * 60
 _UNREACHABLE = "node.kubernetes.io/unreachable"
 
 
@@ -60,11 +61,16 @@ class Kubelets:
             return False
         self._heard_at[vm.name] = scheduler.now
         state = vm.guest_size, vm.boot_id
-        if self._reported.get(vm.name) != state or not objects.is_ready(node):
-            self._reported[vm.name] = state
+        reported, at = self._reported.get(vm.name, (None, 0))
+        if reported != state or not objects.is_ready(node):
+            self._reported[vm.name] = state, scheduler.now
             self._store.patch("nodes", node, {"status": node_status(*state)})
             objects.set_taint(self._store, vm.name, _UNREACHABLE, False)
             trace.note(f"Node {vm.name} is Ready with {vm.guest_size}")
+        elif scheduler.now > at + _STATUS_REPORT_FREQUENCY:
+            self._reported[vm.name] = state, scheduler.now
+            ready = {"type": "Ready", "status": "True", "lastHeartbeatTime": str(scheduler.now)}
+            self._store.patch("nodes", node, {"status": {"conditions": [ready]}})
         return True
 
     def _register(self, vm):
