@@ -40,7 +40,8 @@ class Successors(Controller):
         elif succession.queued:
             if slot.replaces not in context.fleet.slots:
                 self._commit(slot, partial(_with, queued=False))
-        elif succession.ready:
+        elif succession.ready and not self._has_relapsed(slot):
+            self.forget(slot.name)
             self._hand_over(slot)
         elif is_up(context.fleet, slot) and not slot.record.resize:
             self._prepare(slot, succession)
@@ -48,6 +49,9 @@ class Successors(Controller):
 
     def forget(self, name: str) -> None:
         self._waiting_since.pop(name, None)
+
+    def _has_relapsed(self, slot: Slot) -> bool:
+        return bool(slot.health.problem and replacement.predecessor(self._context.fleet, slot))
 
     def _hand_over(self, slot: Slot) -> None:
         is_over = replacement.predecessor(self._context.fleet, slot) is None

@@ -112,6 +112,19 @@ def test_a_group_whose_successors_fail_backs_off_and_holds_up_no_other(site):
         site.successor_of(name)
 
 
+def test_a_successor_that_breaks_after_it_was_ready_is_given_up(site, cluster):
+    provider = site.start(joinTimeout="15s")
+    (name,) = site.add()
+    site.run_pod("guarded", labels={"app": "db"})
+    cluster.create_budget("db", {"app": "db"}, minAvailable=1)
+    site.reconfigure(rollout=AUTO, **NEW_IMAGE)
+    until(lambda: cluster.node(name)["spec"].get("unschedulable"), "the drain to begin")
+    (new,) = provider.machines().keys() - {name}
+    site.kubelets.set(new, ready=False)
+    assert "is not Ready" in site.event("ReplacementFailed", name)["message"]
+    until(lambda: not cluster.node(name)["spec"].get("unschedulable"), "the cordon to go")
+
+
 def test_a_machine_is_kept_if_its_drain_times_out(site, cluster):
     site.start(rollout=AUTO, disruption={"drainTimeout": "2s"})
     (name,) = site.add()
