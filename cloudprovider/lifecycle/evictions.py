@@ -10,6 +10,8 @@ from cloudprovider.kube import Cluster, KubeError
 from cloudprovider.runtime.context import Context
 
 EVICT_EVERY = 1.0
+# The scheduler may still bind a pod that it placed just before it saw our cordon or taint.
+BINDINGS_SETTLE = 2.0
 # As kubectl does, where a refusal names no time.
 _AFTER_REFUSAL = 5
 # A dead kubelet never confirms that a pod has stopped.
@@ -27,6 +29,7 @@ class Evictions:
     _evicted: set[str] = field(default_factory=set)
     """The workloads that have lost a pod here."""
     _refusals: dict[str, tuple[float, str]] = field(default_factory=dict)
+    _cordoned_at: float | None = None
     _emptied_at: float | None = None
 
     def advance(self, slot: Slot, deadline: float) -> str | None:
@@ -40,6 +43,9 @@ class Evictions:
             return None
         if not node.unschedulable:
             return "the Node is not cordoned yet"
+        now = self._context.now()
+        self._cordoned_at = self._cordoned_at or now
+        is_settled = now >= min(self._cordoned_at + BINDINGS_SETTLE, deadline - EVICT_EVERY)
         pods = kube.fetch_pods_on(node)
         # One that ignores the cordon comes back as often as it is evicted.
         self._doomed |= {
@@ -47,7 +53,7 @@ class Evictions:
         }
         if going := [pod for pod in pods if pod.uid in self._doomed and not self._is_lost(pod)]:
             return self._evict(kube, going)
-        return self._detaching(node, pods, deadline)
+        return self._detaching(node, pods, deadline) if is_settled else "pods may still arrive"
 
     def _is_lost(self, pod: Pod) -> bool:
         end = pod.deleted_by

@@ -9,7 +9,7 @@ from cloudprovider.fleet.errors import RefusalError
 from cloudprovider.fleet.phases import Phase
 from cloudprovider.fleet.records import Resize, Step
 from cloudprovider.fleet.slots import Owner, Slot
-from cloudprovider.lifecycle.evictions import EVICT_EVERY, Evictions
+from cloudprovider.lifecycle.evictions import BINDINGS_SETTLE, EVICT_EVERY, Evictions
 from cloudprovider.lifecycle.record_sync import save_record
 from cloudprovider.resize import admission, confirmation, marks, steps
 from cloudprovider.resize.gauge import memory_in_use
@@ -22,8 +22,6 @@ from cloudprovider.sdk import (
     TryAgainError,
 )
 
-# The scheduler may still bind a pod that it placed just before it saw our taint.
-_BINDINGS_SETTLE = 2.0
 # Past the deadline, as after our own restart, a last look can save undoing a resize that worked.
 _WAIT_FOR_SIGHT = 30.0
 _WAIT_FOR_MISSING = 5 * 60
@@ -130,7 +128,7 @@ class Resizer(Controller):
 
     def _has_settled(self, slot: Slot, resize: Resize) -> bool:
         tainted = self._context.node_of(slot) is not None and self._is_marked_rightly(slot)
-        return tainted and self._has_held(slot, resize, _BINDINGS_SETTLE)
+        return tainted and self._has_held(slot, resize, BINDINGS_SETTLE)
 
     def _check_requests(self, slot: Slot) -> bool:
         kube, node = self._context.kube, self._context.node_of(slot)

@@ -37,3 +37,16 @@ def test_a_refused_eviction_waits_as_it_is_told_and_the_others_go_on(refusal, tr
         assert str(refusal) in evictions.advance(None, deadline=600)
         assert [each.name for each in pods] == ["guarded"]
     assert tries == tried_at
+
+
+def test_a_pod_that_is_bound_just_after_the_cordon_is_evicted_too():
+    pods, second = [], 100
+    node = Node(name="n", resources=NodeResources({}, {}), unschedulable=True)
+    kube = SimpleNamespace(is_current=True, evict=pods.remove, fetch_pods_on=lambda _: list(pods))
+    evictions = Evictions(SimpleNamespace(kube=kube, node_of=lambda _: node, now=lambda: second))
+    assert evictions.advance(None, deadline=600)
+    pods.append(pod("late"))
+    second += 1
+    assert "late is stopping" in evictions.advance(None, deadline=600)
+    second += 1
+    assert evictions.advance(None, deadline=600) is None
