@@ -81,13 +81,16 @@ class Operator:
         return False
 
     def _clear_nodes(self, status):
-        store, causes = self._world.store, self._world.causes
+        store = self._world.store
         known = {machine.name for machine in status.machines}
         for node in store.all("nodes"):
             name = objects.name_of(node)
-            if self._ledger.amnesia and name not in known and causes.happened("destroyed", name):
+            if self._ledger.amnesia and name not in known and self._has_gone(name):
                 trace.note(f"the operator deletes Node {name}, which no journal knows")
                 store.remove("nodes", node)
+
+    def _has_gone(self, name):
+        return name in self._world.rules.made and not self._world.hosts.find(name)
 
     def _add(self, _):
         group, count = random.choice(list(self._world.site.groups)), random.randint(1, 3)

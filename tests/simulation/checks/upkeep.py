@@ -72,6 +72,7 @@ class Upkeep:
         was, now = old and old.disruption, new.disruption
         if not (now and old and old.is_kept):
             return
+        self._look()
         begins = not was or was.reason is not now.reason
         if begins:
             self._judge_reason(fleet, new)
@@ -160,9 +161,7 @@ class Upkeep:
         """Starting, resizing and leaving have their own deadlines, and are no sign of trouble."""
         is_settled = slot.health.proven and slot.is_kept and not slot.record.resize
         since = self._unready_since.get(slot.name, math.inf)
-        node = self._world.store.get("nodes", slot.name)
-        is_down = scheduler.now > since + _LAG and not (node and objects.is_ready(node))
-        return is_settled and is_down and not slot.is_migrating
+        return is_settled and not slot.is_migrating and scheduler.now > since + _LAG
 
     def _is_down(self, slot):
         worked_on = slot.disruption and slot.disruption.stage is not Stage.ADD

@@ -92,7 +92,7 @@ class Host:
 
     def remove(self, name):
         if (vm := self.vms.pop(name, None)) and self.backend == "cloud":
-            vm.state, self.terminated[vm] = MachineState.TERMINATED, scheduler.now + 20
+            vm.state, self.terminated[vm] = MachineState.TERMINATED, scheduler.now + 3600
 
 
 class Hosts:
