@@ -6,7 +6,7 @@ from ipaddress import ip_address
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.sdk import AddressRange
 
-# For so long, a create that never answered may still make its machine.
+# For so long, a create that never answered may still make its machine, or a listing find one.
 _LATE_ARRIVAL = 15 * 60
 
 

@@ -25,12 +25,13 @@ class Phase(StrEnum):
     """There is no such slot, yet or any more."""
 
 
+_UNMADE = frozenset({Phase.HELD, Phase.PENDING, Phase.CREATING})
 _MADE = frozenset({Phase.JOINING, Phase.RUNNING, Phase.RESIZING})
 _LEAVING = frozenset({Phase.DRAINING, Phase.DELETING})
 
 # A listing can bring any launch to one of _MADE: a machine may be ahead of a restored journal.
 TRANSITIONS: Mapping[Phase, frozenset[Phase]] = {
-    Phase.ABSENT: _MADE | {Phase.HELD, Phase.PENDING, Phase.CREATING, Phase.DELETING},
+    Phase.ABSENT: _MADE | _UNMADE | {Phase.DELETING, Phase.RELEASING},
     Phase.HELD: _MADE | {Phase.PENDING, Phase.DELETING},
     Phase.PENDING: _MADE | {Phase.CREATING, Phase.FAILED, Phase.DELETING},
     Phase.CREATING: _MADE | {Phase.PENDING, Phase.FAILED, Phase.DELETING, Phase.ABSENT},

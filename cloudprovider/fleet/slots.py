@@ -255,7 +255,7 @@ class Departed:
     """We were asked to delete it, so we do again if it turns up late."""
     failure: Failure | None = None
     addresses: tuple[str, ...] = ()
-    """Those of a launch that was sent and never answered."""
+    """Those of a machine that may yet turn up."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -79,7 +79,7 @@ class Fleet:
     upkeep: Mapping[str, Progress] = field(default_factory=dict)
     """By group."""
     released: Mapping[str, int] = field(default_factory=dict)
-    """When each was adopted, by which a listing that still shows it is known to be stale."""
+    """When each was adopted. One that turns up with that record is released again."""
 
     # The journal keeps the fields below.
     slots: SlotMap = field(default_factory=SlotMap)
@@ -187,6 +187,7 @@ _UNCONFIGURED = Host(error="it is not in the config, or its backend has not answ
 def _departure(slot: Slot, now: float) -> Departed:
     launch = slot.launch
     in_doubt = launch and launch.placement and not (launch.unsent or launch.returned)
+    only_unlisted = slot.missing_at is not None
     return Departed(
         name=slot.name,
         group=slot.record.group,
@@ -195,5 +196,5 @@ def _departure(slot: Slot, now: float) -> Departed:
         had_machine=slot.host is not None,
         deleted=not slot.is_kept,
         failure=slot.failure,
-        addresses=slot.addresses if in_doubt else (),
+        addresses=slot.addresses if in_doubt or only_unlisted else (),
     )

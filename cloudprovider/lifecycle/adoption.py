@@ -83,6 +83,9 @@ def _objections(
         yield f"hotnode has another machine named {name}, on {known.host}"
     if known and known.phase is Phase.RELEASING:
         yield f"{name} is being released"
+    if known and known.missing_since and known.record.resize:
+        # Its own record may be a step ahead of ours, and would be written over.
+        yield f"{name} is being resized or restarted, and is not listed: try again after that"
     if known and known.record.group != group.name:
         yield f"{name} is in group {known.record.group}: release it first"
     if name in fleet.forgotten:

@@ -64,9 +64,7 @@ def apply(fleet: Fleet, answer: Answer) -> Fleet:
             ignored[name] = "has come back after its host was forgotten, and is yours to remove"
         elif (record := records.decode(machine.record)) is None:
             ignored[name] = "has a damaged record, or one from a later release"
-        elif fleet.released.get(name) != record.created and not _is_for_another_backend(
-            fleet, record.group, answer.host[0]
-        ):
+        elif not _is_for_another_backend(fleet, record.group, answer.host[0]):
             changed.append(_found(fleet, record, machine, answer))
     for slot in fleet.slots.on_host(answer.host):
         if slot.name not in living:
@@ -187,6 +185,7 @@ def _found(fleet: Fleet, record: records.MachineRecord, machine: Machine, answer
         launched_at=min(record.created, answer.began_at),
         saved_revision=record.revision,
         deleting=bool(gone and gone.deleted and not record.adopted),
+        releasing=fleet.released.get(machine.name) == record.created,
     )
 
 

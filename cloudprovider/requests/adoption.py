@@ -180,6 +180,9 @@ class AdoptionRequests:
     def _mark(self, backend: Adoption, slot: Slot) -> Slot:
         assert slot.machine
         context = self._context
+        if slot.name in context.fleet.released:
+            # Or a crash could bring its last release back, and a new one be taken for that.
+            context.state.flush()
         try:
             mark = partial(backend.adopt, slot.machine, records.encode(slot.record))
             context.call_once(slot.backend, "adopt", mark)

@@ -106,3 +106,12 @@ def test_a_wider_range_outdates_no_machine():
     world.provider.configure(world.config())
     world.run().add(5)
     assert (len(given(world)), world.state_of(slot)["outdated"]) == (6, False)
+
+
+def test_the_address_of_a_machine_that_vanished_is_held_back():
+    world = world_with()
+    (gone,) = world.add()
+    world.sim.store.remove(gone.name)
+    assert not world.run(60).fleet.slots
+    assert world.add()[0].addresses == ("10.0.5.21",)
+    assert world.run(15 * 60, step=10).add()[0].addresses == gone.addresses

@@ -9,7 +9,7 @@ from cloudprovider.fleet import records
 from cloudprovider.fleet.errors import RefusalError
 from cloudprovider.fleet.k8s.nodes import identities
 from cloudprovider.requests.adoption import AdoptionRequests, Wish
-from cloudprovider.sdk import GiB, MachineState, Size
+from cloudprovider.sdk import GiB, Listing, MachineState, Size
 from tests.support.sim import WORKERS
 from tests.support.world import World
 
@@ -176,7 +176,19 @@ def test_a_stale_listing_does_not_bring_a_released_machine_back(world):
     stale = {host: world.run().sim.list_machines(host) for host in "ab"}
     release(world)
     world.run(20).sim.list_machines = stale.get
-    assert not world.run().fleet.slots
+    assert all(slot.releasing for slot in world.run().fleet.slots.values())
+    del world.sim.list_machines
+    assert not world.run(20).fleet.slots
+
+
+def test_adopting_it_again_does_not_write_over_a_record_that_is_ahead_of_the_journal(world):
+    adopt(world, restart=True, force=True)
+    old_journal = dict(world.journal.documents)
+    world.run().journal.documents.update(old_journal)
+    world.sim.list_machines = lambda _: Listing(machines=())
+    world.restart()
+    with pytest.raises(RefusalError, match="is not listed"):
+        adopt(world)
 
 
 def test_a_later_adoption_outweighs_a_restored_journal_though_the_clock_was_set_back(world):
