@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from cloudprovider.fleet import records
 from cloudprovider.fleet.errors import RefusalError
 from cloudprovider.fleet.k8s.nodes import Node
 from cloudprovider.fleet.phases import Phase
@@ -83,9 +84,8 @@ def _objections(
         yield f"hotnode has another machine named {name}, on {known.host}"
     if known and known.phase is Phase.RELEASING:
         yield f"{name} is being released"
-    if known and known.missing_since and known.record.resize:
-        # Its own record may be a step ahead of ours, and would be written over.
-        yield f"{name} is being resized or restarted, and is not listed: try again after that"
+    if _is_ahead(fleet, adoptee, known):
+        yield f"{name} is adopted already, and its host will list it shortly: try again then"
     if known and known.record.group != group.name:
         yield f"{name} is in group {known.record.group}: release it first"
     if name in fleet.forgotten:
@@ -98,6 +98,15 @@ def _objections(
         yield f"Node {node.name} belongs to machine {owner.name}"
     if len(node.name) > _LONGEST_NODE_NAME:
         yield f"the name of its Node has more than {_LONGEST_NODE_NAME} characters"
+
+
+def _is_ahead(fleet: Fleet, adoptee: Adoptee, known: Slot | None) -> bool:
+    """Whether it has a record that no listing has brought us, and that we would write over."""
+    if (stored := records.decode(adoptee.machine.record)) is None:
+        return False
+    if known is None:
+        return fleet.released.get(adoptee.machine.name) != stored.created
+    return bool(known.missing_since) and stored.revision > known.record.revision
 
 
 def releasing(slot: Slot) -> Slot:

@@ -25,7 +25,9 @@ class RecordSync(Controller):
 
 
 def _is_behind(slot: Slot) -> bool:
-    return slot.saved_revision < slot.record.revision and slot.is_made and slot.is_kept
+    # One that has not been listed since the journal was read may have a newer record than ours.
+    is_listed = slot.is_made and not slot.missing_since
+    return slot.saved_revision < slot.record.revision and is_listed and slot.is_kept
 
 
 def save_record(context: Context, slot: Slot) -> None:

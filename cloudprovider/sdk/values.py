@@ -234,7 +234,7 @@ class Adoptee:
     """A machine that somebody else has made, and that could be adopted."""
 
     machine: Machine
-    """As a listing would show it once adopted, but with no record."""
+    """As a listing would show it once adopted. It has no record unless this cluster's."""
     system_uuid: str = ""
     """What the guest's firmware reports, by which the core finds its Node."""
     changes: tuple[str, ...] = ()

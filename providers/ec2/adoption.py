@@ -35,8 +35,9 @@ class Adopter:
             self._api.rehearse(action, Resources=[identity], Tags=tags.as_list(mark))
         machine = self._instances.as_machine(instance | {"Tags": tags.as_list(mark)})
         change = f"add up to {tags.MOST_WRITTEN} hotnode:* tags to {identity}"
-        changes = () if tags.is_adopted(instance, self._cluster) else (change,)
-        return Adoptee(machine=replace(machine, record={}), changes=changes)
+        if tags.is_adopted(instance, self._cluster):
+            return Adoptee(machine=replace(machine, record=tags.record_of(instance)))
+        return Adoptee(machine=replace(machine, record={}), changes=(change,))
 
     def adopt(self, machine: Machine, record: Record) -> None:
         identity = id_of(machine)

@@ -3,7 +3,6 @@
 import threading
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from cloudprovider.sdk import (
@@ -140,7 +139,7 @@ class SimBackend(Backend[SimSettings, SimMachine]):
         stored = self._adoptable(name)
         most = _headroom(stored, group)
         return Adoptee(
-            machine=replace(stored.as_machine(), record={}),
+            machine=stored.as_machine(),
             system_uuid=stored.system_uuid,
             changes=("add hotnode's mark",),
             headroom=(f"raise its ceiling to {most}",) if most != stored.ceiling else (),

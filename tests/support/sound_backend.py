@@ -172,7 +172,7 @@ class Sound(Minimal):
         if key[0] and not self.is_adopted(name):
             raise RefusedError("it is a cluster's")
         headroom = () if machine.limits else ("add room",)
-        return Adoptee(machine=replace(machine, record={}), changes=("mark",), headroom=headroom)
+        return Adoptee(machine=machine, changes=("mark",), headroom=headroom)
 
     def mark(self, name, cluster, record):
         machine = self.settings.machines.pop(self.settings.key_of(name))

@@ -84,7 +84,9 @@ class AdoptionRules:
         for backend in lab.backend, restarted:
             lab.persist(partial(_adopting(backend).adopt, found, _RECORD))
         listed = lab.wait_for(found.name, "be listed once adopted", lab.connect(), record=_RECORD)
-        assert _essence(listed) == _essence(found) == _essence(_find(lab, name).machine)
+        again = _find(lab, name).machine
+        assert _essence(listed) == _essence(found) == _essence(again)
+        assert again.record == _RECORD
         later = {**_RECORD, "step": "later"}
         lab.persist(partial(lab.backend.save_record, listed, later))
         lab.wait_for(found.name, "show its record", lab.connect(), record=later)

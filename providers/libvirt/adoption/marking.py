@@ -36,7 +36,7 @@ def find(host: Host, name: str, group: headroom.Group) -> Adoptee | None:
         if is_new:
             _refuse_two_sizes(domain)
         return Adoptee(
-            machine=replace(guest.to_machine(host.name), record={}),
+            machine=guest.to_machine(host.name),
             system_uuid=domain.xml.findtext("hwuuid") or domain.uuid,
             changes=("add hotnode's metadata to its definition",) if is_new else (),
             headroom=tuple(_headroom(domain, group)),

@@ -105,6 +105,9 @@ class Ledger:
 
     def decrease(self, group, work):
         joined = {vm.name for vm in self._world.hosts.ours() if vm.joined_at}
+        if self.amnesia:
+            # A restore may have taken both the Node and the journal's word of the machine.
+            joined = {name for name in joined if self._world.store.get("nodes", name)}
         try:
             self.send(f"decrease {group}", work)
         finally:

@@ -77,7 +77,8 @@ class Upkeep:
         if begins:
             self._judge_reason(fleet, new)
         if now.stage is not Stage.ADD or new.deleting:
-            if begins or was.stage is Stage.ADD:
+            is_asked = new.deleting and new.name in self._ledger.deletions
+            if (begins or was.stage is Stage.ADD) and not is_asked:
                 self._judge_outage(fleet, new)
             if new.deleting and new.is_being_replaced:
                 must_go = now.reason in (Reason.INTERRUPTION, Reason.REPAIR)

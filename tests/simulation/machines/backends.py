@@ -207,8 +207,7 @@ class Metal(Simulated):
         if (vm := self._hosts[host].vms.get(name)) is None:
             return None
         headroom = () if vm.ceiling else ("make room",)
-        machine = replace(vm.as_listed(), record={})
-        return Adoptee(machine=machine, system_uuid=vm.system_uuid, headroom=headroom)
+        return Adoptee(machine=vm.as_listed(), system_uuid=vm.system_uuid, headroom=headroom)
 
     def adopt(self, machine, record):
         self._change("adopt", machine, lambda vm: setattr(vm, "record", dict(record)))

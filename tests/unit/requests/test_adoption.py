@@ -182,12 +182,13 @@ def test_a_stale_listing_does_not_bring_a_released_machine_back(world):
 
 
 def test_adopting_it_again_does_not_write_over_a_record_that_is_ahead_of_the_journal(world):
+    adopt(world)
+    backup = dict(world.run().journal.documents)
     adopt(world, restart=True, force=True)
-    old_journal = dict(world.journal.documents)
-    world.run().journal.documents.update(old_journal)
+    world.run().journal.documents = backup
     world.sim.list_machines = lambda _: Listing(machines=())
     world.restart()
-    with pytest.raises(RefusalError, match="is not listed"):
+    with pytest.raises(RefusalError, match="adopted already"):
         adopt(world)
 
 
