@@ -53,7 +53,12 @@ def _choose(report: pb.StatusResponse, targets: list[str]) -> list[pb.Machine]:
 def _replace_one(client: Client, name: str, force: bool, drain_timeout: float) -> None:
     request = pb.ReplaceRequest(machine=name, force=force, drain_timeout_seconds=drain_timeout)
     old = client.call(client.admin.Replace, request).machine
-    if kept := wait_for(client, [old], lambda m: bool(m.upkeep.stage) or m.state == "deleting"):
+
+    def is_under_way(machine: pb.Machine) -> bool:
+        is_ours = machine.upkeep.stage and machine.upkeep.reason == old.upkeep.reason
+        return bool(is_ours) or machine.state == "deleting"
+
+    if kept := wait_for(client, [old], is_under_way):
         raise CommandError(f"{name}: {kept[0].last_error or 'its replacement was called off'}")
     out.print(f"{name} deleted")
     # With no extra machine, the successor is only now on its way.

@@ -42,7 +42,11 @@ def summary(report: pb.StatusResponse) -> Iterator[str]:
         if reason := machine.upkeep.reason:
             by_activity = due.setdefault((machine.group, reason), {})
             by_activity.setdefault(doing(machine.upkeep), []).append(machine.name)
-    current = Counter(m.group for m in report.machines if m.ready and not (m.outdated or m.adopted))
+    current = Counter(
+        m.group
+        for m in report.machines
+        if m.ready and not (m.outdated or m.adopted or m.taking_over)
+    )
     for (group, reason), by_activity in sorted(due.items()):
         done = f"{current[group]} up to date, " if reason == "outdated" else ""
         left = sum(map(len, by_activity.values()))

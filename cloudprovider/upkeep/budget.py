@@ -49,11 +49,12 @@ class Budget:
         """Others may have become unavailable while the successor was starting."""
         return self._why_full(self._down)
 
+    def why_none(self) -> str:
+        return "" if self._allowed else f"disruption.max is {self._policy.max}"
+
     def _why_full(self, taken: set[str]) -> str:
-        if len(taken) < self._allowed:
-            return ""
-        if not taken:
-            return f"disruption.max is {self._policy.max}"
+        if len(taken) < self._allowed or not self._allowed:
+            return self.why_none()
         more = f" and {len(taken) - 1} more" if len(taken) > 1 else ""
         return f"the budget of {self._allowed} is taken by {min(taken)}{more}"
 

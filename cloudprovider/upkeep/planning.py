@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 from cloudprovider.fleet.disruptions import Disruption, Progress, Reason, Stage, Wait
-from cloudprovider.fleet.errors import RefusalError
 from cloudprovider.fleet.settings.groups import Group
 from cloudprovider.fleet.slot_map import Trait
 from cloudprovider.fleet.slots import Owner, Slot
@@ -125,7 +124,7 @@ class Plan:
         is_new = slot.succession or not (slot.health.proven or slot.health.problem)
         if is_new or slot.record.resize or not is_up(self.fleet, slot):
             return Hold("it is starting, or being resized")
-        why = self._why_unsafe(slot) or self._why_unplanned(slot, reason, Budget.why_not_begin)
+        why = self._why_unplanned(slot, reason, Budget.why_not_begin) or self._why_unsafe(slot)
         return Hold(why) if why else self._sight.shield(slot)
 
     def _why_unsafe(self, slot: Slot) -> str:
@@ -133,19 +132,22 @@ class Plan:
         if blind := self._sight.why_blind():
             return blind
         if not self.fleet.host_of(slot).answering or slot.missing_since:
-            return f"host {slot.host} does not answer for it"
+            return f"host {slot.host} has not listed it"
         if not slot.health.problem:
             return ""
         if self._brake:
             return _BRAKED
         since = max(slot.health.since or self._now, self._sight.trusted_since(self._group.name))
         is_early = self._now < since + health.policy_of(self.fleet, slot).after
-        return "it has not been unhealthy for repair.after yet" if is_early else ""
+        return "it is unhealthy, and has until repair.after to recover" if is_early else ""
 
     def _why_unplanned(self, slot: Slot, reason: Reason, ask: Callable[[Budget], str]) -> str:
         if reason is Reason.REPAIR:
             return ""
-        return self._closed or ("" if slot.health.problem else ask(self._budget))
+        # One that is unhealthy has its share of the budget already.
+        return self._closed or (
+            self._budget.why_none() if slot.health.problem else ask(self._budget)
+        )
 
     def _begin(self, slot: Slot, reason: Reason) -> Hold | None:
         if reason is Reason.REPAIR and self._deserves_restart(slot):
@@ -215,16 +217,12 @@ class Plan:
             if why := replacement.why_backing_off(self.fleet, slot, reason, self._now):
                 return Hold(why)
         timeout = self._group.settings.disruption.drain_timeout
-        try:
-            begun = replacement.begin(
-                self.fleet, slot, reason, timeout, self._now, self._new_suffix
-            )
-        except RefusalError as refusal:
-            return Hold(str(refusal))
-        self.fleet = begun
+        self.fleet = replacement.begin(
+            self.fleet, slot, reason, timeout, self._now, self._new_suffix
+        )
         self._budget.take(slot.name, down=False)
         self._report(slot, "Replacing", f"replacing it, because {in_words(slot, reason)}")
-        self._review(begun.slots[slot.name])
+        self._review(self.fleet.slots[slot.name])
         return None
 
     # Going on

@@ -43,7 +43,6 @@ def begin(
     now: float,
     new_suffix: NewSuffix,
 ) -> Fleet:
-    """Raises RefusalError if there is no place for a successor."""
     successor = _successor(fleet, old, reason, now, new_suffix)
     disruption = Disruption(
         reason=reason,
@@ -78,7 +77,7 @@ def _successor(
     elif spares:
         chosen = spares[0]
     else:
-        raise RefusalError(f"{group.name} has {size}, above its maxSize {group.settings.max_size}")
+        return None
     return replace(chosen, replaces=old.name, succession=_succession(fleet, old, reason))
 
 
@@ -197,7 +196,7 @@ def _set_back(
     fleet: Fleet, slot: Slot, reason: Reason, why: str, now: float, *, short: bool
 ) -> Fleet:
     group, key = fleet.groups.get(slot.record.group), setback_key(slot, reason)
-    if reason in UNCONDITIONAL or group is None:
+    if reason is Reason.INTERRUPTION or group is None:
         return fleet
     before = fleet.setbacks.get(key)
     setback = Setback(

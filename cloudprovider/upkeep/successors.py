@@ -8,7 +8,7 @@ from typing import Any
 from cloudprovider.fleet import modes
 from cloudprovider.fleet.disruptions import Succession
 from cloudprovider.fleet.k8s.names import STARTUP_TAINT_PREFIX
-from cloudprovider.fleet.slots import Owner, Slot
+from cloudprovider.fleet.slots import FailureCode, Owner, Slot
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.fleet.status import is_up
 from cloudprovider.resize import admission
@@ -123,6 +123,8 @@ class Successors(Controller):
         context, why = self._context, f"{slot.name} {why}"
         if self._commit(slot, partial(replacement.fail_successor, why=why, now=context.now())):
             about = context.fleet.slots.get(slot.replaces) or slot
+            if about is slot or not about.is_kept:
+                why += "; the group is one short until the autoscaler needs another"
             context.report(about, "ReplacementFailed", why, warning=True)
 
     def _commit(self, slot: Slot, step: Callable[[Fleet, Slot], Fleet]) -> bool:
@@ -136,7 +138,8 @@ class Successors(Controller):
 
 def _why_failed(slot: Slot, succession: Succession) -> str:
     if slot.failure:
-        return f"did not come up: {slot.failure.message}"
+        is_full = slot.failure.code is FailureCode.NO_CAPACITY and not succession.queued
+        return f"did not come up: {slot.failure.message}{' (see disruption.surge)' * is_full}"
     if slot.leaving:
         return "was deleted"
     outcome = None if slot.record.resize or succession.ready else slot.outcome

@@ -141,6 +141,39 @@ def test_a_machine_is_kept_if_its_drain_times_out(site, cluster):
     assert f"replaced by {spare}" in site.provider.cli("replace", name).stdout
 
 
+def test_replace_reports_its_timeout_although_a_roll_out_wants_the_machine_too(site, cluster):
+    provider = site.start(rollout=AUTO)
+    (name,) = site.add()
+    site.run_pod("guarded", labels={"app": "db"})
+    cluster.create_budget("db", {"app": "db"}, minAvailable=1)
+    site.reconfigure(**NEW_IMAGE)
+    until(lambda: cluster.node(name)["spec"].get("unschedulable"), "the drain to begin")
+    assert (
+        "the drain timed out"
+        in provider.cli("replace", name, "--timeout", "2s", check=False).stderr
+    )
+    site.waits_for(name, "the group backs off")
+
+
+def test_a_group_above_its_max_size_is_rolled_and_gets_no_larger(site):
+    site.start(rollout=AUTO)
+    old = site.add(2)
+    site.reconfigure(maxSize=1, **NEW_IMAGE)
+    sizes = set()
+    until(lambda: sizes.add(len(site.sim.machines())) or not set(old) & site.sim.machines().keys())
+    assert {site.successor_of(name) for name in old} == site.sim.machines().keys()
+    assert max(sizes) == 2
+
+
+def test_a_budget_of_none_also_spares_an_unhealthy_machine(site):
+    provider = site.start(rollout=AUTO, disruption={"max": 0})
+    (name,) = site.add()
+    site.kubelets.set(name, ready=False)
+    until(lambda: provider.machines()[name]["state"] == "notReady")
+    site.reconfigure(**NEW_IMAGE)
+    site.waits_for(name, "disruption.max is 0")
+
+
 def test_old_machines_are_replaced_only_in_a_window(site):
     def window(hours_ago):
         opening = datetime.now(UTC) - timedelta(hours=hours_ago)

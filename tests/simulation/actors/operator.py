@@ -11,7 +11,7 @@ from tests.simulation.engine.scheduler import scheduler
 from tests.simulation.kubernetes import objects
 from tests.simulation.machines.hosts import NEVER
 
-_HOPELESS = ("brake holds", "backs off", "above its maxSize")
+_HOPELESS = ("brake holds", "backs off")
 
 
 def calling(method, request):

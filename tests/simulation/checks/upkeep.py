@@ -14,7 +14,7 @@ PLANNED = (Reason.HOST_DRAIN, Reason.OUTDATED, Reason.EXPIRED)
 # How long the truth can go unseen, behind a watch that lags and a provider that is frozen.
 _LAG = 60
 _BRAKE = 0.2
-_LEFT_TO_PEOPLE = ("backs off", "above its maxSize", "no other host of its zone is open")
+_LEFT_TO_PEOPLE = ("backs off", "no other host of its zone is open")
 
 
 class Upkeep:
