@@ -60,6 +60,8 @@ class Client:
                 raise UnreachableError(f"{self._address} did not answer in time") from error
             if code is grpc.StatusCode.UNAVAILABLE:
                 raise UnreachableError(self._explain(details)) from error
+            if code is grpc.StatusCode.UNIMPLEMENTED:
+                details = f"{self._address} lacks this command: upgrade the provider"
             raise CommandError(details) from error
 
     def status(self, names: Sequence[str] = ()) -> pb.StatusResponse:

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from cloudprovider.cli.client import Client, connected
-from cloudprovider.cli.machines import DrainTimeout, Force, seconds, wait_for
+from cloudprovider.cli.machines import DrainTimeout, Force, raise_problems, seconds, wait_for
 from cloudprovider.cli.output import CommandError, out
 from cloudprovider.rpc.generated import admin_pb2 as pb
 
@@ -40,6 +40,10 @@ def _choose(report: pb.StatusResponse, targets: list[str]) -> list[pb.Machine]:
     for target in targets:
         if target in {group.name for group in report.groups}:
             found = [m for m in report.machines if m.group == target and m.outdated]
+            if held := [m for m in found if m.upkeep.stuck and m.name not in targets]:
+                raise_problems(
+                    f"{m.name}: {m.upkeep.waiting_for}; name it to replace it" for m in held
+                )
         elif not (
             found := [m for m in report.machines if target in (m.name, m.provider_id, m.node)]
         ):

@@ -39,7 +39,7 @@ def state_of(fleet: Fleet, slot: Slot) -> str:
         return "unreachable"
     if phase in (Phase.CREATING, Phase.RESIZING):
         return phase.value
-    if listed_as in (MachineState.STOPPED, MachineState.STARTING):
+    if listed_as in (MachineState.STOPPED, MachineState.STARTING) and slot.missing_at is None:
         return listed_as.value
     if phase is Phase.JOINING and fleet.tracks_nodes:
         return phase.value
@@ -101,6 +101,12 @@ def warnings(fleet: Fleet) -> list[str]:
             f"the repair brake holds in group {group}: {progress.brake}"
             for group, progress in sorted(fleet.upkeep.items())
             if progress.brake
+        ),
+        *(
+            f"group {group.name} is below its minSize, because {setback.why}; see hotnode add"
+            for key, setback in sorted(fleet.setbacks.items())
+            if setback.short and (group := fleet.groups.get(key.partition("/")[0]))
+            if len(fleet.members(group.name)) < group.settings.min_size
         ),
         *(
             f"backend {backend} has stopped listing {count} machines at once, so they are kept; "

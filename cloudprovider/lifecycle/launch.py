@@ -19,6 +19,7 @@ from cloudprovider.sdk import (
     BackendError,
     Launch,
     Machine,
+    MachineState,
     MisconfiguredError,
     NoCapacityError,
     Shape,
@@ -98,6 +99,10 @@ class Launcher(Controller):
     def _await_listing(self, slot: Slot) -> float:
         """None will come if the machine has been destroyed since the backup."""
         context, node, now = self._context, self._context.node_of(slot), self._context.now()
+        if slot.machine and slot.machine.state is MachineState.STOPPED:
+            # Its Node shows that it has run, so its owner has stopped it.
+            context.state.update_slot(slot.name, lambda s: replace(s, launch=None))
+            return SOON
         hosts = (h for (backend, _), h in context.fleet.hosts.items() if backend == slot.backend)
         sees_nodes = context.kube and context.kube.nodes.is_current
         if not (sees_nodes and all(host.answering for host in hosts)) or (node and node.ready):

@@ -26,7 +26,7 @@ class Replacer(Drainer):
 
     def _time_out(self, slot: Slot, waits_for: str) -> None:
         assert slot.disruption
-        context, why = self._context, f"the drain timed out: {waits_for}"
+        context, why = self._context, f"the drain timed out: {waits_for.removesuffix('.')}"
         if not self._must_go(slot):
             if self._commit(slot, partial(replacement.fail, why=why, now=context.now())):
                 context.report(slot, "ReplacementFailed", why, warning=True)

@@ -1,6 +1,6 @@
 """A listing, a label or a journal says one thing, and the cluster another."""
 
-from cloudprovider.sdk import GiB, Size
+from cloudprovider.sdk import GiB, MachineState, Size
 from tests.support.waiting import until
 
 CONFIG_MAPS = "/api/v1/namespaces/hotnode/configmaps"
@@ -99,3 +99,19 @@ def test_a_restored_launch_fails_if_its_machine_has_joined_and_been_destroyed(si
     until(lambda: provider.machines("failed"), "the launch to fail", timeout=300)
     site.client.delete("workers", site.id_of(name))
     until(lambda: not cluster.nodes() and not provider.machines())
+
+
+def test_a_restored_launch_ends_if_its_machine_has_joined_and_been_stopped(site, cluster):
+    provider = site.start()
+    site.sim.faults({"effect": "tryAgain", "operation": "create"})
+    site.client.increase("workers", 1)
+    backup = journal_of(cluster)
+    site.sim.faults({"effect": "tryAgain", "operation": "saveRecord"})
+    (name,) = (machine["name"] for machine in provider.wait_for(1))
+
+    provider.kill()
+    stored = site.sim.machines()[name]
+    site.sim.store.put(stored.model_copy(update={"state": MachineState.STOPPED}))
+    roll_back(cluster, backup)
+    provider.start()
+    until(lambda: provider.machines("stopped"), "it to count as made")

@@ -95,6 +95,17 @@ def test_a_full_host_is_rolled_with_no_extra_machine(site):
     assert provider.status()["failures"] == []
 
 
+def test_a_failed_successor_that_leaves_its_group_too_small_is_a_warning(site):
+    provider = site.start(rollout=AUTO, disruption={"surge": False}, minSize=1)
+    site.add()
+    site.sim.faults({"effect": "misconfigured", "operation": "create"})
+    site.reconfigure(**NEW_IMAGE)
+    until(lambda: "below its minSize" in str(provider.status()["warnings"]))
+    site.sim.faults()
+    site.add()
+    assert provider.status()["warnings"] == []
+
+
 def test_a_group_whose_successors_fail_backs_off_and_holds_up_no_other(site):
     provider = site.start(rollout=AUTO, groups={"other": {"rollout": AUTO}})
     kept, (rolled,) = site.add(2), site.add(1, "other")
@@ -203,6 +214,7 @@ def test_shields_and_local_volumes_are_passed_over_and_named(site, cluster):
 
         cluster.delete_pod("job")
         site.successor_of(by_pod)
+        assert "name it to replace it" in provider.cli("replace", check=False).stderr
         provider.cli("replace", by_volume, by_node)
     assert not outdated(provider)
 
