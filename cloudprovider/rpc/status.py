@@ -42,7 +42,7 @@ def report(context: Context, names: Sequence[str]) -> pb.StatusResponse:
             pb.PastFailure(
                 machine=gone.name,
                 group=gone.group,
-                deleted_at=timestamp(clock.to_wall(gone.at)),
+                deleted_at=_wall_time(gone.at),
                 failure=_failure(gone.failure),
             )
             for gone in sorted(failed, key=lambda gone: -gone.at)[:_MOST_FAILURES]
@@ -75,7 +75,7 @@ def machine(context: Context, fleet: Fleet, slot: Slot) -> pb.Machine:
         ready=node.is_open if node else slot.is_made and not fleet.tracks_nodes,
         addresses=known.addresses if known and known.addresses else slot.addresses,
         adopted=bool(slot.record.adopted),
-        created=timestamp(clock.to_wall(slot.record.created)),
+        created=_wall_time(slot.record.created),
         largest=_size(_largest(fleet, slot)),
         upkeep=_upkeep(fleet, slot),
         unhealthy=slot.health.problem,
@@ -110,7 +110,7 @@ def description(context: Context, fleet: Fleet, slot: Slot) -> pb.DescribeRespon
         machine=machine(context, fleet, slot),
         problems=filter(None, problems),
         history=[
-            pb.HistoryEntry(at=timestamp(clock.to_wall(entry.at)), text=entry.text)
+            pb.HistoryEntry(at=_wall_time(entry.at), text=entry.text)
             for entry in context.history.of(slot.name)
         ],
     )
@@ -190,3 +190,8 @@ def _failure(failure: Failure | None) -> pb.Failure | None:
 
 def _size(size: Size | None) -> pb.Size | None:
     return pb.Size(cpu=size.cpu, memory=format_bytes(size.memory)) if size else None
+
+
+def _wall_time(seconds: float) -> str:
+    # The conversion jitters by microseconds, so cutting it off would make a whole second flicker.
+    return timestamp(round(clock.to_wall(seconds)))

@@ -131,7 +131,9 @@ class Plan:
         """What looks broken may be our own sight."""
         if blind := self._sight.why_blind():
             return blind
-        if not self.fleet.host_of(slot).answering or slot.missing_since:
+        if not self.fleet.host_of(slot).answering:
+            return f"host {slot.host} does not answer"
+        if slot.missing_since:
             return f"host {slot.host} has not listed it"
         if not slot.health.problem:
             return ""
