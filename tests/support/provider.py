@@ -115,9 +115,9 @@ class Provider:
         self.process.send_signal(with_signal)
         return self.process.wait(60)
 
-    def restart(self):
-        """After kill -9."""
-        self.kill()
+    def restart(self, with_signal=signal.SIGKILL):
+        """After kill -9, the journal may lack the last news, such as that a launch has ended."""
+        self.kill(with_signal)
         return self.start()
 
     def log(self):

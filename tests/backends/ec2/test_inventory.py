@@ -1,5 +1,7 @@
 """What the provider reads from EC2, and how often."""
 
+import signal
+
 from cloudprovider.sdk import MachineRef
 from tests.support.ec2 import ZONES
 from tests.support.ec2_groups import after_listings, instance_id, running
@@ -57,8 +59,7 @@ def test_other_zones_work_through_an_outage_that_fails_every_search(ec2, serve):
         return sorted((each["host"], each["state"]) for each in provider.machines().values())
 
     with ec2.outage(ZONES[0], spreads=True):
-        provider.kill()
-        provider.start()
+        provider.restart(signal.SIGTERM)
         until(lambda: states() == [(ZONES[0], "unreachable"), (ZONES[1], "running")], "silence")
         provider.client.refresh().increase("burst", 1)
         until(lambda: states().count((ZONES[1], "running")) == 2, "a launch in the other zone")

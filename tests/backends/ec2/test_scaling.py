@@ -1,5 +1,6 @@
 """The provider as a process, reached through gRPC, with the simulator for EC2."""
 
+import signal
 from collections import Counter
 
 from cloudprovider.sdk import Placement
@@ -140,7 +141,7 @@ def test_an_outage_keeps_machines_and_nodes_also_across_a_restart(ec2, cluster, 
         [second] = provider.add("burst")
         assert second["host"] != first["host"]
     everything = ec2.fail(None, "Unavailable", 503)
-    provider.restart().wait_for(2, "unreachable")
+    provider.restart(signal.SIGTERM).wait_for(2, "unreachable")
     assert provider.client.refresh().target("burst") == len(cluster.nodes()) == 2
     everything.release()
     provider.wait_for(2)
