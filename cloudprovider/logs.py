@@ -17,7 +17,9 @@ class _Lossy:
 
     def _write(self, line: str) -> None:
         with self._lock, suppress(OSError, ValueError):
-            print(line, file=sys.stderr, flush=True)
+            # In one write, so that a crash cannot join this line to the next run's first.
+            sys.stderr.write(f"{line}\n")
+            sys.stderr.flush()
 
     debug = info = warning = error = critical = exception = _write
 
