@@ -3,7 +3,7 @@
 import threading
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 
 from cloudprovider.config import Config
@@ -49,7 +49,12 @@ def run_trials(
 
         with _cleared(rehearsal, observer, interrupted), ThreadPoolExecutor(_HOSTS_AT_ONCE) as pool:
             by_host = _groups_by_host(config, rehearsal, chosen, hosts)
-            list(pool.map(try_on, by_host.keys(), by_host.values()))
+            trials = [pool.submit(try_on, key, names) for key, names in by_host.items()]
+            # In slices: a signal that another thread has caught is handled only when this one runs.
+            while wait(trials, POLL).not_done:
+                pass
+            for each in trials:
+                each.result()
 
 
 @contextmanager

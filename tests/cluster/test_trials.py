@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from tests.support.balloons import BALLOONED
+from tests.support.machine import signal_another_thread
 from tests.support.trials import check_launch, launching, phases, wait_for_line
 from tests.support.waiting import until
 
@@ -63,8 +64,9 @@ def test_ctrl_c_leaves_nothing(site):
     before = leftovers(site)
     with launching(provider) as run:
         held_at_its_resize(site)
-        run.send_signal(signal.SIGINT)
-        assert phases(run.communicate()[0]) == "boot ok, join ok, delete ok"
+        signal_another_thread(run, signal.SIGINT)
+        output, progress = run.communicate()
+        assert phases(output) == "boot ok, join ok, delete ok", output + progress
     assert (run.returncode, leftovers(site)) == (130, before)
 
 

@@ -8,6 +8,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 )
 
 from testbed.certs import Authority
+from tests.support.machine import signal_another_thread
 from tests.support.provider import Provider, hotnode
 from tests.support.waiting import until
 from tests.support.wire import CREATING, TIMEOUT, AutoscalerClient
@@ -57,6 +58,12 @@ def test_calls_are_answered_while_creation_hangs_and_sigterm_still_exits_cleanly
 
     sim.faults()
     assert len(provider.start().wait_for(3)) == len(sim.machines()) == 3
+
+
+def test_sigterm_stops_it_whichever_thread_catches_that(provider):
+    provider.add("workers")
+    signal_another_thread(provider.process, signal.SIGTERM)
+    assert provider.process.wait(60) == 0
 
 
 def test_a_stop_closes_the_backends_and_outlasts_one_that_hangs(tmp_path, sim):

@@ -3,6 +3,8 @@
 import os
 import shutil
 import socket
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -36,6 +38,15 @@ def require(*programs):
     for program in programs:
         if not shutil.which(program):
             missing(program)
+
+
+def signal_another_thread(process, number):
+    """The kernel may pick any thread for a signal. Given a thread's id, it prefers that one."""
+    threads = {int(each.name) for each in Path(f"/proc/{process.pid}/task").iterdir()}
+    for thread in sorted(threads - {process.pid}):
+        with suppress(ProcessLookupError):
+            return os.kill(thread, number)
+    raise AssertionError("it has no other thread")
 
 
 def free_port():
