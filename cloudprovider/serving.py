@@ -74,9 +74,7 @@ def serve(config: Config, file: Path | None, stopping: threading.Event) -> None:
     probes.registry, probes.is_alive, probes.ready = metrics.registry, provider.is_alive, True
     log.info("serving", address=root.listen, cluster=root.cluster, journal=str(store))
 
-    # In slices: a signal that another thread has caught is handled only when this one runs.
-    while not stopping.wait(1):
-        pass
+    stopping.wait()
     probes.ready = False
     server.stop()
     try:

@@ -12,6 +12,7 @@ import typer
 import yaml
 from rich.text import Text
 
+from cloudprovider.cli import signals
 from cloudprovider.cli.output import CommandError, out
 
 ConfigFile = Annotated[
@@ -31,9 +32,7 @@ def serve(
 ) -> None:
     """Run the provider."""
     stopping = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        # In a thread, because the interrupted code may hold the event's lock.
-        signal.signal(number, lambda *_: threading.Thread(target=stopping.set).start())
+    signals.catch((signal.SIGTERM, signal.SIGINT), lambda _: stopping.set())
 
     from cloudprovider import config, logs, serving
 

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from rich.text import Text
 
 from cloudprovider import logs, preflight
+from cloudprovider.cli import signals
 from cloudprovider.cli.output import CommandError, out, progress
 from cloudprovider.config import Config
 
@@ -70,24 +71,18 @@ def _catching_signals() -> Iterator[threading.Event]:
     """The first lets the trials clear up. A second Ctrl-C leaves that to the next run."""
     interrupted = threading.Event()
 
-    def handle(number: int, _frame: object) -> None:
+    def handle(number: int) -> None:
         if interrupted.is_set() and number == signal.SIGINT:
             _say("stopped: run it again to clear what is left")
             os._exit(130)
         _say("stopping, and deleting any trial machines; Ctrl-C again leaves them")
-        # In a thread, because the interrupted code may hold the event's lock.
-        threading.Thread(target=interrupted.set).start()
+        interrupted.set()
 
-    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    before = {number: signal.signal(number, handle) for number in numbers}
-    try:
+    with signals.catch((signal.SIGINT, signal.SIGTERM, signal.SIGHUP), handle):
         yield interrupted
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 def _say(text: str) -> None:
-    """Unbuffered, which is safe in a signal handler."""
+    """Unbuffered, because the process may end at once."""
     with suppress(OSError):
         os.write(2, f"\n{text}\n".encode())

@@ -3,7 +3,7 @@
 import threading
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from cloudprovider.config import Config
@@ -49,12 +49,7 @@ def run_trials(
 
         with _cleared(rehearsal, observer, interrupted), ThreadPoolExecutor(_HOSTS_AT_ONCE) as pool:
             by_host = _groups_by_host(config, rehearsal, chosen, hosts)
-            trials = [pool.submit(try_on, key, names) for key, names in by_host.items()]
-            # In slices: a signal that another thread has caught is handled only when this one runs.
-            while wait(trials, POLL).not_done:
-                pass
-            for each in trials:
-                each.result()
+            list(pool.map(try_on, by_host.keys(), by_host.values()))
 
 
 @contextmanager
