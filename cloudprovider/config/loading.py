@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import entry_points
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +52,7 @@ class Config:
     backends: Mapping[str, BackendChoice]
     groups: Mapping[str, Group]
 
-    @property
+    @cached_property
     def files(self) -> list[Path]:
         """The other files that were read with it."""
         bootstraps = (group.settings.bootstrap for group in self.groups.values())

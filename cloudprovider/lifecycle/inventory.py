@@ -1,4 +1,4 @@
-"""Asks each host for its machines, each in a thread of its own so that none waits for another."""
+"""Asks each host for its machines, in such a way that none waits for a slow one."""
 
 import math
 from collections import defaultdict
@@ -189,7 +189,7 @@ class Inventory(Controller):
                 poll.ended, poll.running = self._context.now(), False
 
         poll.began, poll.running = self._context.now(), True
-        self._context.runtime.spawn(name, run)
+        self._context.runtime.poll(name, run)
 
     def _survey(self, name: str) -> bool:
         """Learn a backend's hosts, and what its groups' new machines would be."""

@@ -13,6 +13,7 @@ from cloudprovider.fleet.slots import Slot
 from cloudprovider.journal import JournalError
 from cloudprovider.kube import KubeError
 from cloudprovider.runtime.queues import WorkQueue
+from cloudprovider.runtime.relay import Relay
 from cloudprovider.runtime.stalls import Stalls
 from cloudprovider.runtime.store import StateStore
 
@@ -35,6 +36,7 @@ class Runtime:
         self.check_lease = check_lease
         """Called before acting. It does not return unless this replica may."""
         self.stalls = Stalls()
+        self._polls = Relay("poll", self.spawn)
 
     def now(self) -> float:
         return clock.now()
@@ -45,6 +47,10 @@ class Runtime:
     def spawn(self, name: str, work: Callable[[], None]) -> None:
         """A daemon thread, so that a call to a hung host cannot hold up shutdown."""
         threading.Thread(target=work, name=name, daemon=True).start()
+
+    def poll(self, name: str, work: Callable[[], None]) -> None:
+        """Like `spawn`, for a call that comes round often and is mostly quick."""
+        self._polls.submit(work)
 
 
 class Controller:

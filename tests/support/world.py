@@ -37,6 +37,8 @@ class SteppedRuntime(Runtime):
     def spawn(self, name, work):
         self.pending.append((name, work))
 
+    poll = spawn
+
 
 class FlakyStore(MemoryStore):
     failing = False
