@@ -117,7 +117,7 @@ class Inventory(Controller):
             gap = retry if poll.failed else _DESCRIBE_EVERY
             new_config = self._surveyed.get(backend) is not fleet.groups
             if not poll.running and (new_config or now >= poll.ended + gap):
-                self._start(poll, f"survey {backend}", partial(self._survey, backend))
+                self._start(poll, "survey", backend, partial(self._survey, backend))
         awaited, wait = self._awaited_hosts(fleet), min(intervals.values(), default=math.inf)
         slow = any(interval > _LONGEST_GAP_IN_TRANSIT for interval in intervals.values())
         busy = set(self._in_transit.values()) if slow else ()
@@ -134,7 +134,7 @@ class Inventory(Controller):
             if poll.running:
                 self._wait_for_listing(key, poll.began, now)
             elif now >= due:
-                self._start(poll, f"list {key[1]}", partial(self._list, key))
+                self._start(poll, "list", key[1], partial(self._list, key))
             else:
                 wait = min(wait, due - now)
         # A pass looks at every host, so with many the passes are fewer.
@@ -170,7 +170,7 @@ class Inventory(Controller):
             self._silence(key, f"it answers, but has listed nothing for over {_LONGEST_BUSY} s")
         due = not ping.running and now > max(began, ping.ended) + _PING_AFTER
         if due and isinstance(backend, Ping):
-            self._start(ping, f"ping {key[1]}", partial(self._ping, backend, key))
+            self._start(ping, "ping", key[1], partial(self._ping, backend, key))
 
     def _ping(self, backend: Ping, key: HostKey) -> bool:
         try:
@@ -181,15 +181,16 @@ class Inventory(Controller):
         self._pinged_at[key] = self._context.now()
         return True
 
-    def _start(self, poll: _Poll, name: str, work: Callable[[], bool]) -> None:
+    def _start(self, poll: _Poll, kind: str, subject: str, work: Callable[[], bool]) -> None:
         def run() -> None:
+            poll.began = self._context.now()
             try:
                 poll.failed = not work()
             finally:
                 poll.ended, poll.running = self._context.now(), False
 
         poll.began, poll.running = self._context.now(), True
-        self._context.runtime.poll(name, run)
+        self._context.runtime.relay(kind, subject, run)
 
     def _survey(self, name: str) -> bool:
         """Learn a backend's hosts, and what its groups' new machines would be."""

@@ -96,24 +96,23 @@ class Jobs:
 
     def _start_next(self, host: HostKey) -> None:
         while job := self._take(host):
-            self._runtime.spawn(f"{job.owner} {job.slot.name}", partial(self._run, job))
+            self._runtime.relay(job.owner, job.slot.name, partial(self._run, job))
 
     def _take(self, host: HostKey) -> _Job | None:
         with self._lock:
             places = self._limits.parallelism.get(host[0], 0)
             while self._running[host] < places and (job := self._backlogs[host].take()):
-                if self._may_start(job):
+                if job.slot.name not in self._busy and self._is_due(job):
                     self._busy.add(job.slot.name)
                     self._running[host] += 1
                     return job
         return None
 
-    def _may_start(self, job: _Job) -> bool:
+    def _is_due(self, job: _Job) -> bool:
         fleet, slot = self._state.fleet, job.slot
         host = fleet.host_of(slot)
         return (
-            slot.name not in self._busy
-            and fleet.slots.get(slot.name) is slot
+            fleet.slots.get(slot.name) is slot
             and host.answering
             # A call by name might reach its twin.
             and slot.name not in host.ignored
@@ -124,7 +123,9 @@ class Jobs:
         slot, owner = job.slot, job.owner
         try:
             with structlog.contextvars.bound_contextvars(machine=slot.name):
-                job.work(slot)
+                # It may have waited for a thread.
+                if self._is_due(job):
+                    job.work(slot)
         except OvertakenError:
             log.info("no longer wanted", machine=slot.name, job=owner.value)
         except Exception as error:

@@ -36,7 +36,7 @@ class Runtime:
         self.check_lease = check_lease
         """Called before acting. It does not return unless this replica may."""
         self.stalls = Stalls()
-        self._polls = Relay("poll", self.spawn)
+        self._relays: dict[str, Relay] = {}
 
     def now(self) -> float:
         return clock.now()
@@ -48,9 +48,14 @@ class Runtime:
         """A daemon thread, so that a call to a hung host cannot hold up shutdown."""
         threading.Thread(target=work, name=name, daemon=True).start()
 
-    def poll(self, name: str, work: Callable[[], None]) -> None:
-        """Like `spawn`, for a call that comes round often and is mostly quick."""
-        self._polls.submit(work)
+    def relay(self, kind: str, subject: str, work: Callable[[], None]) -> None:
+        """Like `spawn`, for calls that come in their hundreds. No kind waits for another."""
+
+        def named() -> None:
+            threading.current_thread().name = f"{kind} {subject}"
+            work()
+
+        self._relays.setdefault(kind, Relay(kind, self.spawn)).submit(named)
 
 
 class Controller:

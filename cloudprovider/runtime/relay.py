@@ -1,4 +1,4 @@
-"""Many short calls, of which any may hang, on as few threads as will keep them moving."""
+"""Many calls, of which any may hang, on as few threads as will keep them moving."""
 
 import threading
 import time
@@ -8,49 +8,65 @@ from collections.abc import Callable
 Work = Callable[[], None]
 
 _STALLED_AFTER = 0.003
+_STALLED_IF_BUSY_AFTER = 0.05
 
 
 class Relay:
     """A thread goes from one call to the next, and another joins in whenever none has moved on.
 
-    With a thread for each, quick calls spend more on handing the GIL round than on their work.
+    With a thread for each, hundreds of calls spend more on handing the GIL round than on work.
     """
 
     def __init__(self, name: str, spawn: Callable[[str, Work], None]) -> None:
         self._name, self._spawn = name, spawn
         self._lock = threading.Lock()
         self._waiting: deque[Work] = deque()
-        self._begun = 0
+        self._begun = self._threads = 0
         self._is_watched = False
 
     def submit(self, work: Work) -> None:
         with self._lock:
             self._waiting.append(work)
-            was_watched, self._is_watched = self._is_watched, True
-        if not was_watched:
+            is_first = not self._threads
+            needs_watching = not (is_first or self._is_watched)
+            self._threads += is_first
+            self._is_watched |= needs_watching
+        if is_first:
+            self._spawn(self._name, self._work)
+        elif needs_watching:
             self._spawn(f"{self._name} relay", self._watch)
 
     def _watch(self) -> None:
-        begun = self._begun
-        while self._has_waiting():
-            # One is no progress: it may be the first call of the thread that has just joined.
-            if self._begun - begun <= 1:
-                self._spawn(self._name, self._work)
+        while True:
             begun = self._begun
-            time.sleep(_STALLED_AFTER)
-
-    def _has_waiting(self) -> bool:
-        with self._lock:
-            self._is_watched = bool(self._waiting)
-            return self._is_watched
+            _give_them_time()
+            with self._lock:
+                if not self._waiting:
+                    self._is_watched = False
+                    return
+                # One is no progress: it may be the first call of a thread that has just joined.
+                is_stalled = self._begun - begun <= 1
+                self._threads += is_stalled
+            if is_stalled:
+                self._spawn(self._name, self._work)
 
     def _work(self) -> None:
+        """A thread that a call's error ends still counts, so it looks stalled and is replaced."""
         while work := self._take():
             work()
 
     def _take(self) -> Work | None:
         with self._lock:
             if not self._waiting:
+                self._threads -= 1
                 return None
             self._begun += 1
             return self._waiting.popleft()
+
+
+def _give_them_time() -> None:
+    """For longer while the process is busy: they are then more likely to lack the GIL."""
+    before = time.process_time()
+    time.sleep(_STALLED_AFTER)
+    if time.process_time() - before > _STALLED_AFTER / 2:
+        time.sleep(_STALLED_IF_BUSY_AFTER)

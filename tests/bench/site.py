@@ -57,7 +57,10 @@ def ten_times(journal, large, small):
 
 
 def without_kubernetes():
-    small, large, one_host = (cost_of(s, kubernetes=False) for s in (SMALL, LARGE, ONE_HOST))
+    # The small launch takes two seconds, in which a shared machine's speed can differ by half.
+    pairs = [[cost_of(each, kubernetes=False) for each in (LARGE, SMALL)] for _ in range(_PAIRS)]
+    large, small = sorted(pairs, key=lambda p: p[0].launch_cpu / p[1].launch_cpu)[_PAIRS // 2]
+    one_host = cost_of(ONE_HOST, kubernetes=False)
     ten_times("on disk", large, small)
     heading(f"At rest on {len(LARGE.hosts)} hosts against one, with the journal on disk")
     shares = 100 * large.rest_share, 100 * one_host.rest_share

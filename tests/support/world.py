@@ -37,7 +37,8 @@ class SteppedRuntime(Runtime):
     def spawn(self, name, work):
         self.pending.append((name, work))
 
-    poll = spawn
+    def relay(self, kind, subject, work):
+        self.spawn(f"{kind} {subject}", work)
 
 
 class FlakyStore(MemoryStore):

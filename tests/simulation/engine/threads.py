@@ -184,6 +184,7 @@ def install():
         setattr(threading, virtual.__name__, virtual)
     time.monotonic = time.perf_counter = queue.time = threading._time = _monotonic
     time.time, time.thread_time, time.sleep = _wall, _thread_time, scheduler.wait
+    time.process_time = _thread_time
     queue.SimpleQueue = queue._PySimpleQueue
     # All replicas would share it, and one could crash while holding it.
     concurrent.futures.thread._global_shutdown_lock = contextlib.nullcontext()

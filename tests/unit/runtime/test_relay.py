@@ -1,6 +1,8 @@
 import threading
 from functools import partial
 
+import pytest
+
 from cloudprovider.runtime.loops import Runtime
 from cloudprovider.runtime.relay import Relay
 from tests.support.waiting import until
@@ -12,11 +14,7 @@ def test_one_thread_takes_call_after_call():
     for number in range(100):
         relay.submit(partial(done.append, number))
 
-    watcher = threading.Thread(target=threads["poll relay"])
-    watcher.start()
-    until(lambda: "poll" in threads)
     threads["poll"]()
-    watcher.join()
 
     assert done == list(range(100))
 
@@ -33,3 +31,12 @@ def test_calls_that_hang_hold_up_no_other():
         released.set()
 
     assert done == [0, 1, 2]
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
+def test_a_call_that_raises_holds_up_no_other():
+    relay, done = Relay("poll", Runtime().spawn), threading.Event()
+    relay.submit(lambda: 1 / 0)
+    relay.submit(done.set)
+
+    assert until(done.is_set)
