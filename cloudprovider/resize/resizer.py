@@ -113,8 +113,17 @@ class Resizer(Controller):
             return self._check_requests if self._has_settled(slot, resize) else None
         if resize.step is Step.DRAIN:
             return self._drain
+        if resize.step is Step.STOP and self._is_in_service(slot):
+            return lambda slot: self._drain(slot) and self._change_hardware(slot)
         waits = resize.step in (Step.INFLATE, Step.CONFIRM, Step.RELEASE)
         return None if waits else self._change_hardware
+
+    def _is_in_service(self, slot: Slot) -> bool:
+        """As it may be after its drain, if its Node was deleted and came back without a cordon."""
+        kube, node = self._context.kube, self._context.node_of(slot)
+        if not (kube and node and node.ready):
+            return False
+        return not node.unschedulable or any(pod.is_workload for pod in kube.pods_on(node))
 
     def _run(self, work: Callable[[Slot], bool], slot: Slot) -> None:
         try:

@@ -91,6 +91,11 @@ class Pod:
         return (self.unschedulable or self.resize is not None) and self.deleted_by is None
 
     @property
+    def is_workload(self) -> bool:
+        """Whether it would be lost with its node."""
+        return not self.stays_with_node and self.deleted_by is None
+
+    @property
     def workload(self) -> str:
         """What it shares with a pod that is made in its place."""
         return self.controller or str(self)
