@@ -9,6 +9,7 @@ from typing import Any
 
 import structlog
 
+from cloudprovider import clock
 from cloudprovider.config import Config, ConfigError
 from cloudprovider.fleet.changes import Change
 from cloudprovider.fleet.k8s.names import random_suffix
@@ -50,6 +51,11 @@ from cloudprovider.runtime.metrics import Metrics
 from cloudprovider.runtime.refreshes import Refreshes
 from cloudprovider.runtime.store import StateStore
 from cloudprovider.sdk import Backend, BackendError, LiveHosts, Settings
+from cloudprovider.standby.pool_keeper import PoolKeeper
+from cloudprovider.standby.schedules import ScheduleKeeper, in_force
+from cloudprovider.standby.sleeper import Sleeper
+from cloudprovider.standby.stuck_pods import wake_for_pods
+from cloudprovider.standby.waker import Waker
 from cloudprovider.upkeep.disruptor import Disruptor
 from cloudprovider.upkeep.health_watcher import HealthWatcher
 from cloudprovider.upkeep.migrator import Migrator
@@ -117,6 +123,7 @@ class Provider:
             Successors(context),
             Replacer(context, new_suffix),
             Migrator(context),
+            ScheduleKeeper(context),
             JournalAudit(context),
             JournalWriter(context),
         ]
@@ -128,9 +135,12 @@ class Provider:
                 Drainer(context),
                 Restarter(context),
                 BalloonKeeper(context, kube),
-                Grower(context, kube),
+                Grower(context, kube, partial(wake_for_pods, context, kube)),
                 ReservationKeeper(context, kube),
                 Shrinker(context, kube),
+                PoolKeeper(context, kube, new_suffix),
+                Sleeper(context, kube),
+                Waker(context, kube, new_suffix),
                 TopologyPublisher(context, kube),
             ]
         self.loops = {type(each): Loop(each, state, runtime) for each in controllers}
@@ -161,8 +171,11 @@ class Provider:
         # New groups make the inventory ask every backend for its hosts again.
         is_same = not self._set_hosts(config) and config.groups == before.groups
         groups = before.groups if is_same else dict(config.groups)
+        scheduled = in_force(groups, clock.to_wall(self.context.now()))
         self.context.state.update(
-            lambda fleet: replace(fleet.with_groups(groups), rates=root.prices, config_error="")
+            lambda fleet: replace(
+                fleet.with_groups(groups), scheduled=scheduled, rates=root.prices, config_error=""
+            )
         )
         if groups is not before.groups or before.config_error:
             log.info("the new config is in force")

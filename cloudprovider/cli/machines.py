@@ -119,7 +119,7 @@ def resize(
 
 
 def is_coming(machine: pb.Machine) -> bool:
-    return machine.state in ("pending", "creating", "starting", "joining")
+    return machine.state in ("pending", "creating", "starting", "joining", "waking")
 
 
 def _why_not_running(machine: pb.Machine) -> str:

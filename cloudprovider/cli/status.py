@@ -19,7 +19,7 @@ from cloudprovider.cli.output import about, out, printable
 from cloudprovider.rpc.generated import admin_pb2 as pb
 from cloudprovider.sdk.units import GiB, parse_quantity
 
-_STYLES = {"running": "green"} | dict.fromkeys(
+_STYLES = {"running": "green", "standby": "blue"} | dict.fromkeys(
     ("failed", "unreachable", "missing", "stopped", "notReady"), "red"
 )
 _FAILURES_SHOWN = 5
@@ -86,7 +86,7 @@ def _print(report: pb.StatusResponse, output: str, indent: int | None) -> None:
 
 def _sections(report: pb.StatusResponse) -> Iterator[RenderableType]:
     yield _table(
-        ("GROUP", "BACKEND", "SIZE", "MIN", "MAX", "RESIZED", "NEW MACHINE", "TEMPLATE"),
+        ("GROUP", "BACKEND", "SIZE", "MIN", "MAX", "RESIZED", "STANDBY", "NEW MACHINE", "TEMPLATE"),
         (
             (
                 g.name,
@@ -95,6 +95,7 @@ def _sections(report: pb.StatusResponse) -> Iterator[RenderableType]:
                 g.min_size,
                 g.max_size,
                 g.resized,
+                f"{g.standby}/{g.standby_wanted}" if g.standby or g.standby_wanted else "",
                 size_text(g.machine_size),
                 g.template,
             )
@@ -131,6 +132,8 @@ def _sections(report: pb.StatusResponse) -> Iterator[RenderableType]:
 def _row(machine: pb.Machine) -> tuple[object, ...]:
     state = Text(machine.state, _STYLES.get(machine.state, "yellow"))
     state.append(", outdated" if machine.outdated else "", "yellow")
+    is_bound_for_pool = machine.standby and machine.state not in ("settling", "standby")
+    state.append(", for standby" if is_bound_for_pool else "")
     state.append(", adopted" if machine.adopted else "")
     sizes = (machine.initial, machine.wanted, machine.actual)
     renamed = machine.node not in ("", machine.name)

@@ -20,6 +20,7 @@ from cloudprovider.sdk import (
     GroupSpec,
     Settings,
     Size,
+    Sleep,
 )
 
 _ENTRY_POINTS = "hotnode.backends"
@@ -119,6 +120,9 @@ class _Loader:
         )
         if settings.numa.cells > 1 and not implementation.has_numa:
             fail((*path, "numa", "cells"), f"backend {settings.backend} cannot set NUMA cells")
+        if settings.most_standby and not issubclass(implementation, Sleep):
+            key = "standby" if settings.standby.count else "schedules"
+            fail((*path, key), f"backend {settings.backend} cannot put machines to sleep")
         spec = _spec(name, settings, machine, implementation)
         try:
             if launches:
@@ -128,6 +132,12 @@ class _Loader:
         if (resize := spec.resize) and not issubclass(implementation, settings.mode.protocol):
             fail((*path, "resize", "mode"), f"backend {settings.backend} cannot do {resize.mode}")
         group = Group(name, settings, spec, self._user_data(name, settings), launches)
+        if settings.most_standby and not group.registers_with_taints:
+            fail(
+                (*path, "bootstrap", "userData"),
+                "pods could land on a standby node as it joins: pass ${hotnode.taints} or "
+                "${hotnode.kubeletArgs} to kubelet in this file",
+            )
         if self._root.kubernetes is None and (feature := group.kubernetes_feature):
             fail((*path, *feature), "this needs a Kubernetes connection: add the kubernetes key")
         return group
@@ -183,4 +193,5 @@ def _spec(
         resize=resize,
         numa_cells=settings.numa.cells,
         hosts=settings.hosts,
+        standby=settings.standby.mode if settings.most_standby else None,
     )

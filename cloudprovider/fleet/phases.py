@@ -13,6 +13,9 @@ class Phase(StrEnum):
     """It has a host, where no listing has shown the whole machine."""
     JOINING = "joining"
     """No Node has registered. With no Kubernetes connection, a machine stays here."""
+    STANDBY = "standby"
+    """It has joined, and is no part of its group. It sleeps once it has settled."""
+    WAKING = "waking"
     RUNNING = "running"
     RESIZING = "resizing"
     DRAINING = "draining"
@@ -26,7 +29,7 @@ class Phase(StrEnum):
 
 
 _UNMADE = frozenset({Phase.HELD, Phase.PENDING, Phase.CREATING})
-_MADE = frozenset({Phase.JOINING, Phase.RUNNING, Phase.RESIZING})
+_MADE = frozenset({Phase.JOINING, Phase.STANDBY, Phase.WAKING, Phase.RUNNING, Phase.RESIZING})
 _LEAVING = frozenset({Phase.DRAINING, Phase.DELETING})
 
 # A listing can bring any launch to one of _MADE: a machine may be ahead of a restored journal.
@@ -36,6 +39,8 @@ TRANSITIONS: Mapping[Phase, frozenset[Phase]] = {
     Phase.PENDING: _MADE | {Phase.CREATING, Phase.FAILED, Phase.DELETING},
     Phase.CREATING: _MADE | {Phase.PENDING, Phase.FAILED, Phase.DELETING, Phase.ABSENT},
     Phase.JOINING: _MADE | _LEAVING | {Phase.RELEASING, Phase.FAILED, Phase.ABSENT},
+    Phase.STANDBY: _MADE | _LEAVING | {Phase.ABSENT},
+    Phase.WAKING: _MADE | _LEAVING | {Phase.ABSENT},
     Phase.RUNNING: _MADE | _LEAVING | {Phase.RELEASING, Phase.ABSENT},
     Phase.RESIZING: _MADE | _LEAVING | {Phase.RELEASING, Phase.ABSENT},
     Phase.DRAINING: _MADE | {Phase.FAILED, Phase.DELETING, Phase.ABSENT},

@@ -37,7 +37,8 @@ def room_on(fleet: Fleet, key: HostKey) -> Size | None:
         if slot.disruption and (slot.backend, slot.disruption.target) == key != slot.host_key
     ]
     for slot in fleet.slots.on_host(key):
-        if slot.launch or slot.record.resize or slot.succession or not host.has_shown(slot):
+        changing = slot.launch or slot.waking or slot.record.resize or slot.succession
+        if changing or not (host.has_shown(slot) or slot.is_asleep):
             coming.append(slot)
     for slot in coming:
         size, listed = slot.hardware.at_least(_inherited(slot)), host.listed.get(slot.name, NOTHING)
@@ -80,6 +81,7 @@ def place(fleet: Fleet, names: Iterable[str], now: float) -> list[Slot]:
     if not waiting:
         return []
     placer = _Placer(fleet, now)
+    waiting.sort(key=lambda slot: slot.record.standby is not None)
     unplaced = (s.with_launch(placement=None, waiting_since=now) if s.host else s for s in waiting)
     decided = map(placer.decide, unplaced)
     return [slot for slot in decided if slot != fleet.slots[slot.name]]
@@ -126,10 +128,14 @@ class _Placer:
                 self._ranked = like, *self._rank(group, option, refused)
             _, untried, ranking = self._ranked
             if best := ranking.take():
-                record = new_record(self._fleet, group, self._now)
-                return replace(
-                    slot, record=replace(record, created=slot.record.created)
-                ).with_launch(placement=best, unsent=True, restored=False, waiting_since=None)
+                record = replace(
+                    new_record(self._fleet, group, self._now),
+                    created=slot.record.created,
+                    standby=slot.record.standby,
+                )
+                return replace(slot, record=record).with_launch(
+                    placement=best, unsent=True, restored=False, waiting_since=None
+                )
         return self._unplaced(slot, untried, option)
 
     def _addressed(self, slot: Slot, shape: Shape) -> Slot:
@@ -159,7 +165,8 @@ class _Placer:
             group.settings.placement == "pack",
         )
         if group.name not in self._spread:
-            self._spread[group.name] = Spread(shape, fleet.members(group.name))
+            machines = fleet.members(group.name) + fleet.pool(group.name)
+            self._spread[group.name] = Spread(shape, machines)
         allowed = (each for each in shape.placements if (backend, each.host) not in fleet.cordons)
         untried = [option for option in allowed if option not in refused]
         ranking = Ranking(backend, shape.size, self._spread[group.name], self._room, pack=pack)

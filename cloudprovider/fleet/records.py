@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from pydantic import TypeAdapter
 
 from cloudprovider.fleet.k8s.resources import NodeResources
-from cloudprovider.sdk import Record, Size
+from cloudprovider.sdk import Record, Size, SleepMode
 
 FORMAT = 1
 ADOPTED_FORMAT = 2
@@ -99,19 +99,24 @@ class MachineRecord:
     joined: bool = False
     initial_resources: NodeResources | None = None
     adopted: Adopted | None = None
+    standby: SleepMode | None = None
+    """Until it is asked for, it is no part of its group."""
 
     def revised(self, **changes: Any) -> "MachineRecord":
         return replace(self, revision=self.revision + 1, **changes)
 
 
 _ADAPTER = TypeAdapter(MachineRecord)
+_EXTRAS = "adopted", "standby"
 
 
 def encode(record: MachineRecord) -> Record:
     """One entry for each field, so that none outgrows an EC2 tag."""
     fields = {"format": FORMAT, **_ADAPTER.dump_python(record, mode="json")}
-    if adopted := fields.pop("adopted"):
-        fields |= {"format": ADOPTED_FORMAT, "extras": {"adopted": adopted}}
+    # Even when empty, because a later record must have every key of an earlier one.
+    fields["extras"] = {name: value for name in _EXTRAS if (value := fields.pop(name))}
+    if record.adopted:
+        fields["format"] = ADOPTED_FORMAT
     if record.resize and not record.resize.headroom:
         del fields["resize"]["headroom"]
     return {

@@ -23,6 +23,7 @@ class Trait(Enum):
     BALLOON = auto()
     MIGRATING = auto()
     UNHEALTHY = auto()
+    STANDBY = auto()
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -81,8 +82,8 @@ class SlotMap(Mapping[str, Slot]):
     def phase_of(self, name: str) -> Phase:
         return slot.phase if (slot := self.get(name)) else Phase.ABSENT
 
-    def has_same_names(self, earlier: "SlotMap") -> bool:
-        """Whether no slot has been added or removed since."""
+    def has_same_members(self, earlier: "SlotMap") -> bool:
+        """Whether no slot has been added, removed or taken off standby since."""
         return self._roster is earlier._roster
 
     def updated(self, changes: Mapping[str, Slot | None]) -> "SlotMap":
@@ -92,7 +93,8 @@ class SlotMap(Mapping[str, Slot]):
             if (old := by_name.get(name)) is new:
                 continue
             by_name = by_name.set(name, new) if new else by_name.delete(name)
-            roster = roster if old and new else object()
+            if not (old and new and old.record.standby is new.record.standby):
+                roster = object()
             was, now = _ids(old), _ids(new)
             for provider_id in was - now:
                 by_id = by_id.delete(provider_id) if by_id.get(provider_id) == name else by_id
@@ -126,6 +128,7 @@ def _keys(slot: Slot | None) -> set[Hashable]:
         (Trait.BALLOON, slot.mode.has_balloon),
         (Trait.MIGRATING, slot.is_migrating),
         (Trait.UNHEALTHY, slot.health.problem),
+        (Trait.STANDBY, record.standby),
     )
     had = (trait for trait, holds in traits if holds)
     return {("group", record.group), ("host", slot.host_key), slot.phase, *had}

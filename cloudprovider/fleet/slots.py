@@ -25,6 +25,7 @@ _T = TypeVar("_T")
 Transient = Annotated[_T, Field(exclude=True)]
 _LONGEST_PROBLEM = 1000
 _UNPROVEN = Health()
+WHOLE_MACHINE = -1
 
 
 class FailureCode(StrEnum):
@@ -58,6 +59,8 @@ class Owner(StrEnum):
     MIGRATE = "migrate"
     SUCCESSION = "take over"
     REPLACEMENT = "replace"
+    SLEEP = "sleep"
+    WAKE = "wake"
     UNKNOWN = "unknown"
     """0.1.0 stored no owner. The next problem or change of the record clears this one."""
 
@@ -87,6 +90,15 @@ class Launching:
     """When it lost its placement, or first found no host to answer."""
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Waking:
+    """From the moment a standby machine is asked for until the autoscaler has seen it open."""
+
+    returned: bool = False
+    for_pods: bool = False
+    """The autoscaler has not asked for it, and is not told of it yet."""
+
+
 @dataclass(frozen=True, slots=True)
 class ResizeOutcome:
     id: int
@@ -100,6 +112,7 @@ class Slot:
     backend: str
     record: MachineRecord
     launch: Launching | None = None
+    waking: Waking | None = None
     replaces: str = ""
     """The machine that it was added for."""
     succession: Succession | None = None
@@ -147,6 +160,10 @@ class Slot:
             return Phase.DRAINING
         if self.failure:
             return Phase.FAILED
+        if self.is_made and self.waking:
+            return Phase.WAKING
+        if self.is_made and self.record.standby and self.record.joined:
+            return Phase.STANDBY
         if self.is_made:
             settled = Phase.RUNNING if self.record.joined else Phase.JOINING
             return Phase.RESIZING if self.record.resize else settled
@@ -198,6 +215,22 @@ class Slot:
     @property
     def is_kept(self) -> bool:
         return self.phase not in (Phase.DELETING, Phase.RELEASING)
+
+    @property
+    def is_in_node_group(self) -> bool:
+        """Whether the autoscaler is told of it."""
+        unasked = self.record.standby or (self.waking and self.waking.for_pods)
+        return not (self.record.adopted or unasked)
+
+    @property
+    def is_held_back(self) -> bool:
+        """Whether it is on standby, or has been asked for and may still be asleep."""
+        return bool(self.record.standby or (self.waking and not self.waking.returned))
+
+    @property
+    def is_asleep(self) -> bool:
+        stopped = self.machine is not None and self.machine.state is MachineState.STOPPED
+        return stopped and self.phase is Phase.STANDBY
 
     @property
     def node_identities(self) -> set[str]:
@@ -260,11 +293,12 @@ class Departed:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Reservation:
-    """A growth that is meant to give one pod its room."""
+    """A growth, or a wake, that is meant to give one pod its room."""
 
     pod: str
     machine: str
     resize: int
+    """`WHOLE_MACHINE` where the machine is woken, or launched in place of one that did not wake."""
     groups: tuple[str, ...]
     """Those whose template it fits, and that the autoscaler may ask of. `*` where they are many."""
     made: int

@@ -9,6 +9,7 @@ from cloudprovider.fleet.k8s.names import GPU_LABEL
 from cloudprovider.fleet.k8s.resources import NodeResources
 from cloudprovider.fleet.settings.groups import Group
 from cloudprovider.fleet.settings.rates import Rates
+from cloudprovider.fleet.settings.standby import Capacity
 from cloudprovider.fleet.slot_map import SlotMap
 from cloudprovider.fleet.slots import Departed, HostKey, Reservation, Slot
 from cloudprovider.sdk import Shape, Size
@@ -78,6 +79,8 @@ class Fleet:
     """Hosts whose last listing began before this tick are asked again at once."""
     upkeep: Mapping[str, Progress] = field(default_factory=dict)
     """By group."""
+    scheduled: Mapping[str, Capacity] = field(default_factory=dict)
+    """For the groups in which a schedule is in force."""
     released: Mapping[str, int] = field(default_factory=dict)
     """When each was adopted. One that turns up with that record is released again."""
 
@@ -160,7 +163,16 @@ class Fleet:
 
     def members(self, group: str) -> list[Slot]:
         """The slots of a group and its sibling that count toward their target sizes."""
-        return [s for s in self.slots.in_group(group) if s.is_kept and not s.record.adopted]
+        kept = (slot for slot in self.slots.in_group(group) if slot.is_kept)
+        return [slot for slot in kept if not (slot.record.adopted or slot.record.standby)]
+
+    def pool(self, group: str) -> list[Slot]:
+        """Its standby slots, from their launch on."""
+        return [s for s in self.slots.in_group(group) if s.record.standby and not s.leaving]
+
+    def capacity(self, group: str) -> Capacity:
+        settings = self.groups[group].settings
+        return self.scheduled.get(group) or Capacity(settings.min_size, settings.standby.count)
 
     def host_of(self, slot: Slot) -> Host:
         return self.hosts.get(slot.host_key, _UNCONFIGURED)

@@ -17,6 +17,9 @@ STATES = (
     "creating",
     "starting",
     "joining",
+    "settling",
+    "standby",
+    "waking",
     "running",
     "notReady",
     "resizing",
@@ -28,17 +31,27 @@ STATES = (
     "releasing",
     "failed",
 )
+_ON_A_HOST = (
+    Phase.CREATING,
+    Phase.JOINING,
+    Phase.STANDBY,
+    Phase.WAKING,
+    Phase.RUNNING,
+    Phase.RESIZING,
+)
 
 
 def state_of(fleet: Fleet, slot: Slot) -> str:
     """Its phase, unless its host has something more pressing to say."""
     phase, listed_as = slot.phase, slot.machine.state if slot.machine else None
-    if phase not in (Phase.CREATING, Phase.JOINING, Phase.RUNNING, Phase.RESIZING):
+    if phase not in _ON_A_HOST:
         return phase.value
     if not fleet.host_of(slot).answering:
         return "unreachable"
-    if phase in (Phase.CREATING, Phase.RESIZING):
+    if phase in (Phase.CREATING, Phase.WAKING, Phase.RESIZING):
         return phase.value
+    if phase is Phase.STANDBY and slot.missing_at is None:
+        return "standby" if slot.is_asleep else "settling"
     if listed_as in (MachineState.STOPPED, MachineState.STARTING) and slot.missing_at is None:
         return listed_as.value
     if phase is Phase.JOINING and fleet.tracks_nodes:
@@ -59,7 +72,8 @@ def last_error(fleet: Fleet, slot: Slot) -> str:
             return slot.error or (silence and f"waiting for host {slot.host}: {silence}")
     if state_of(fleet, slot) == "unreachable":
         return slot.error or fleet.host_of(slot).error
-    reason = slot.machine.reason if slot.machine and not slot.record.resize else ""
+    is_our_doing = slot.record.resize or slot.phase in (Phase.STANDBY, Phase.WAKING)
+    reason = slot.machine.reason if slot.machine and not is_our_doing else ""
     return (
         slot.error or (slot.outcome.error if slot.outcome else "") or reason or slot.health.problem
     )
@@ -106,7 +120,7 @@ def warnings(fleet: Fleet) -> list[str]:
             f"group {group.name} is below its minSize, because {setback.why}; see hotnode add"
             for key, setback in sorted(fleet.setbacks.items())
             if setback.short and (group := fleet.groups.get(key.partition("/")[0]))
-            if len(fleet.members(group.name)) < group.settings.min_size
+            if len(fleet.members(group.name)) < fleet.capacity(group.name).min_size
         ),
         *(
             f"backend {backend} has stopped listing {count} machines at once, so they are kept; "
@@ -150,5 +164,7 @@ def _on_removed_hosts(fleet: Fleet) -> Counter[HostKey]:
 
 
 def is_up(fleet: Fleet, slot: Slot) -> bool:
-    """Whether a slot has got past creation. A machine that stops later still has."""
+    """Whether a slot has got past creation and standby. A machine that stops later still has."""
+    if slot.record.standby or slot.waking:
+        return False
     return slot.is_made and slot.failure is None and (slot.record.joined or not fleet.tracks_nodes)

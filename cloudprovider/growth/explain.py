@@ -3,6 +3,8 @@
 from cloudprovider.fleet.errors import RefusalError, UnknownError
 from cloudprovider.fleet.k8s.pods import Pod
 from cloudprovider.fleet.k8s.volumes import Volumes
+from cloudprovider.fleet.slots import WHOLE_MACHINE
+from cloudprovider.fleet.status import state_of
 from cloudprovider.growth.snapshot import GrowthSnapshot
 from cloudprovider.runtime.context import Context
 
@@ -20,6 +22,8 @@ def explain(context: Context, namespace: str, name: str) -> list[str]:
     if (reservation := fleet.reservations.get(pod.uid)) and (
         slot := fleet.slots.get(reservation.machine)
     ):
+        if reservation.resize == WHOLE_MACHINE:
+            return [f"{slot.name} was woken or launched for it, and is {state_of(fleet, slot)}."]
         tense = "is growing" if slot.record.resize else "has grown"
         return [f"{slot.name} {tense} to {slot.record.wanted} for it."]
     if pod.uid in fleet.given_up:

@@ -1,7 +1,7 @@
 """Grows nodes for stuck pods."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import structlog
@@ -9,7 +9,7 @@ import structlog
 from cloudprovider.fleet.changes import Change
 from cloudprovider.fleet.errors import RefusalError
 from cloudprovider.fleet.k8s.pods import Pod
-from cloudprovider.fleet.slots import Reservation, Slot
+from cloudprovider.fleet.slots import Slot
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.growth import planner, reservations
 from cloudprovider.growth.planner import Fit
@@ -25,10 +25,13 @@ log = structlog.get_logger()
 _LULL, _LONGEST_WAIT = 0.15, 0.5
 _PLAN_AGAIN = 2.0
 
+WakeFor = Callable[[Sequence[Pod], GrowthSnapshot, Fleet], Sequence[Pod]]
+"""Offers standby nodes to the pods that growth does not serve, and returns those still left."""
+
 
 class Grower(Controller):
-    def __init__(self, context: Context, kube: Cluster) -> None:
-        self._context, self._kube = context, kube
+    def __init__(self, context: Context, kube: Cluster, wake_for: WakeFor) -> None:
+        self._context, self._kube, self._wake_for = context, kube, wake_for
         self._known: set[str] = set()
         self._burst: tuple[float, float] | None = None
         """When the first and the latest pod of the present burst were seen."""
@@ -39,7 +42,7 @@ class Grower(Controller):
 
     def reconcile(self) -> float | None:
         context, fleet = self._context, self._context.fleet
-        in_use = any(group.settings.grows for group in fleet.groups.values())
+        in_use = any(group.settings.grows or group.spec.standby for group in fleet.groups.values())
         context.runtime.stalls.note("growth", self._kube.volume_failure if in_use else None)
         if not in_use:
             return None
@@ -51,8 +54,9 @@ class Grower(Controller):
         snapshot = GrowthSnapshot(context, self._kube, fleet)
         plan = snapshot.plan(volumes) if snapshot.wanting_growth else planner.Plan()
         self._carry_out(plan, snapshot, fleet)
+        left = self._wake_for(snapshot.left_out_of(plan), snapshot, fleet)
         if reservations.held_slots(fleet):
-            self._release_for(snapshot.left_out_of(plan), snapshot, fleet)
+            self._release_for(left, snapshot, fleet)
         return None
 
     def _is_time(self, fleet: Fleet) -> bool:
@@ -71,7 +75,9 @@ class Grower(Controller):
         return due
 
     def _carry_out(self, plan: planner.Plan, snapshot: GrowthSnapshot, planned: Fleet) -> None:
-        waiting = [fit for fit in plan.fitting if planned.slots[fit.machine].record.resize]
+        waiting = [
+            fit for fit in plan.fitting if reservations.is_coming(planned.slots[fit.machine])
+        ]
         served = [Fit(pod, growth.machine) for growth in plan.growths for pod in growth.pods]
         served += [fit for fit in waiting if fit.pod.uid not in planned.reservations]
         if not served:
@@ -82,19 +88,19 @@ class Grower(Controller):
         }
 
         def decide(fleet: Fleet) -> Fleet:
-            if not fleet.slots.has_same_names(planned.slots):
+            if not fleet.slots.has_same_members(planned.slots):
                 # The autoscaler may just have added nodes for these very pods.
                 return fleet
-            overtaken = set()
+            now, overtaken = self._context.now(), set()
             for growth in plan.growths:
                 if slot := self._begin(fleet, growth):
                     fleet = fleet.with_slots([slot])
                 else:
                     overtaken.add(growth.machine)
             made = {
-                pod.uid: self._reserve(fleet.slots[machine], pod, groups[pod.uid])
+                pod.uid: reservations.reserve(fleet.slots[machine], pod, groups[pod.uid], now)
                 for pod, machine in served
-                if machine not in overtaken and fleet.slots[machine].record.resize
+                if machine not in overtaken and reservations.is_coming(fleet.slots[machine])
             }
             return replace(fleet, reservations={**fleet.reservations, **made}) if made else fleet
 
@@ -105,8 +111,7 @@ class Grower(Controller):
         for pod, machine in served:
             if made.after.reservations.get(pod.uid) is not made.before.reservations.get(pod.uid):
                 pods[machine].append(pod)
-                size = made.after.slots[machine].record.wanted
-                self._kube.tell(pod, "GrowingNode", f"{machine} is growing to {size}")
+                self._kube.tell(pod, *reservations.in_words(made.after.slots[machine]))
         for slot in made.slots:
             first, *others = pods[slot.name]
             more = f" and {len(others)} more" if others else ""
@@ -118,7 +123,7 @@ class Grower(Controller):
         needed = reservations.release(planned, pods, snapshot.templates, self._context.now())
 
         def decide(fleet: Fleet) -> list[Slot]:
-            if not fleet.slots.has_same_names(planned.slots):
+            if not fleet.slots.has_same_members(planned.slots):
                 return []
             return [slot for slot in needed if fleet.slots[slot.name] is planned.slots[slot.name]]
 
@@ -133,13 +138,3 @@ class Grower(Controller):
         except RefusalError as refusal:
             log.info("a growth was overtaken", machine=slot.name, reason=str(refusal))
             return None
-
-    def _reserve(self, slot: Slot, pod: Pod, groups: tuple[str, ...]) -> Reservation:
-        assert slot.record.resize
-        return Reservation(
-            pod=str(pod),
-            machine=slot.name,
-            resize=slot.record.resize.id,
-            groups=groups,
-            made=int(self._context.now()),
-        )

@@ -6,8 +6,9 @@ import structlog
 
 from cloudprovider.fleet.changes import Change
 from cloudprovider.fleet.k8s.pods import Pod
-from cloudprovider.fleet.slots import Reservation
+from cloudprovider.fleet.slots import WHOLE_MACHINE, Reservation, Slot
 from cloudprovider.fleet.state import Fleet
+from cloudprovider.fleet.status import is_up
 from cloudprovider.growth import reservations
 from cloudprovider.growth.snapshot import GrowthSnapshot
 from cloudprovider.kube import Cluster
@@ -96,11 +97,22 @@ class ReservationKeeper(Controller):
             return f"{slot.name} did not grow: {slot.outcome.error}"
         if slot.record.resize and slot.record.resize.id == reservation.resize:
             return None
+        if reservation.resize == WHOLE_MACHINE:
+            return self._why_not_arrived(fleet, pod, slot)
         group = fleet.groups.get(slot.record.group)
         limit = group.settings.resize.time_limit if group and group.settings.resize else 0
         patience = min(_TIME_TO_APPLY if pod.node else _TIME_TO_BIND, limit)
         if now > self._room_since.setdefault(pod.uid, now) + patience:
             return f"{slot.name} grew, but the pod is still waiting"
+        return None
+
+    def _why_not_arrived(self, fleet: Fleet, pod: Pod, slot: Slot) -> str | None:
+        """A wake and a launch have deadlines of their own."""
+        if slot.failure:
+            return f"{slot.name} has failed: {slot.failure.message}"
+        now = self._context.now()
+        if is_up(fleet, slot) and now > self._room_since.setdefault(pod.uid, now) + _TIME_TO_BIND:
+            return f"{slot.name} is up, but the pod is still waiting"
         return None
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from cloudprovider.fleet.k8s.pods import Pod
 from cloudprovider.fleet.phases import Phase
-from cloudprovider.fleet.slots import Reservation, Slot
+from cloudprovider.fleet.slots import WHOLE_MACHINE, Reservation, Slot
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.growth import planner
 from cloudprovider.growth.planner import Backlog, NewNodes
@@ -22,6 +22,23 @@ def places_left(fleet: Fleet) -> int:
     return MOST_PODS - len(fleet.reservations) - len(fleet.given_up)
 
 
+def is_coming(slot: Slot) -> bool:
+    """Whether it has room on its way that the scheduler cannot see yet."""
+    return bool(slot.record.resize or slot.waking)
+
+
+def reserve(slot: Slot, pod: Pod, groups: tuple[str, ...], now: float) -> Reservation:
+    resize = slot.record.resize.id if slot.record.resize else WHOLE_MACHINE
+    return Reservation(pod=str(pod), machine=slot.name, resize=resize, groups=groups, made=int(now))
+
+
+def in_words(slot: Slot) -> tuple[str, str]:
+    """The reason and the message of an Event, for a pod that has a reservation here."""
+    if slot.record.resize:
+        return "GrowingNode", f"{slot.name} is growing to {slot.record.wanted}"
+    return "WakingNode", f"{slot.name} is being woken from standby"
+
+
 def within_bounds(fleet: Fleet, plan: planner.Plan) -> planner.Plan:
     """The part of a plan for whose pods the journal has room. The autoscaler sees to the rest."""
     room, growths = places_left(fleet), []
@@ -32,7 +49,7 @@ def within_bounds(fleet: Fleet, plan: planner.Plan) -> planner.Plan:
     awaiting = [
         fit.pod.uid
         for fit in plan.fitting
-        if fleet.slots[fit.machine].record.resize and fit.pod.uid not in fleet.reservations
+        if is_coming(fleet.slots[fit.machine]) and fit.pod.uid not in fleet.reservations
     ]
     beyond = set(awaiting[max(room, 0) :])
     return planner.Plan(tuple(growths), tuple(f for f in plan.fitting if f.pod.uid not in beyond))
@@ -56,7 +73,7 @@ def naming(fleet: Fleet, group: str) -> int:
 def hold(fleet: Fleet, added: Sequence[Slot], for_others: int) -> list[Slot]:
     """Of the autoscaler's new slots, hold those that the pods with no reservation do not need."""
     group = fleet.groups[added[0].record.group]
-    for_minimum = group.settings.min_size - len(fleet.members(group.name))
+    for_minimum = fleet.capacity(group.name).min_size - len(fleet.members(group.name))
     launched = max(for_others, for_minimum, 0)
     return [*added[:launched], *(slot.with_launch(held=True) for slot in added[launched:])]
 

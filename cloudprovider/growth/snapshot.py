@@ -8,14 +8,14 @@ from itertools import islice
 
 from cloudprovider.fleet import balloons, templates
 from cloudprovider.fleet.errors import RefusalError
-from cloudprovider.fleet.k8s.names import RESIZING_TAINT
-from cloudprovider.fleet.k8s.nodes import NOT_READY_TAINT, Node, NodeTaint
+from cloudprovider.fleet.k8s.names import RESIZING_TAINT, STANDBY_TAINT
+from cloudprovider.fleet.k8s.nodes import NOT_READY_TAINT, UNREACHABLE_TAINT, Node, NodeTaint
 from cloudprovider.fleet.k8s.pods import Pod
 from cloudprovider.fleet.k8s.resources import Amounts, total
 from cloudprovider.fleet.k8s.volumes import Volumes
 from cloudprovider.fleet.placement import free_room, new_record
 from cloudprovider.fleet.settings.groups import Group
-from cloudprovider.fleet.slots import Slot
+from cloudprovider.fleet.slots import WHOLE_MACHINE, Slot
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.growth import planner, reservations
 from cloudprovider.kube import Cluster, PodSnapshot
@@ -25,6 +25,9 @@ from cloudprovider.runtime.context import Context
 
 # Otherwise a Deployment's replacement pods would try a broken node again and again.
 _REST_AFTER_FAILURE = 5 * 60
+# A cloud controller sets it on the Node of a stopped instance.
+_SHUTDOWN_TAINT = "node.cloudprovider.kubernetes.io/shutdown"
+_PASSING_TAINTS = RESIZING_TAINT, STANDBY_TAINT, NOT_READY_TAINT, UNREACHABLE_TAINT, _SHUTDOWN_TAINT
 FLOOD = 200
 """IncreaseSize looks at no more stuck pods than this, because other writes wait for it."""
 
@@ -70,6 +73,14 @@ class GrowthSnapshot:
         placed |= {pod.uid for growth in plan.growths for pod in growth.pods}
         return [pod for pod in self.wanting_growth if pod.uid not in placed]
 
+    def fitting_on(self, sleepers: Sequence[Slot], pods: Sequence[Pod]) -> Sequence[planner.Fit]:
+        """Where the scheduler would put these pods if the sleepers woke, filling one at a time."""
+        if (volumes := self._kube.volumes()) is None:
+            return ()
+        nodes = ((slot, self._context.node_of(slot)) for slot in sleepers)
+        awake = [self._candidate(slot, node, []) for slot, node in nodes if node]
+        return planner.plan(pods, awake, {}, volumes, self._pods.repelling, may_grow=False).fitting
+
     def why_not(self, pod: Pod, volumes: Volumes) -> Sequence[str]:
         room, repelling = free_room(self._fleet), self._pods.repelling
         return planner.explain(pod, self.candidates, room, volumes, repelling)
@@ -104,10 +115,21 @@ class GrowthSnapshot:
         group = self._fleet.groups.get(slot.record.group)
         if not group or slot.failure or slot.leaving or (slot.launch and slot.launch.held):
             return False
+        if slot.record.standby or slot.name in self._spoken_for:
+            return False
+        if slot.waking:
+            node = self._context.node_of(slot)
+            return not (node and node.is_open)
         if not slot.record.joined:
             return not slot.record.adopted
         node = self._context.node_of(slot) if self._is_new(slot) else None
         return node is not None and not node.is_open
+
+    @cached_property
+    def _spoken_for(self) -> set[str]:
+        """The machines on their way whose room is counted pod by pod."""
+        whole = (r for r in self._fleet.reservations.values() if r.resize == WHOLE_MACHINE)
+        return {reservation.machine for reservation in whole}
 
     def _is_new(self, slot: Slot) -> bool:
         group = self._fleet.groups.get(slot.record.group)
@@ -127,7 +149,7 @@ class GrowthSnapshot:
     def _template(self, name: str) -> planner.NewNode | None:
         group = self._fleet.groups[name]
         if name not in self._templates and (template := templates.template(self._fleet, group)):
-            taken = {resource: -amount for resource, amount in self._daemons(group).items()}
+            taken = {each: -amount for each, amount in self._taken_of_a_new_node(group).items()}
             node = Node(
                 name=template.name,
                 labels=template.labels,
@@ -148,9 +170,13 @@ class GrowthSnapshot:
         node = next(filter(None, map(self._context.node_of, slots)), None)
         pods = self._kube.pods_on(node) if node else []
         requests = [pod.requests for pod in pods if pod.stays_with_node]
-        if group.settings.balloons:
-            requests.append(balloons.wanted_requests(new_record(self._fleet, group, 0)))
         return total(requests)
+
+    def _taken_of_a_new_node(self, group: Group) -> Amounts:
+        if not group.settings.balloons:
+            return self._daemons(group)
+        balloon = balloons.wanted_requests(new_record(self._fleet, group, 0))
+        return total([self._daemons(group), balloon])
 
     @cached_property
     def candidates(self) -> list[planner.Candidate]:
@@ -162,7 +188,7 @@ class GrowthSnapshot:
         return [
             self._candidate(slot, node, reserved_for.get(slot.name, []))
             for slot in fleet.slots.values()
-            if slot.record.initial_resources and not slot.leaving
+            if slot.record.initial_resources and not (slot.leaving or slot.record.standby)
             if slot.record.group in self._growing_groups or self._is_new(slot)
             if (node := self._context.node_of(slot))
         ]
@@ -191,10 +217,11 @@ class GrowthSnapshot:
         allocatable = node.resources.allocatable
         if record.resize or slot.mode.has_balloon:
             allocatable = slot.mode.allocatable_at(record, node, record.wanted)
-        if (record.resize or reserved_for) and not takes_room_away(slot):
+        if record.standby or slot.waking:
+            allocatable = total([allocatable, self._yet_to_start_on(node, record.group)])
+        if (record.resize or record.standby or reserved_for) and not takes_room_away(slot):
             # It is closed, and perhaps NotReady, for a moment, but the room is still coming.
-            passing = (RESIZING_TAINT, NOT_READY_TAINT)
-            taints = tuple(taint for taint in node.taints if taint.key not in passing)
+            taints = tuple(taint for taint in node.taints if taint.key not in _PASSING_TAINTS)
             node = replace(node, ready=True, taints=taints)
         return planner.Candidate(
             machine=slot.name,
@@ -208,6 +235,12 @@ class GrowthSnapshot:
             reserved_for=reserved_for,
             obstacle=obstacle,
         )
+
+    def _yet_to_start_on(self, node: Node, group: str) -> Amounts:
+        """As a negative amount: the DaemonSets' pods that our taint has kept off a sleeper."""
+        there = total(pod.requests for pod in self._pods.on(node) if pod.stays_with_node)
+        due = self._daemons(self._fleet.groups[group]) if group in self._fleet.groups else {}
+        return {name: min(there.get(name, 0) - amount, 0) for name, amount in due.items()}
 
     def _doubt(self, slot: Slot, node: Node) -> str:
         outcome = slot.outcome

@@ -47,7 +47,9 @@ def needed(
             "get", "secrets", namespace=namespace, name=f"hotnode-{cluster}-token-key"
         )
         yield from rights("get", "configmaps", namespace="kube-public", name="cluster-info")
-    if any(group.settings.grows or group.settings.replaces_on_its_own for group in groups):
+    if has_standby := any(group.settings.most_standby for group in groups):
+        yield from rights("patch", "nodes/status")
+    if has_standby or any(g.settings.grows or g.settings.replaces_on_its_own for g in groups):
         yield from rights("list watch", "persistentvolumeclaims")
         yield from rights("list watch", "persistentvolumes")
     if any(group.settings.balloons for group in groups):

@@ -1,12 +1,13 @@
 """Nodes and Pods: what we know of them, and the few things that we do to them."""
 
+import time
 from operator import attrgetter
 
 from cloudprovider.fleet.k8s.nodes import Node, identities
 from cloudprovider.fleet.k8s.pods import Pod
 from cloudprovider.fleet.k8s.volumes import Volumes
 from cloudprovider.kube import parse
-from cloudprovider.kube.api import Api, Json, KubeError
+from cloudprovider.kube.api import Api, Json, KubeError, timestamp
 from cloudprovider.kube.balloons import Balloons
 from cloudprovider.kube.events import Events
 from cloudprovider.kube.informer import Informer
@@ -127,6 +128,17 @@ class Cluster:
         except KubeError as error:
             is_replaced = error.status == 422 and "metadata.uid" in str(error)
             if not (is_replaced or error.status in (404, 409)):
+                raise
+
+    def set_condition(self, node: Node, condition: Json) -> None:
+        """Does nothing if the Node has gone."""
+        now = timestamp(time.time())
+        times = {"lastTransitionTime": now, "lastHeartbeatTime": now}
+        patch = {"status": {"conditions": [condition | times]}}
+        try:
+            self.api.patch(f"{_NODES}/{node.name}/status", patch, "strategic-merge")
+        except KubeError as error:
+            if error.status != 404:
                 raise
 
     def delete_node(self, node: Node) -> None:

@@ -314,7 +314,7 @@ def _awaits_new_size(slot: Slot) -> bool:
 def _in_transit(slot: Slot) -> bool:
     """One listing after our call may not show its end: EC2 takes a while over each."""
     starting = slot.machine is not None and slot.machine.state is MachineState.STARTING
-    changing = slot.phase in (Phase.CREATING, Phase.RESIZING) or not slot.is_kept
+    changing = slot.phase in (Phase.CREATING, Phase.WAKING, Phase.RESIZING) or not slot.is_kept
     return bool(slot.host and (starting or changing or slot.launch or slot.missing_since))
 
 

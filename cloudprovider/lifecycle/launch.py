@@ -192,7 +192,7 @@ class Launcher(Controller):
             record=records.encode(slot.record),
             addresses=slot.addresses,
             user_data=render_user_data(
-                group,
+                replace(group, for_standby=True) if slot.record.standby else group,
                 replace(shape, placements=(slot.launch.placement,)),
                 cluster=slot.record.cluster,
                 name=slot.name,

@@ -11,11 +11,12 @@ from dataclasses import dataclass, replace
 
 from cloudprovider.fleet import records
 from cloudprovider.fleet.phases import Phase
+from cloudprovider.fleet.placement import NOTHING
 from cloudprovider.fleet.safety import doubted_backends
 from cloudprovider.fleet.slot_map import Trait
 from cloudprovider.fleet.slots import Failure, FailureCode, HostKey, Owner, Slot, slot_id
 from cloudprovider.fleet.state import Fleet, Host
-from cloudprovider.sdk import Listing, Machine, MachineState
+from cloudprovider.sdk import Listing, Machine, MachineState, Size
 
 # Seconds for which a machine that nobody has deleted must be missing.
 _GRACE = 30
@@ -72,7 +73,7 @@ def apply(fleet: Fleet, answer: Answer) -> Fleet:
     host = Host(
         error="",
         room=answer.listing.room,
-        listed={name: machine.size for name, machine in living.items()},
+        listed={name: _room_taken(machine) for name, machine in living.items()},
         listed_tick=answer.began_tick,
         listed_at=answer.began_at,
         ignored=ignored,
@@ -85,6 +86,10 @@ def apply(fleet: Fleet, answer: Answer) -> Fleet:
     )
     fleet = _with_changes(fleet, [s for s in changed if s is not fleet.slots.get(s.name)])
     return replace(_heard_from(fleet, answer.host), hosts={**fleet.hosts, answer.host: host})
+
+
+def _room_taken(machine: Machine) -> Size:
+    return machine.size if machine.takes_room else NOTHING
 
 
 def _is_as_before(fleet: Fleet, answer: Answer) -> bool:
@@ -102,7 +107,7 @@ def _is_as_before(fleet: Fleet, answer: Answer) -> bool:
         and all(
             slot.machine is not None
             # As tuples, which try identity first.
-            and (slot.machine, slot.machine.size)
+            and (slot.machine, _room_taken(slot.machine))
             == (listed.get(slot.name), host.listed.get(slot.name))
             and slot.machine.state is not MachineState.TERMINATED
             and _is_settled(slot)

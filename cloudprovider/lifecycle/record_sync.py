@@ -27,7 +27,9 @@ class RecordSync(Controller):
 def _is_behind(slot: Slot) -> bool:
     # One that has not been listed since the journal was read may have a newer record than ours.
     is_listed = slot.is_made and not slot.missing_since
-    return slot.saved_revision < slot.record.revision and is_listed and slot.is_kept
+    # A pod is waiting for the wake, which would have to queue behind this.
+    is_due = slot.is_kept and not (slot.waking and not slot.waking.returned)
+    return slot.saved_revision < slot.record.revision and is_listed and is_due
 
 
 def save_record(context: Context, slot: Slot) -> None:

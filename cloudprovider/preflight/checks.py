@@ -31,6 +31,7 @@ _ANY_HOST = "HOTNODE_HOST"
 # Only a backstop. A backend keeps to its own timeouts, and then says which host is slow.
 _BACKEND_TIMEOUT = 15 * 60
 _AUTOSCALER_PROVISION_TIME = 15 * 60
+_AUTOSCALER_OK_UNREADY = 3
 
 
 def findings(config: Config, shapes: dict[str, Shape]) -> Iterator[Finding]:
@@ -58,8 +59,11 @@ def autoscaler_flags(config: Config, shapes: Mapping[str, Shape]) -> list[str]:
     if longest_join >= _AUTOSCALER_PROVISION_TIME:
         # We should time out first: only then does the autoscaler back off, and we keep the reason.
         flags.append(f"--max-node-provision-time={math.ceil(longest_join / 60) + 5}m")
-    if any(group.min_size for group in settings):
+    if any(group.min_size or group.capacity_under(group.schedules).min_size for group in settings):
         flags.append("--enforce-node-group-min-size")
+    if sleepers := sum(group.most_standby for group in settings):
+        # Before 1.36 it takes a sleeping Node for a broken one.
+        flags.append(f"--ok-total-unready-count={_AUTOSCALER_OK_UNREADY + sleepers}")
     if any(group.balloons for group in settings):
         # Otherwise a balloon counts as use, and an idle node is never scaled down.
         flags.append("--ignore-daemonsets-utilization")

@@ -16,7 +16,7 @@ from cloudprovider.kube import KubeError
 from cloudprovider.preflight import advice
 from cloudprovider.preflight.rehearsal import POLL, Rehearsal
 from cloudprovider.preflight.reports import Observer, Report, TrialError
-from cloudprovider.preflight.trial_config import TRIAL_TAINT, registers_with_taints
+from cloudprovider.preflight.trial_config import TRIAL_TAINT
 from cloudprovider.resize import admission
 from cloudprovider.sdk import (
     BackendError,
@@ -99,7 +99,7 @@ class Trial:
         return ended.outcome != "failed"
 
     def _boot(self) -> str:
-        if self._context.kube and not registers_with_taints(self._group):
+        if self._context.kube and not self._group.registers_with_taints:
             cause = "not tried: the user-data passes on no taints, so workloads could land there"
             raise _FailedError(cause, advice.FOR_TAINTS)
         self._name = self._rehearsal.launch(self._group.name, self._host).name

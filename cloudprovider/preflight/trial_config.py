@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from cloudprovider.config import Config
 from cloudprovider.fleet.settings.groups import Group, Taint
+from cloudprovider.fleet.settings.standby import Standby
 from cloudprovider.fleet.settings.upkeep import Rollout
 
 TRIAL_TAINT = "hotnode/trial"
@@ -32,12 +33,6 @@ def trial_config(config: Config, cluster: str, groups: list[Group]) -> Config:
     return replace(config, root=root, groups={group.name: group for group in renamed})
 
 
-def registers_with_taints(group: Group) -> bool:
-    """The user's own user-data gets our taint to kubelet only through a placeholder."""
-    own = group.user_data_template
-    return own is None or "${hotnode.taints}" in own or "${hotnode.kubeletArgs}" in own
-
-
 def _for_trial(config: Config, cluster: str, group: Group) -> Group:
     name, settings = trial_group(config, group.name), group.settings
     changes = {
@@ -47,6 +42,8 @@ def _for_trial(config: Config, cluster: str, group: Group) -> Group:
         "numa": settings.numa.model_copy(update={"publish_topology": False}),
         "repair": None,
         "rollout": Rollout(),
+        "standby": Standby(),
+        "schedules": (),
         "resize": settings.resize and settings.resize.model_copy(update={"auto": False}),
     }
     own = group.user_data_template

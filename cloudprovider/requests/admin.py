@@ -14,6 +14,7 @@ from cloudprovider.resize import admission, steps
 from cloudprovider.resize.machine_types import types_for
 from cloudprovider.runtime.context import Context
 from cloudprovider.sdk import Size
+from cloudprovider.standby import waking
 from cloudprovider.upkeep import replacement
 
 log = structlog.get_logger()
@@ -28,7 +29,8 @@ class AdminRequests:
 
         def decide(fleet: Fleet) -> list[Slot]:
             if not replaces:
-                return scaling.increase(fleet, group, count, now, self._new_suffix)
+                new = scaling.increase(fleet, group, count, now, self._new_suffix)
+                return waking.sleepers_first(fleet, new, self._context.node_of, now)
             old = self.find(fleet, replaces)
             if (old.record.group, count) != (group, 1):
                 raise InvalidRequestError(f"{old.name} is replaced by one of {old.record.group}")
@@ -55,7 +57,7 @@ class AdminRequests:
     def _leaving(self, slot: Slot, force: bool, deadline: float) -> Slot:
         if not slot.is_migrating:
             slot = replace(slot, disruption=None)
-        if force or not slot.is_kept or not slot.is_made:
+        if force or not slot.is_kept or not slot.is_made or slot.is_asleep:
             return replace(slot, deleting=True)
         self._require_kubernetes(f"{slot.name} cannot be drained")
         return replace(slot, drain_deadline=deadline).without_problem(Owner.DRAIN)

@@ -6,12 +6,14 @@ from dataclasses import replace
 
 import structlog
 
+from cloudprovider.fleet.phases import Phase
 from cloudprovider.fleet.slots import Slot
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.growth.snapshot import GrowthSnapshot
 from cloudprovider.requests import scaling
 from cloudprovider.requests.views import View
 from cloudprovider.runtime.context import Context
+from cloudprovider.standby import waking
 
 log = structlog.get_logger()
 
@@ -47,17 +49,20 @@ class AutoscalerRequests:
         context = self._context
 
         def decide(fleet: Fleet) -> list[Slot]:
-            slots = scaling.increase(fleet, group_id, delta, context.now(), self._new_suffix)
-            return (
-                GrowthSnapshot(context, context.kube, fleet).holding(slots)
-                if context.kube
-                else slots
-            )
+            now, unseen = context.now(), len(waking.woken_for_pods(fleet, group_id))
+            slots = scaling.increase(fleet, group_id, delta, now, self._new_suffix, surge=unseen)
+            if context.kube is None:
+                return slots
+            slots = GrowthSnapshot(context, context.kube, fleet).holding(slots)
+            return waking.sleepers_first(fleet, slots, context.node_of, now)
 
         added = context.state.commit_slots(decide)
-        held = sum(not slot.wants_launch for slot in added)
-        log.info("the autoscaler adds machines", group=group_id, count=delta, held=held)
-        self._show(lambda view: (slot for slot in added if slot.name not in view.fleet.slots))
+        held = sum(slot.phase is Phase.HELD for slot in added)
+        woken = sum(slot.waking is not None for slot in added)
+        log.info(
+            "the autoscaler adds machines", group=group_id, count=delta, held=held, woken=woken
+        )
+        self._show(lambda view: (slot for slot in added if not view.slot_of("", slot.name)))
 
     def decrease(self, group_id: str, delta: int) -> None:
         withdrawn = self._context.state.commit_slots(

@@ -56,6 +56,8 @@ def successor(fleet: Fleet, old: Slot, now: float, new_suffix: Callable[[], str]
 
 def check_replacement(fleet: Fleet, old: Slot) -> None:
     _refuse_adopted(old)
+    if old.record.standby:
+        raise RefusalError(f"{old.name} is on standby; delete it, and another takes its place")
     if not fleet.may_delete(group := old.record.group):
         raise RefusalError(f"deletions in {group} are paused; see hotnode resume")
 
@@ -92,6 +94,8 @@ def delete_nodes(
             continue
         if slot.record.group != group.name:
             raise RefusalError(f"{slot.name} belongs to {slot.record.group}, not {group.name}")
+        if not (slot.is_in_node_group or slot.record.adopted):
+            raise RefusalError(f"{slot.name} is on standby, and no part of {group.name}")
         named[slot.name] = slot
         if node.unregistered and not has_node(slot.provider_id):
             unregistered.add(slot.name)
@@ -130,7 +134,7 @@ def check_removal(fleet: Fleet, going: Iterable[Slot], unregistered: Collection[
             is_up(fleet, slot) and not (slot.name in slots or slot.leaving)
             for slot in fleet.members(name)
         )
-        if left < (minimum := fleet.groups[name].settings.min_size):
+        if left < (minimum := fleet.capacity(name).min_size):
             raise RefusalError(f"that would leave {name} with {left}, below its minSize {minimum}")
 
 

@@ -29,10 +29,11 @@ class View:
         """Worked out when first asked for, so that a write costs only its own group."""
         group = self.fleet.groups.get(name)
         if name not in self._by_group and group and group.launches:
-            slots = [slot for slot in self.fleet.slots.in_group(name) if not slot.record.adopted]
+            slots = [slot for slot in self.fleet.slots.in_group(name) if slot.is_in_node_group]
             base = [slot for slot in slots if not slot.record.resized]
             resized = [slot for slot in slots if slot.record.resized]
-            self._by_group[name] = [self._braked(each) for each in _split(group, base, resized)]
+            split = _split(group, self.fleet.capacity(name).min_size, base, resized)
+            self._by_group[name] = [self._braked(each) for each in split]
         return self._by_group.get(name, [])
 
     def _braked(self, group: NodeGroup) -> NodeGroup:
@@ -67,12 +68,12 @@ class View:
         """None for a machine that is in no node group."""
         slots = self.fleet.slots
         slot = slots.with_id(provider_id) if provider_id else slots.get(name)
-        shown = slot and not slot.record.adopted and self._node_groups_of(slot.record.group)
+        shown = slot and slot.is_in_node_group and self._node_groups_of(slot.record.group)
         return slot if shown else None
 
 
-def _split(group: Group, base: list[Slot], resized: list[Slot]) -> list[NodeGroup]:
-    low, high, moved = group.settings.min_size, group.settings.max_size, _target(resized)
+def _split(group: Group, low: int, base: list[Slot], resized: list[Slot]) -> list[NodeGroup]:
+    high, moved = group.settings.max_size, _target(resized)
     bounds = max(low - moved, 0), max(high - moved, 0)
     node_groups = [NodeGroup(group.name, group, *bounds, _target(base), tuple(base))]
     if group.settings.resize or resized:

@@ -50,6 +50,8 @@ def _obstacle(fleet: Fleet, slot: Slot, node: Node | None) -> str | None:
         return "is being released"
     if slot.leaving or (node and node.being_deleted):
         return "is being deleted"
+    if slot.record.standby or slot.waking:
+        return "is waking" if slot.waking else "is on standby"
     if slot.disruption:
         return "is being migrated" if slot.is_migrating else "is being repaired or replaced"
     if fleet.is_paused(slot.record.group):

@@ -13,8 +13,10 @@ from cloudprovider.fleet.k8s.names import (
     NO_LOAD_BALANCER_LABEL,
     NO_SCALE_DOWN_ANNOTATION,
     RESIZING_TAINT,
+    STANDBY_TAINT,
+    SUSPENDED_CONDITION,
 )
-from cloudprovider.fleet.k8s.nodes import Node
+from cloudprovider.fleet.k8s.nodes import UNREACHABLE_TAINT, Node
 from cloudprovider.fleet.phases import Phase
 from cloudprovider.fleet.slots import Slot
 from cloudprovider.resize.steps import keeps_pods_off
@@ -43,7 +45,11 @@ def patch_for(slot: Slot, node: Node, balloon: Balloon | None) -> dict[str, Any]
     taints = {
         RESIZING_TAINT: (closed and not restarting) or _is_oversold(slot, node),
         BALLOON_TAINT: unsound,
+        STANDBY_TAINT: slot.is_held_back,
     }
+    if slot.waking and slot.waking.returned and node.ready:
+        # The node controller would take up to five seconds more to lift it.
+        taints[UNREACHABLE_TAINT] = False
     if any(wanted != node.has_taint(key) for key, wanted in taints.items()):
         spec["taints"] = [taint.manifest for taint in node.taints if taint.key not in taints]
         spec["taints"] += [{"key": key, "effect": "NoSchedule"} for key in taints if taints[key]]
@@ -52,6 +58,14 @@ def patch_for(slot: Slot, node: Node, balloon: Balloon | None) -> dict[str, Any]
     annotations[MARKS_ANNOTATION] = ",".join(sorted(ours)) or None
     metadata |= {"resourceVersion": node.version, "annotations": annotations}
     return {"metadata": metadata, "spec": spec}
+
+
+def suspension_for(slot: Slot, node: Node) -> dict[str, str] | None:
+    """The condition that keeps the autoscaler from taking a sleeper for broken, if it is wrong."""
+    if slot.record.adopted or slot.is_held_back == (SUSPENDED_CONDITION in node.conditions):
+        return None
+    status, reason = ("True", "Standby") if slot.is_held_back else ("False", "Woken")
+    return {"type": SUSPENDED_CONDITION, "status": status, "reason": reason}
 
 
 def _is_oversold(slot: Slot, node: Node) -> bool:

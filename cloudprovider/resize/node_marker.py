@@ -1,4 +1,4 @@
-"""Keeps each Node's taints and cordon in step with what is being done to its machine."""
+"""Keeps each Node's taints, cordon and Suspended in step with what is being done to its machine."""
 
 from cloudprovider.fleet.slots import Owner, Slot
 from cloudprovider.kube import Cluster
@@ -20,11 +20,16 @@ class NodeMarker(Controller):
         if blind or not kube.nodes.is_current:
             return None
         node = context.node_of(slot)
-        if not (node and (patch := marks.patch_for(slot, node, context.balloon_of(slot)))):
+        patch = node and marks.patch_for(slot, node, context.balloon_of(slot))
+        condition = node and marks.suspension_for(slot, node)
+        if not (node and (patch or condition)):
             context.clear_problem(slot, Owner.MARKS)
             return None
         with context.despite_refusal(slot, Owner.MARKS):
-            kube.patch_node(node, patch)
+            if patch:
+                kube.patch_node(node, patch)
+            elif condition:
+                kube.set_condition(node, condition)
             # It may have lost to a heartbeat, which wakes nobody.
             return SOON
         return RETRY

@@ -28,7 +28,8 @@ class Replies:
 
     def group_for(self, provider_id: str, name: str) -> bytes:
         slot = self.view.slot_of(provider_id, name)
-        if slot is None:
+        # In its group, a waking Node would count as arrived, and could be copied with our taint.
+        if slot is None or slot.waking:
             return b""
         if (group_id := slot.group_id) not in self._memberships:
             reply = pb.NodeGroupForNodeResponse(nodeGroup=_group(self.view.node_group(group_id)))

@@ -59,7 +59,7 @@ def machine(context: Context, fleet: Fleet, slot: Slot) -> pb.Machine:
         name=slot.name,
         provider_id=slot.provider_id,
         group=slot.record.group,
-        node_group=None if slot.record.adopted else slot.group_id,
+        node_group=slot.group_id if slot.is_in_node_group else None,
         backend=slot.backend,
         host=slot.host,
         node=node.name if node else None,
@@ -81,6 +81,7 @@ def machine(context: Context, fleet: Fleet, slot: Slot) -> pb.Machine:
         unhealthy=slot.health.problem,
         replaces=slot.replaces,
         taking_over=slot.succession is not None,
+        standby=slot.record.standby,
     )
 
 
@@ -133,7 +134,7 @@ def _group(fleet: Fleet, group: Group) -> pb.Group:
     return pb.Group(
         name=group.name,
         backend=group.settings.backend,
-        min_size=group.settings.min_size,
+        min_size=fleet.capacity(group.name).min_size,
         max_size=group.settings.max_size,
         size=len(members),
         resized=sum(slot.record.resized for slot in members),
@@ -141,6 +142,8 @@ def _group(fleet: Fleet, group: Group) -> pb.Group:
         template=source if group.launches else "none",
         adopted=sum(bool(slot.record.adopted) for slot in fleet.slots.in_group(group.name)),
         error=fleet.group_errors.get(group.name),
+        standby=sum(slot.is_asleep for slot in fleet.pool(group.name)),
+        standby_wanted=fleet.capacity(group.name).standby,
     )
 
 

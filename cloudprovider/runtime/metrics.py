@@ -83,6 +83,11 @@ def _groups(fleet: Fleet) -> Iterator[Metric]:
     yield _gauge("adopted", "Adopted machines by state.", ["group", "state"], adopted.items())
     groups = [([name], group.settings) for name, group in fleet.groups.items()]
     yield _gauge("group_max_size", "maxSize.", ["group"], ((g, s.max_size) for g, s in groups))
+    capacities = [([name], fleet.capacity(name)) for name in fleet.groups]
+    minimums = ((group, capacity.min_size) for group, capacity in capacities)
+    yield _gauge("group_min_size", "minSize, as a schedule has it now.", ["group"], minimums)
+    pools = ((group, capacity.standby) for group, capacity in capacities)
+    yield _gauge("group_standby_wanted", "Standby nodes to keep now.", ["group"], pools)
     cells = ((g, s.numa.cells) for g, s in groups)
     yield _gauge("group_numa_cells", "NUMA cells of a new machine.", ["group"], cells)
     limits = ((g, s.kubelet.max_allowable_numa_nodes) for g, s in groups)

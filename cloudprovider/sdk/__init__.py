@@ -16,6 +16,7 @@ from cloudprovider.sdk.backend import (
     Pricing,
     Reboot,
     RestartResize,
+    Sleep,
 )
 from cloudprovider.sdk.errors import (
     BackendError,
@@ -46,6 +47,7 @@ from cloudprovider.sdk.values import (
     ResizeSpec,
     Shape,
     Size,
+    SleepMode,
 )
 
 __all__ = [
@@ -94,6 +96,8 @@ __all__ = [
     "Settings",
     "Shape",
     "Size",
+    "Sleep",
+    "SleepMode",
     "TryAgainError",
     "format_bytes",
 ]

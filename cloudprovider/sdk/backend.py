@@ -20,6 +20,7 @@ from cloudprovider.sdk.values import (
     Record,
     Shape,
     Size,
+    SleepMode,
 )
 
 SettingsT = TypeVar("SettingsT", bound=Settings)
@@ -207,6 +208,25 @@ class Migration(Protocol):
         """Remove from `host` what a migration, whole or failed, has left of the machine.
 
         It is on `machine.host`. Check that, and remove a disk only with proof that it is a copy.
+        """
+
+
+@runtime_checkable
+class Sleep(Protocol):
+    """For `standby`. Each call can be repeated. Refuse a mode in `validate_group`."""
+
+    def sleep(self, machine: Machine, mode: SleepMode) -> None:
+        """Return once it is asleep, or on its way there. Listings then show it as stopped.
+
+        It must stay so through a restart of its host. Raises NoCapacityError, and leaves it
+        running, if there is no space to save it in.
+        """
+
+    def wake(self, machine: Machine) -> None:
+        """Resume it, or boot it if its state is lost. Returns once that has begun.
+
+        The guest must come to have the right time, and the addresses that it had. Raises
+        NoCapacityError, and leaves it asleep, if its host has no room for it.
         """
 
 

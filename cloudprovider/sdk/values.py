@@ -62,6 +62,13 @@ class ResizeSpec:
     """In restart mode, the machine types to choose from."""
 
 
+class SleepMode(StrEnum):
+    SAVED = "saved"
+    """The machine gives its host's memory back: it is saved to disk, or stopped."""
+    PAUSED = "paused"
+    """It keeps its memory, and only stops running."""
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class GroupSpec(Generic[MachineSettingsT]):
     """What the config says of a group's machines."""
@@ -77,6 +84,8 @@ class GroupSpec(Generic[MachineSettingsT]):
     """Above 1 only for a backend with `has_numa`."""
     hosts: tuple[str, ...] = ()
     """The only hosts that the core will use for it. Empty means all."""
+    standby: SleepMode | None = None
+    """How its standby machines sleep, if it is to have any. Only for a backend with `Sleep`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -190,6 +199,8 @@ class Machine:
     """The likely cause, and its fix, should `accepted` never reach `size`."""
     addresses: tuple[str, ...] = ()
     """Its IP addresses as far as known, and always those of its `Launch`."""
+    takes_room: bool = True
+    """False while it sleeps and `Listing.room` counts its size as free."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,7 +13,7 @@ UNCONDITIONAL = (Reason.INTERRUPTION, Reason.REQUEST)
 def reasons_for(fleet: Fleet, slot: Slot, now: float) -> list[Reason]:
     """The most urgent first."""
     group = fleet.groups.get(slot.record.group)
-    if not slot.is_kept:
+    if not slot.is_kept or slot.record.standby:
         return []
     is_ours = group is not None and not slot.record.adopted and is_up(fleet, slot)
     is_settled = is_ours and slot.succession is None

@@ -10,6 +10,7 @@ components:
   # - components/libvirt-ssh  # qemu+ssh:// hosts
   # - components/growth       # resize.auto
   # - components/balloon      # resize.mode: balloon
+  # - components/standby      # standby
   # - components/topology     # numa.publishTopology
 
 images:

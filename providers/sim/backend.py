@@ -24,6 +24,7 @@ from cloudprovider.sdk import (
     ResizeMode,
     Shape,
     Size,
+    SleepMode,
     TryAgainError,
 )
 from providers.sim.copies import Copies
@@ -176,6 +177,21 @@ class SimBackend(Backend[SimSettings, SimMachine]):
         stored = self._ours(machine)
         self._change(stored, state=MachineState.RUNNING, boots=stored.boots + 1)
         self.faults.strike("reboot", machine.host, stored.group, "after")
+
+    def sleep(self, machine: Machine, mode: SleepMode) -> None:
+        self.faults.strike("sleep", machine.host, self._ours(machine).group)
+        if (stored := self._ours(machine)).state is not MachineState.STOPPED:
+            self._change(stored, state=MachineState.STOPPED, asleep=mode)
+        self.faults.strike("sleep", machine.host, stored.group, "after")
+
+    def wake(self, machine: Machine) -> None:
+        self.faults.strike("wake", machine.host, self._ours(machine).group)
+        with self._lock:
+            stored = self._ours(machine)
+            if not stored.as_machine().takes_room:
+                self._claim(stored.host, stored.size)
+            self._change(stored, state=MachineState.RUNNING, asleep=None)
+        self.faults.strike("wake", machine.host, stored.group, "after")
 
     def migrate(self, machine: Machine, target: str) -> None:
         stored = self._ours(machine)

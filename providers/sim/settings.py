@@ -19,6 +19,8 @@ Operation = Literal[
     "shutDown",
     "boot",
     "reboot",
+    "sleep",
+    "wake",
     "migrate",
     "clearAfterMigration",
 ]

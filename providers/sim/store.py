@@ -23,6 +23,10 @@ class Resident(NamedTuple):
     cluster: str
     machine: Machine
 
+    @property
+    def room(self) -> Size:
+        return self.machine.size if self.machine.takes_room else Size(0, 0)
+
 
 class _Hosts:
     """What is on each host, and how much it takes."""
@@ -36,14 +40,14 @@ class _Hosts:
         if self._host_of.get(name) != stored.host:
             self.remove(name)
         if before := self.residents[stored.host].get(name):
-            self.used[stored.host] -= before.machine.size
+            self.used[stored.host] -= before.room
         self._host_of[name] = stored.host
-        self.residents[stored.host][name] = Resident(stored.cluster, stored.as_machine())
-        self.used[stored.host] += stored.size
+        resident = self.residents[stored.host][name] = Resident(stored.cluster, stored.as_machine())
+        self.used[stored.host] += resident.room
 
     def remove(self, name: str) -> None:
         if (host := self._host_of.pop(name, None)) is not None:
-            self.used[host] -= self.residents[host].pop(name).machine.size
+            self.used[host] -= self.residents[host].pop(name).room
 
 
 class MemoryStore:

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from cloudprovider.sdk import Machine, MachineState, MiB, ResizeLimits, Size
+from cloudprovider.sdk import Machine, MachineState, MiB, ResizeLimits, Size, SleepMode
 
 _MEMORY_STEP = 128 * MiB
 
@@ -35,6 +35,7 @@ class Stored(BaseModel):
     system_uuid: str = ""
     adopted: bool = False
     boots: int = 0
+    asleep: SleepMode | None = None
 
     @property
     def guest_size(self) -> Size:
@@ -58,6 +59,7 @@ class Stored(BaseModel):
             record=self.record,
             limits=self.limits,
             addresses=self.addresses,
+            takes_room=not (self.state is MachineState.STOPPED and self.asleep is SleepMode.SAVED),
             cells=tuple(
                 Size((size.cpu + count - 1 - n) // count, size.memory // count)
                 for n in range(count)

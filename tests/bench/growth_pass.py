@@ -5,6 +5,7 @@ It runs in this process, with no other loop, on a site whose provider has stoppe
 
 import statistics
 import time
+from functools import partial
 
 import structlog
 
@@ -14,6 +15,7 @@ from cloudprovider.growth import planner
 from cloudprovider.growth.grower import Grower
 from cloudprovider.growth.snapshot import GrowthSnapshot
 from cloudprovider.journal import MemoryStore
+from cloudprovider.standby.stuck_pods import wake_for_pods
 from tests.support.waiting import until
 from tests.support.world import SteppedRuntime
 
@@ -30,7 +32,7 @@ def measure(site):
     passes, plans = [], []
     for _ in range(RUNS):
         context.state.update(lambda _: fleet)
-        grower = Grower(context, kube)
+        grower = Grower(context, kube, partial(wake_for_pods, context, kube))
         # The first call only notices the pods, and waits for a lull.
         grower.reconcile()
         runtime.time += 1

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from cloudprovider.fleet.k8s.names import BALLOON_TAINT
+from cloudprovider.fleet.k8s.names import BALLOON_TAINT, STANDBY_TAINT
 from cloudprovider.fleet.k8s.resources import NodeResources
 
 NOT_READY_TAINT = "node.kubernetes.io/not-ready"
+UNREACHABLE_TAINT = "node.kubernetes.io/unreachable"
 _AUTOSCALER_DELETION_TAINT = "ToBeDeletedByClusterAutoscaler"
 
 
@@ -56,7 +57,11 @@ class Node:
 
     @property
     def is_open(self) -> bool:
-        """Whether it has finished starting, as far as the scheduler is concerned."""
+        """Whether it has finished starting or waking, as far as the scheduler is concerned."""
+        return self.has_started and not self.has_taint(STANDBY_TAINT)
+
+    @property
+    def has_started(self) -> bool:
         return self.ready and not (self.has_taint(NOT_READY_TAINT) or self.has_taint(BALLOON_TAINT))
 
     @property

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
@@ -16,6 +16,7 @@ from cloudprovider.fleet.k8s.names import (
     GPU_LABEL,
     GROUP_LABEL,
     HOST_LABEL,
+    STANDBY_TAINT,
     ZONE_LABEL,
     LabelKey,
     LabelValue,
@@ -24,6 +25,7 @@ from cloudprovider.fleet.k8s.names import (
 from cloudprovider.fleet.settings.bootstrap import Bootstrap
 from cloudprovider.fleet.settings.kubelet import DEFAULT_MAX_PODS, Kubelet
 from cloudprovider.fleet.settings.resize import Cpus, ResizePolicy
+from cloudprovider.fleet.settings.standby import Capacity, Count, Schedule, Standby
 from cloudprovider.fleet.settings.upkeep import DisruptionPolicy, Repair, Rollout
 from cloudprovider.sdk import (
     Bytes,
@@ -39,9 +41,6 @@ from cloudprovider.sdk import (
 SIBLING_SUFFIX = ".resized"
 # The autoscaler takes a node with our GPU label for unready until it offers one of these.
 _KNOWN_GPUS = ("nvidia.com/gpu", "amd.com/gpu")
-
-
-Count = Annotated[int, Field(ge=0, le=100_000)]
 
 
 class Taint(Settings):
@@ -84,6 +83,8 @@ class GroupSettings(Settings):
     repair: Repair | None = None
     rollout: Rollout = Rollout()
     disruption: DisruptionPolicy = DisruptionPolicy()
+    standby: Standby = Standby()
+    schedules: tuple[Schedule, ...] = ()
     numa: Numa = Numa()
     hourly_price: float | None = Field(default=None, ge=0)
     machine: dict[str, Any] = Field(default_factory=dict)
@@ -151,6 +152,27 @@ class GroupSettings(Settings):
             raise ValueError("with a static manager, resize.auto needs resize.resetManagerState")
         return self
 
+    @model_validator(mode="after")
+    def _counts_are_within_the_maximum(self) -> Self:
+        counts = [("standby.count", self.standby.count)]
+        for each in self.schedules:
+            counts += [("a schedule's minSize", each.min_size or 0)]
+            counts += [("a schedule's standby", each.standby or 0)]
+        for what, count in counts:
+            if count > self.max_size:
+                raise ValueError(f"{what} {count} is above maxSize {self.max_size}")
+        return self
+
+    def capacity_under(self, schedules: Sequence[Schedule]) -> Capacity:
+        """Where schedules overlap, the largest of each number counts."""
+        sizes = [each.min_size for each in schedules if each.min_size is not None]
+        sleepers = [each.standby for each in schedules if each.standby is not None]
+        return Capacity(max(sizes or [self.min_size]), max(sleepers or [self.standby.count]))
+
+    @property
+    def most_standby(self) -> int:
+        return max(self.standby.count, self.capacity_under(self.schedules).standby)
+
     @property
     def grows(self) -> bool:
         return self.resize is not None and self.resize.auto
@@ -196,6 +218,8 @@ class Group:
     user_data_template: str | None = None
     launches: bool = True
     """Otherwise it holds only adopted machines, and the autoscaler does not see it."""
+    for_standby: bool = False
+    """Set in a copy, from which a standby machine's user-data is made."""
 
     @cached_property
     def hardware_digest(self) -> str:
@@ -231,6 +255,8 @@ class Group:
             return "resize", "mode"
         if self.settings.numa.publish_topology:
             return "numa", "publishTopology"
+        if self.settings.most_standby:
+            return ("standby",) if self.settings.standby.count else ("schedules",)
         if self.settings.replaces_on_its_own:
             return ("repair",) if self.settings.repair else ("rollout",)
         return ("resize", "auto") if self.settings.grows else None
@@ -286,9 +312,15 @@ class Group:
 
     @property
     def joining_taints(self) -> tuple[Taint, ...]:
-        """The taints that a node registers with: no workload may land before its balloon."""
-        startup = (Taint(key=BALLOON_TAINT, effect="NoSchedule"),) if self.settings.balloons else ()
-        return (*self.settings.taints, *startup)
+        """Those that a node registers with: no workload may land before its balloon or wake."""
+        ours = [BALLOON_TAINT] * self.settings.balloons + [STANDBY_TAINT] * self.for_standby
+        return (*self.settings.taints, *(Taint(key=key, effect="NoSchedule") for key in ours))
+
+    @property
+    def registers_with_taints(self) -> bool:
+        """The user's own user-data gets our taints to kubelet only through a placeholder."""
+        own = self.user_data_template
+        return own is None or "${hotnode.taints}" in own or "${hotnode.kubeletArgs}" in own
 
 
 def _digest(*parts: object) -> str:

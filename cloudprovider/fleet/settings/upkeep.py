@@ -78,6 +78,9 @@ class Window(Settings):
         earliest = datetime.fromtimestamp(wall_time - self.duration, ZoneInfo(self.time_zone))
         return next(CronSim(self.cron, earliest))
 
+    def is_open(self, wall_time: float) -> bool:
+        return self.opening(wall_time).timestamp() <= wall_time
+
 
 class DisruptionPolicy(Settings):
     max: Portion = "10%"

@@ -43,7 +43,7 @@ class StatusResponse(_message.Message):
     def __init__(self, api_version: _Optional[str] = ..., cluster: _Optional[str] = ..., groups: _Optional[_Iterable[_Union[Group, _Mapping]]] = ..., machines: _Optional[_Iterable[_Union[Machine, _Mapping]]] = ..., hosts: _Optional[_Iterable[_Union[Host, _Mapping]]] = ..., failures: _Optional[_Iterable[_Union[PastFailure, _Mapping]]] = ..., warnings: _Optional[_Iterable[str]] = ..., pauses: _Optional[_Iterable[str]] = ..., kubernetes: _Optional[bool] = ...) -> None: ...
 
 class Group(_message.Message):
-    __slots__ = ("name", "backend", "min_size", "max_size", "size", "resized", "machine_size", "template", "error", "adopted")
+    __slots__ = ("name", "backend", "min_size", "max_size", "size", "resized", "machine_size", "template", "error", "adopted", "standby", "standby_wanted")
     NAME_FIELD_NUMBER: _ClassVar[int]
     BACKEND_FIELD_NUMBER: _ClassVar[int]
     MIN_SIZE_FIELD_NUMBER: _ClassVar[int]
@@ -54,6 +54,8 @@ class Group(_message.Message):
     TEMPLATE_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
     ADOPTED_FIELD_NUMBER: _ClassVar[int]
+    STANDBY_FIELD_NUMBER: _ClassVar[int]
+    STANDBY_WANTED_FIELD_NUMBER: _ClassVar[int]
     name: str
     backend: str
     min_size: int
@@ -64,10 +66,12 @@ class Group(_message.Message):
     template: str
     error: str
     adopted: int
-    def __init__(self, name: _Optional[str] = ..., backend: _Optional[str] = ..., min_size: _Optional[int] = ..., max_size: _Optional[int] = ..., size: _Optional[int] = ..., resized: _Optional[int] = ..., machine_size: _Optional[_Union[Size, _Mapping]] = ..., template: _Optional[str] = ..., error: _Optional[str] = ..., adopted: _Optional[int] = ...) -> None: ...
+    standby: int
+    standby_wanted: int
+    def __init__(self, name: _Optional[str] = ..., backend: _Optional[str] = ..., min_size: _Optional[int] = ..., max_size: _Optional[int] = ..., size: _Optional[int] = ..., resized: _Optional[int] = ..., machine_size: _Optional[_Union[Size, _Mapping]] = ..., template: _Optional[str] = ..., error: _Optional[str] = ..., adopted: _Optional[int] = ..., standby: _Optional[int] = ..., standby_wanted: _Optional[int] = ...) -> None: ...
 
 class Machine(_message.Message):
-    __slots__ = ("name", "provider_id", "group", "node_group", "backend", "host", "node", "state", "initial", "wanted", "actual", "type", "outdated", "resize", "failure", "last_error", "ready", "addresses", "adopted", "created", "largest", "upkeep", "unhealthy", "replaces", "taking_over")
+    __slots__ = ("name", "provider_id", "group", "node_group", "backend", "host", "node", "state", "initial", "wanted", "actual", "type", "outdated", "resize", "failure", "last_error", "ready", "addresses", "adopted", "created", "largest", "upkeep", "unhealthy", "replaces", "taking_over", "standby")
     NAME_FIELD_NUMBER: _ClassVar[int]
     PROVIDER_ID_FIELD_NUMBER: _ClassVar[int]
     GROUP_FIELD_NUMBER: _ClassVar[int]
@@ -93,6 +97,7 @@ class Machine(_message.Message):
     UNHEALTHY_FIELD_NUMBER: _ClassVar[int]
     REPLACES_FIELD_NUMBER: _ClassVar[int]
     TAKING_OVER_FIELD_NUMBER: _ClassVar[int]
+    STANDBY_FIELD_NUMBER: _ClassVar[int]
     name: str
     provider_id: str
     group: str
@@ -118,7 +123,8 @@ class Machine(_message.Message):
     unhealthy: str
     replaces: str
     taking_over: bool
-    def __init__(self, name: _Optional[str] = ..., provider_id: _Optional[str] = ..., group: _Optional[str] = ..., node_group: _Optional[str] = ..., backend: _Optional[str] = ..., host: _Optional[str] = ..., node: _Optional[str] = ..., state: _Optional[str] = ..., initial: _Optional[_Union[Size, _Mapping]] = ..., wanted: _Optional[_Union[Size, _Mapping]] = ..., actual: _Optional[_Union[Size, _Mapping]] = ..., type: _Optional[str] = ..., outdated: _Optional[bool] = ..., resize: _Optional[_Union[Resize, _Mapping]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., last_error: _Optional[str] = ..., ready: _Optional[bool] = ..., addresses: _Optional[_Iterable[str]] = ..., adopted: _Optional[bool] = ..., created: _Optional[str] = ..., largest: _Optional[_Union[Size, _Mapping]] = ..., upkeep: _Optional[_Union[Upkeep, _Mapping]] = ..., unhealthy: _Optional[str] = ..., replaces: _Optional[str] = ..., taking_over: _Optional[bool] = ...) -> None: ...
+    standby: str
+    def __init__(self, name: _Optional[str] = ..., provider_id: _Optional[str] = ..., group: _Optional[str] = ..., node_group: _Optional[str] = ..., backend: _Optional[str] = ..., host: _Optional[str] = ..., node: _Optional[str] = ..., state: _Optional[str] = ..., initial: _Optional[_Union[Size, _Mapping]] = ..., wanted: _Optional[_Union[Size, _Mapping]] = ..., actual: _Optional[_Union[Size, _Mapping]] = ..., type: _Optional[str] = ..., outdated: _Optional[bool] = ..., resize: _Optional[_Union[Resize, _Mapping]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., last_error: _Optional[str] = ..., ready: _Optional[bool] = ..., addresses: _Optional[_Iterable[str]] = ..., adopted: _Optional[bool] = ..., created: _Optional[str] = ..., largest: _Optional[_Union[Size, _Mapping]] = ..., upkeep: _Optional[_Union[Upkeep, _Mapping]] = ..., unhealthy: _Optional[str] = ..., replaces: _Optional[str] = ..., taking_over: _Optional[bool] = ..., standby: _Optional[str] = ...) -> None: ...
 
 class Upkeep(_message.Message):
     __slots__ = ("reason", "stage", "waiting_for", "stuck", "successor", "source", "target")
