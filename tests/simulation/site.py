@@ -47,6 +47,11 @@ def _upkeep():
     return chosen | {"disruption": disruption | {"drainTimeout": "45s"}}
 
 
+def _standby():
+    pool = {"count": random.randint(1, 2), "mode": random.choice(("saved", "paused"))}
+    return {"standby": pool | {"settle": "5s", "maxAge": "600s", "wakeTimeout": "40s"}}
+
+
 class Site:
     cluster = "sim"
 
@@ -62,6 +67,8 @@ class Site:
         self.has_upkeep = random.random() < 0.6
         for group in self.groups.values() if self.has_upkeep else ():
             group |= _upkeep()
+        for group in self.groups.values() if random.random() < 0.5 else ():
+            group |= _standby() if random.random() < 0.7 else {}
         self.zones = {"kvm1": "one", "kvm2": "one", "kvm3": random.choice(("one", "two"))}
         self.shares_storage = random.random() < 0.5
         if "restart" in self.groups:

@@ -286,3 +286,15 @@ def test_a_pod_resize_changes_only_the_requests_that_it_names(api):
     ]
     assert container["resources"]["requests"] == {"cpu": "2", "memory": "16Mi"}
     assert container["image"] == "pause"
+
+
+def test_a_condition_is_set_beside_those_of_other_types(api):
+    def conditions(**statuses):
+        return {"conditions": [{"type": kind, "status": each} for kind, each in statuses.items()]}
+
+    api.create(NODES, named("a", status=conditions(Ready="True")))
+    for value in ("True", "False"):
+        patch = {"status": conditions(Suspended=value)}
+        found = api.patch(f"{NODES}/a/status", patch, "strategic-merge")["status"]["conditions"]
+        assert {c["type"]: c["status"] for c in found} == {"Ready": "True", "Suspended": value}
+    assert status_of(api.patch, f"{NODES}/b/status", patch, "strategic-merge") == 404

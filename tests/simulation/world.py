@@ -16,6 +16,7 @@ from tests.simulation.checks import calm
 from tests.simulation.checks.causes import Causes
 from tests.simulation.checks.ledger import Ledger
 from tests.simulation.checks.rules import Rules
+from tests.simulation.checks.standby import Standby
 from tests.simulation.checks.upkeep import Upkeep
 from tests.simulation.engine import trace
 from tests.simulation.engine.faults import Faults
@@ -46,6 +47,7 @@ class World:
         self.kubelets, self.workloads = Kubelets(self), Workloads(self)
         self.operator, self.mishaps = Operator(self), Mishaps(self)
         self.owner, self.upkeep = Owner(self), Upkeep(self)
+        self.standby = Standby(self)
         self.store.add("configmaps", _cluster_info())
 
     def run(self):

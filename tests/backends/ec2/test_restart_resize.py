@@ -94,6 +94,23 @@ def test_a_kill_after_each_step_is_survived(ec2, cluster, kubelets, provider, ma
     assert len(ec2.requests("RunInstances")) == 1
 
 
+def test_a_pod_that_lands_after_the_drain_is_evicted_before_the_stop(
+    ec2, cluster, kubelets, provider, machine
+):
+    stopping = ec2.fail("StopInstances", "Unavailable", 503)
+    provider.admin.Resize(admin_pb2.ResizeRequest(machine=machine["name"], cpu=4))
+    stopping.wait()
+    provider.kill()
+    stopping.release()
+    cluster.api.patch(f"{NODES}/{machine['node']}", {"spec": {"unschedulable": False}})
+    cluster.create_pod("late")
+    until(cluster.running_pods)
+
+    provider.start()
+    until(lambda: instances(ec2) == [("m5.xlarge", "running")])
+    assert cluster.pod("late") is None
+
+
 def test_a_failed_start_goes_back_to_the_old_type_or_says_that_it_cannot(
     ec2, cluster, provider, machine
 ):

@@ -18,6 +18,7 @@ def disagreements(world, status):
     known = {machine.name: machine for machine in status.machines if not machine.adopted}
     yield from adopted.disagreements(world, status)
     yield from world.upkeep.disagreements(status)
+    yield from world.standby.disagreements(status)
     yield from (f"'{request.about}' is not answered" for request in world.ledger.awaited)
     yield from (f"a call about {name} is in flight" for name in world.hosts.calls_in_flight)
     yield from (
@@ -26,6 +27,8 @@ def disagreements(world, status):
     yield from (f"machine {name} is leaked" for name in sorted(vms.keys() - known.keys()))
     yield from (f"Node {name} is leaked" for name in sorted(nodes.keys() - vms.keys()))
     for name, machine in known.items():
+        if machine.state == "standby":
+            continue
         if machine.state != "running":
             yield f"{name} is still {machine.state}: {machine.last_error}"
         elif name not in vms or name not in nodes:
@@ -43,7 +46,7 @@ def _about_a_machine(world, machine, vm, node):
     name, record = vm.name, records.decode(vm.record)
     if vm.state is not MachineState.RUNNING or not objects.is_ready(node):
         yield f"{name} is called running, but is not up"
-    if not (record.joined and record.wanted == vm.size and record.resize is None):
+    if not (record.joined and record.wanted == vm.size and not (record.resize or record.standby)):
         yield f"the record on {name} is behind: {record}"
     shown = objects.amounts(node["status"]["capacity"]).cpu // 1000
     if (machine.wanted.cpu, shown) != (vm.size.cpu, vm.guest_size.cpu):
@@ -53,6 +56,7 @@ def _about_a_machine(world, machine, vm, node):
     if any(pod["status"].get("conditions") for pod in balloons):
         # Pods have taken the room of a balloon that was away, so it is right to take no more.
         marks = [key for key in marks if key != objects.BALLOON_TAINT]
+    marks += ["Suspended"] * objects.is_suspended(node)
     if marks or node["spec"].get("unschedulable"):
         yield f"Node {name} is still closed: {marks or 'cordoned'}"
     excused = machine.resize.error or any(text in machine.last_error for text in _PAST_TROUBLES)

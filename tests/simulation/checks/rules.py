@@ -34,7 +34,7 @@ class Rules:
     def before_acting(self):
         process = scheduler.process
         # A restored Lease can name a replica that is just starting, beside the real leader.
-        may_overlap = self._world.site.elects and self._after_restore(_OVERLAP_AFTER_RESTORE)
+        may_overlap = self._world.site.elects and self.after_restore(_OVERLAP_AFTER_RESTORE)
         is_alone = process is self._acting or may_overlap
         require(is_alone, f"{process.name} acts, though another provider has begun")
 
@@ -65,6 +65,7 @@ class Rules:
             for other in self._hosts.ours()
             if other.group == vm.group and not self._may_go(other.name)
             if other.name not in self._world.upkeep.given_a_successor
+            if not self._world.standby.is_unseen(other.name)
         ]
         within = len(staying) <= self._world.site.groups[vm.group]["maxSize"]
         require(within or ledger.amnesia, f"{vm.group} has passed its maxSize: {staying}")
@@ -97,7 +98,7 @@ class Rules:
         needed = sum(map(objects.requests_of, pods), objects.NOTHING)
         fits = needed.fits_in(objects.in_millicores(size))
         require(
-            fits or self._after_restore(),
+            fits or self.after_restore(),
             f"{name} is shrunk to {size} under {[*map(name_of, pods)]}",
         )
 
@@ -140,12 +141,15 @@ class Rules:
             for provider_id, status in group.instances.items():
                 listed.add(name := self._ledger.name_of(provider_id))
                 self._check_failure(name, status.errorInfo)
+        standby = self._world.standby
+        standby.after_reading(listed, [node for group in groups for node in group.nodes])
         members = listed | {name_of(node) for group in groups for node in group.nodes}
         for vm in self._hosts.inherited():
             require(vm.name not in members, f"{vm.name} is in a node group, though it was adopted")
         for vm in self._hosts.ours():
             if vm.joined_at and vm.name not in listed and not self._ledger.amnesia:
-                allowed = self._may_go(vm.name) or self._seems_gone(vm.name)
+                allowed = standby.is_unseen(vm.name) or self._may_go(vm.name)
+                allowed = allowed or self._seems_gone(vm.name)
                 require(allowed, f"{vm.name} has left its group, though its machine lives")
 
     def after_status(self, status, pauses_before):
@@ -156,7 +160,7 @@ class Rules:
             as_asked = self._ledger.sizes.get(machine.name) == machine.wanted.cpu
             if machine.resize.state == "done" and as_asked and vm and node and not vm.ballooned:
                 shown = objects.amounts(node["status"]["capacity"]).cpu == machine.wanted.cpu * 1000
-                excused = self._after_restore() or self._ledger.amnesia
+                excused = self.after_restore() or self._ledger.amnesia
                 require(shown or excused, f"the resize of {vm.name} is done, but does not show")
 
     def _check_sizes(self, group):
@@ -188,7 +192,7 @@ class Rules:
 
     def _require_drained(self, vm):
         pods = [name_of(p) for p in self._workloads_on(vm.name) if not objects.is_terminating(p)]
-        harmless = not pods or vm.state is not MachineState.RUNNING or self._after_restore()
+        harmless = not pods or vm.state is not MachineState.RUNNING or self.after_restore()
         require(harmless, f"{vm.name} is taken down under {pods}, though it was to be drained")
 
     def _left_no_trace(self, vm):
@@ -198,7 +202,7 @@ class Rules:
         silent = amnesia and self._world.causes.happened("silence", vm.host.backend, amnesia.since)
         return (unlisted or silent) and name not in amnesia.nodes
 
-    def _after_restore(self, seconds=_RESTORE_COUNTS_FOR):
+    def after_restore(self, seconds=_RESTORE_COUNTS_FOR):
         """A restore brings pods back and lifts cordons, whatever has been seen to before."""
         since = max(scheduler.now - seconds, 0)
         return self._world.causes.happened("restore", "etcd", since)

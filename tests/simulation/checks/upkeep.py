@@ -56,7 +56,8 @@ class Upkeep:
         def judged(decide, before):
             if (after := decide(before)) is not before:
                 for name in dict.fromkeys(after.slots.changed):
-                    self._judge(before, before.slots.get(name), after.slots.get(name))
+                    for judge in (self._judge, self._world.standby.judge):
+                        judge(before, before.slots.get(name), after.slots.get(name))
             return after
 
         commit = state.commit
@@ -152,7 +153,7 @@ class Upkeep:
         return has_stepped or scheduler.now >= asked_at + int(rollout["maxAge"][:-1]) - 1
 
     def _peers(self, fleet, slot):
-        return list(fleet.slots.in_group(slot.record.group))
+        return [s for s in fleet.slots.in_group(slot.record.group) if not s.record.standby]
 
     def _has_ailed(self, name, for_at_least=REPAIR_AFTER - 2):
         first, last = self._ailed.get(name, (math.inf, -math.inf))

@@ -64,13 +64,13 @@ class Kubelets:
         reported, at = self._reported.get(vm.name, (None, 0))
         if reported != state or not objects.is_ready(node):
             self._reported[vm.name] = state, scheduler.now
-            self._store.patch("nodes", node, {"status": node_status(*state)})
+            self._store.patch("nodes", node, objects.status_patch(node, node_status(*state)))
             objects.set_taint(self._store, vm.name, _UNREACHABLE, False)
             trace.note(f"Node {vm.name} is Ready with {vm.guest_size}")
         elif scheduler.now > at + _STATUS_REPORT_FREQUENCY:
             self._reported[vm.name] = state, scheduler.now
             ready = {"type": "Ready", "status": "True", "lastHeartbeatTime": str(scheduler.now)}
-            self._store.patch("nodes", node, {"status": {"conditions": [ready]}})
+            self._store.patch("nodes", node, objects.status_patch(node, {"conditions": [ready]}))
         return True
 
     def _register(self, vm):
@@ -85,8 +85,10 @@ class Kubelets:
             if vm.system_uuid:
                 node["spec"]["providerID"] = random.choice(("", f"k3s://{vm.name}"))
                 node["status"]["nodeInfo"]["systemUUID"] = vm.system_uuid
-            if vm.ballooned:
-                node["spec"]["taints"] = [{"key": objects.BALLOON_TAINT, "effect": "NoSchedule"}]
+            keys = [objects.BALLOON_TAINT] * vm.ballooned
+            keys += [objects.STANDBY_TAINT] * self._world.standby.is_unseen(vm.name)
+            if keys:
+                node["spec"]["taints"] = [{"key": key, "effect": "NoSchedule"} for key in keys]
             self._store.add("nodes", node)
         vm.registered, vm.joined_at = True, vm.joined_at or scheduler.now
         return True
@@ -105,7 +107,9 @@ class Kubelets:
             heard_at = self._heard_at.setdefault(name_of(node), scheduler.now)
             if scheduler.now > heard_at + _NODE_MONITOR_GRACE and objects.is_ready(node):
                 unknown = [{"type": "Ready", "status": "Unknown"}]
-                self._store.patch("nodes", node, {"status": {"conditions": unknown}})
+                self._store.patch(
+                    "nodes", node, objects.status_patch(node, {"conditions": unknown})
+                )
                 objects.set_taint(self._store, name_of(node), _UNREACHABLE, True)
                 trace.note(f"Node {name_of(node)} is not Ready")
 

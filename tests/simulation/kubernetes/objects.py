@@ -7,6 +7,7 @@ from cloudprovider.sdk.units import parse_quantity
 
 NOTHING = Size(0, 0)
 BALLOON_TAINT = "startup-taint.cluster-autoscaler.kubernetes.io/hotnode-balloon"
+STANDBY_TAINT = "hotnode/standby"
 
 
 @functools.cache
@@ -42,8 +43,19 @@ def is_terminating(pod):
     return "deletionTimestamp" in pod["metadata"]
 
 
-def is_ready(node):
-    return node["status"]["conditions"][0]["status"] == "True"
+def _holds(condition, node):
+    conditions = node["status"]["conditions"]
+    return any((each["type"], each["status"]) == (condition, "True") for each in conditions)
+
+
+is_ready = functools.partial(_holds, "Ready")
+is_suspended = functools.partial(_holds, "Suspended")
+
+
+def status_patch(node, status):
+    """A merge patch that keeps the conditions of other types, as a strategic one does."""
+    conditions = (*node["status"].get("conditions", ()), *status["conditions"])
+    return {"status": status | {"conditions": list({c["type"]: c for c in conditions}.values())}}
 
 
 def taints_of(node):

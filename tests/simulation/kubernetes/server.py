@@ -7,6 +7,7 @@ import time
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from tests.simulation.kubernetes.objects import status_patch
 from tests.simulation.kubernetes.store import merged, with_metadata
 
 _PATH = re.compile(
@@ -128,6 +129,10 @@ class Server:
             if spec["selector"]["matchLabels"].items() <= labels and not spec["maxUnavailable"]:
                 raise StatusError(429, "Cannot evict pod as it would violate the pod's budget.")
         return self._delete(target, eviction["deleteOptions"])
+
+    def _status(self, target, patch):
+        node = self._get(target)
+        return self.store.put("nodes", merged(node, status_patch(node, patch["status"])))
 
     def _resize(self, target, patch):
         pod, changes = self._get(target), {c["name"]: c for c in patch["spec"]["containers"]}

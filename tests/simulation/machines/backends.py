@@ -128,6 +128,30 @@ class Simulated(Backend):
         self._world.upkeep.before_reboot(machine.name)
         self._change("reboot", machine, lambda vm: vm.boot())
 
+    def sleep(self, machine, mode):
+        if vm := self._world.hosts.find(machine.name):
+            self._world.standby.before_sleep(vm)
+
+        def sleep(vm):
+            if vm.state is MachineState.RUNNING:
+                vm.state, vm.asleep = MachineState.STOPPED, mode
+
+        self._change("put to sleep", machine, sleep)
+
+    def wake(self, machine):
+        if vm := self._world.hosts.find(machine.name):
+            self._world.standby.before_wake(vm)
+
+        def wake(vm):
+            if not vm.takes_room:
+                _claim(vm.host, vm.size)
+            if vm.asleep and vm.host.backend == "metal":
+                vm.state, vm.asleep = MachineState.RUNNING, None
+            elif vm.state is not MachineState.RUNNING:
+                vm.boot()
+
+        self._change("wake", machine, wake)
+
     def _change(self, operation, machine, change):
         host = self._hosts[machine.host]
 

@@ -4,7 +4,7 @@ import itertools
 import random
 from dataclasses import dataclass, field
 
-from cloudprovider.sdk import GiB, Machine, MachineState, MiB, ResizeLimits, Size
+from cloudprovider.sdk import GiB, Machine, MachineState, MiB, ResizeLimits, Size, SleepMode
 from tests.simulation.engine.scheduler import scheduler
 
 NEVER = float("inf")
@@ -36,13 +36,18 @@ class Vm:
     """Its kubelet is silent until then."""
     registered: bool = False
     joined_at: float | None = None
+    asleep: SleepMode | None = None
 
     @property
     def guest_size(self):
         return self.ceiling if self.ballooned else self.size
 
+    @property
+    def takes_room(self):
+        return self.asleep is not SleepMode.SAVED
+
     def boot(self):
-        self.state, self.registered = MachineState.RUNNING, False
+        self.state, self.registered, self.asleep = MachineState.RUNNING, False, None
         self.boot_id = f"{random.getrandbits(32):x}"
         self.kubelet_from = scheduler.now + random.uniform(2, 15)
 
@@ -63,6 +68,7 @@ class Vm:
             limits=limits,
             type=self.type,
             addresses=self.addresses,
+            takes_room=self.takes_room,
         )
 
 
@@ -85,7 +91,8 @@ class Host:
 
     @property
     def room(self):
-        return self.capacity - sum((vm.size for vm in self.vms.values()), Size(0, 0))
+        taken = (vm.size for vm in self.vms.values() if vm.takes_room)
+        return self.capacity - sum(taken, Size(0, 0))
 
     def has_had(self, name):
         return name in self.vms or any(vm.name == name for vm in self.terminated)

@@ -23,6 +23,7 @@ _CHANGES = {
 _HALFWAY, _FULL = {"backend fails halfway": 0.1}, {"host has no capacity": 0.05}
 _REFUSALS = _FULL | {"backend is misconfigured": 0.01}
 _BY_OPERATION = {
+    "wake": _CHANGES | {"host has no capacity": 0.1},
     "create": _CHANGES | _HALFWAY,
     "delete": _CHANGES | _HALFWAY,
     "migrate": _CHANGES | _HALFWAY,
