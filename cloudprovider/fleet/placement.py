@@ -91,6 +91,7 @@ class _Placer:
     def __init__(self, fleet: Fleet, now: float) -> None:
         self._fleet, self._now = fleet, now
         self._room = free_room(fleet)
+        self._fresh = {k for k, h in fleet.hosts.items() if h.answering and not is_behind(fleet, h)}
         self._spread: dict[str, Spread] = {}
         self._ranked: tuple[object, list[Placement], Ranking] | None = None
 
@@ -171,8 +172,7 @@ class _Placer:
         untried = [option for option in allowed if option not in refused]
         ranking = Ranking(backend, shape.size, self._spread[group.name], self._room, pack=pack)
         for option in untried:
-            host = fleet.hosts.get((backend, option.host))
-            if host and host.answering and not is_behind(fleet, host):
+            if (backend, option.host) in self._fresh:
                 ranking.offer(option)
         return untried, ranking
 

@@ -59,19 +59,18 @@ class Ranking:
 
     def _push(self, position: int) -> None:
         option = self._options[position]
-        if self._size.fits_in(self._room_on(option)):
-            heap = self._by_zone[self._spread.zone_of(option.host)]
-            heapq.heappush(heap, (self._preference(option), position))
+        if preference := self._preference(option):
+            heapq.heappush(self._by_zone[self._spread.zone_of(option.host)], (preference, position))
 
     def _urgency(self, zone: str) -> tuple[int, int, tuple[_Preference, int]]:
         best = self._by_zone[zone][0]
         return best[0][0], 0 if self._pack else self._spread.in_zone[zone], best
 
-    def _preference(self, option: Placement) -> _Preference:
-        room, size = self._room_on(option), self._size
-        would_hold = min(room.cpu / size.cpu, room.memory / size.memory)
-        has = self._spread.on_host[option.host]
+    def _preference(self, option: Placement) -> _Preference | None:
+        """None if it has no room."""
+        size = self._size
+        room = self._room.get((self._backend, option.host), size)
+        if (would_hold := min(room.cpu / size.cpu, room.memory / size.memory)) < 1:
+            return None
+        has = self._spread.on_host.get(option.host, 0)
         return (option.rank, would_hold, -has) if self._pack else (option.rank, has, -would_hold)
-
-    def _room_on(self, option: Placement) -> Size:
-        return self._room.get((self._backend, option.host), self._size)

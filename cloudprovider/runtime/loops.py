@@ -55,7 +55,8 @@ class Runtime:
             threading.current_thread().name = f"{kind} {subject}"
             work()
 
-        self._relays.setdefault(kind, Relay(kind, self.spawn)).submit(named)
+        relay = self._relays.get(kind) or self._relays.setdefault(kind, Relay(kind, self.spawn))
+        relay.submit(named)
 
 
 class Controller:

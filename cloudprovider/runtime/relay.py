@@ -9,6 +9,8 @@ Work = Callable[[], None]
 
 _STALLED_AFTER = 0.003
 _STALLED_IF_BUSY_AFTER = 0.05
+# With more calls than this between two looks, one thread may leave.
+_BRISK = 5
 
 
 class Relay:
@@ -22,7 +24,7 @@ class Relay:
         self._lock = threading.Lock()
         self._waiting: deque[Work] = deque()
         self._begun = self._threads = 0
-        self._is_watched = False
+        self._is_watched = self._has_spare = False
 
     def submit(self, work: Work) -> None:
         with self._lock:
@@ -47,6 +49,7 @@ class Relay:
                 # One is no progress: it may be the first call of a thread that has just joined.
                 is_stalled = self._begun - begun <= 1
                 self._threads += is_stalled
+                self._has_spare = self._begun - begun > _BRISK
             if is_stalled:
                 self._spawn(self._name, self._work)
 
@@ -57,8 +60,8 @@ class Relay:
 
     def _take(self) -> Work | None:
         with self._lock:
-            if not self._waiting:
-                self._threads -= 1
+            if not self._waiting or (self._has_spare and self._threads > 1):
+                self._threads, self._has_spare = self._threads - 1, False
                 return None
             self._begun += 1
             return self._waiting.popleft()
