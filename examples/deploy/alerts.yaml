@@ -32,7 +32,7 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "Resizes fail in {{ $labels.group }}. See hotnode status."}
       - alert: HotnodeMachinesStuck
-        expr: hotnode_slots{state=~"pending|creating|starting|stopped|missing|draining|deleting|failed"} > 0
+        expr: hotnode_slots{state=~"pending|creating|starting|settling|stopped|missing|draining|deleting|failed"} > 0
         for: 30m
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.group }} has had {{ $labels.state }} machines for 30 min."}
@@ -51,7 +51,7 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "Replacements fail in {{ $labels.group }}. See hotnode status."}
       - alert: HotnodeGroupAtMaxSize
-        expr: sum by (group) (hotnode_slots) >= max by (group) (hotnode_group_max_size > 0)
+        expr: sum by (group) (hotnode_slots{state!~"settling|standby"}) >= max by (group) (hotnode_group_max_size > 0)
         for: 30m
         labels: {severity: info}
         annotations: {summary: "{{ $labels.group }} is at its maxSize."}

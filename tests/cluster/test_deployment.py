@@ -26,6 +26,7 @@ from tests.support.waiting import until
 APPS = f"/apis/apps/v1/namespaces/{NAMESPACE}"
 PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
 FEATURES = {
+    "standby": {"standby": {"count": 1}},
     "kubeadm": {"bootstrap": {"type": "kubeadm", "apiServer": "api.example.com:6443"}},
     "growth": {"resize": {"maxCpu": 4, "auto": True}},
     "balloon": {

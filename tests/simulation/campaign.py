@@ -62,8 +62,9 @@ def _print_totals(results):
     for kind in sorted(met | idle, key=str.lower):
         print(f"{kind:40} {met[kind]:9} {idle[kind]:9}")
     print(f"{'All':40} {met.total():9} {idle.total():9}\n")
-    by_reason = (f"{count} {reason}" for reason, count in sorted(total("disruptions").items()))
-    print(f"Disruptions: {', '.join(by_reason)}.")
+    for kind in ("disruptions", "standby"):
+        counts = (f"{count} {what}" for what, count in sorted(total(kind).items()))
+        print(f"{kind.title()}: {', '.join(counts) or 'none'}.")
     print(
         f"Seeds {results[0].seed} to {results[-1].seed}: "
         f"{sum(bool(result.failure) for result in results)} failed. {total('machines')} machines, "

@@ -27,6 +27,7 @@ class Result:
     idle: Counter
     machines: int
     disruptions: Counter
+    standby: Counter
     virtual_seconds: float
     cpu_seconds: float
     digest: str
@@ -50,6 +51,7 @@ def run(seed, last_events):
         idle=world.faults.idle,
         machines=len(world.rules.made),
         disruptions=world.upkeep.begun,
+        standby=world.standby.events,
         virtual_seconds=scheduler.now,
         cpu_seconds=usage.ru_utime + usage.ru_stime,
         digest=trace.digest(),

@@ -176,7 +176,8 @@ class Kubelets:
 
     def _report(self, kubelet, status):
         """Also does the node lifecycle controller's part: the taints, and Unknown."""
-        path = f"{NODES}/{kubelet.guest.name}"
+        # Unknown until both writes have gone through.
+        path, kubelet.status = f"{NODES}/{kubelet.guest.name}", None
         if self._api.find(path):
             conditions = {"status": {"conditions": [_condition(status)]}}
             node = self._api.patch(f"{path}/status", conditions)

@@ -17,13 +17,6 @@ class Standby(Settings):
     max_age: Seconds = Field(default=24 * 3600, gt=0)
     wake_timeout: Seconds = Field(default=3 * 60, gt=0)
 
-    @model_validator(mode="before")
-    @classmethod
-    def _not_as_in_a_schedule(cls, keys: object) -> object:
-        if isinstance(keys, int):
-            raise ValueError("here it is a section, such as {count: 2}")
-        return keys
-
 
 class Schedule(Window):
     min_size: Count | None = None

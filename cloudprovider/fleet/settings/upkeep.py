@@ -76,7 +76,9 @@ class Window(Settings):
     def opening(self, wall_time: float) -> datetime:
         """Of the window that is open at this time, or else of the next."""
         earliest = datetime.fromtimestamp(wall_time - self.duration, ZoneInfo(self.time_zone))
-        return next(CronSim(self.cron, earliest))
+        # From within the hour that a night has twice, the first answer may be of the hour before.
+        times = CronSim(self.cron, earliest)
+        return next(each for each in times if each.timestamp() > earliest.timestamp())
 
     def is_open(self, wall_time: float) -> bool:
         return self.opening(wall_time).timestamp() <= wall_time

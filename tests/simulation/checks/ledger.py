@@ -71,6 +71,11 @@ class Ledger:
             self.launches[name] = request
         return suffix
 
+    @property
+    def is_serving(self):
+        """Whether this thread is, as opposed to being one of the provider's loops."""
+        return _serving.get(None) is not None
+
     def note_successor(self, name, group):
         """The provider may ask this of itself."""
         own = Request("upkeep", scheduler.process, group, answer=Answer.DONE)

@@ -27,13 +27,13 @@ class Standby:
             return
         if old is None and new.record.standby:
             self.pooled.add(new.name)
-        if old is None and new.name not in self._ledger.launches and self._may_launch(fleet, new):
+        if old is None and not self._ledger.is_serving and self._may_launch(fleet, new):
             self._ledger.note_successor(new.name, new.record.group)
         if old and old.record.standby and not new.record.standby:
             self.asked_for.add(new.name)
             self._note("woken for a pod" if new.waking.for_pods else "woken on request", new)
-        is_ours_to_delete = old and (old.record.standby or old.waking) and not old.deleting
-        if is_ours_to_delete and new.deleting and new.name not in self._ledger.deletions:
+        is_ours_to_delete = old and (old.record.standby or old.waking) and not old.leaving
+        if is_ours_to_delete and new.deleting and not self._ledger.is_serving:
             self._world.upkeep.handed_over[new.name] = True
             self._note("given up while waking" if old.waking else "removed from the pool", new)
 

@@ -39,8 +39,8 @@ def test_a_deletion_that_is_taken_back_is_an_illegal_transition():
 def test_the_manual_has_the_same_table():
     text = (ROOT / "docs/architecture.md").read_text()
     rows = re.findall(rf"^\| ({'|'.join(Phase)}) \|.*\| (.*) \|$", text, re.M)
-    made = "joining, running, resizing"
-    listed = {old: set(new.replace("made", made).split(", ")) for old, new in rows}
+    made = "joining, standby, waking, running, resizing"
+    listed = {old: set(new.replace("made", made).split(", ")) - {old} for old, new in rows}
     assert listed == {old: new - {old} for old, new in TRANSITIONS.items()}
 
 

@@ -93,7 +93,7 @@ def test_neither_outdates_a_machine():
         ({"standby": {"count": 11}}, "standby.count 11 is above maxSize 10"),
         ({"standby": {"count": 1, "mode": "stopped"}}, "'saved' or 'paused'"),
         ({"standby": {"count": 1}, "kubernetes": False}, "needs a Kubernetes connection"),
-        ({"standby": 2}, "such as {count: 2}"),
+        ({"standby": 2}, "standby: expected keys and values"),
     ],
 )
 def test_a_mistake_is_named(keys, message):
