@@ -44,10 +44,10 @@ def wake_for_pods(
         }
         return replace(fleet, reservations={**fleet.reservations, **made})
 
-    if not (made := context.state.commit(decide)):
+    if not context.state.commit(decide):
         return pods
     for pod, machine in fits:
-        kube.tell(pod, *reservations.in_words(made.after.slots[machine]))
+        kube.tell(pod, *reservations.in_words(planned.slots[machine]))
     return [pod for pod in pods if pod.uid not in groups]
 
 

@@ -178,8 +178,10 @@ class Kubelets:
         """Also does the node lifecycle controller's part: the taints, and Unknown."""
         # Unknown until both writes have gone through.
         path, kubelet.status = f"{NODES}/{kubelet.guest.name}", None
-        if self._api.find(path):
-            conditions = {"status": {"conditions": [_condition(status)]}}
+        if node := self._api.find(path):
+            others = [each for each in node["status"]["conditions"] if each["type"] != "Ready"]
+            conditions = {"status": {"conditions": [_condition(status), *others]}}
+            conditions["metadata"] = {"resourceVersion": node["metadata"]["resourceVersion"]}
             node = self._api.patch(f"{path}/status", conditions)
             version = {"resourceVersion": node["metadata"]["resourceVersion"]}
             taints = _tainted(node["spec"].get("taints", []), status)

@@ -97,7 +97,7 @@ def test_a_kill_after_each_step_is_survived(ec2, cluster, kubelets, provider, ma
 def test_a_pod_that_lands_after_the_drain_is_evicted_before_the_stop(
     ec2, cluster, kubelets, provider, machine
 ):
-    stopping = ec2.fail("StopInstances", "Unavailable", 503)
+    stopping = ec2.fail("StopInstances", "Unavailable", 503, when=lambda p: "DryRun" not in p)
     provider.admin.Resize(admin_pb2.ResizeRequest(machine=machine["name"], cpu=4))
     stopping.wait()
     provider.kill()

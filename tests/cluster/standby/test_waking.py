@@ -107,8 +107,9 @@ def test_a_sleeper_whose_host_has_filled_up_is_passed_over(site, cluster):
     asleep(provider, cluster, 2)
     site.add(group="other")
 
-    (woken,) = provider.add("workers")
-    assert (woken["host"], launches(provider)) == ("b", 3)
+    woken = provider.cli("add", "workers", 1, "--wait").stdout.strip()
+    assert site.machine(woken)["host"] == "b"
+    assert not cluster.events("WakeFailed")
 
 
 def test_a_pod_that_names_a_sleeper_wakes_it(site, cluster):
