@@ -39,7 +39,9 @@ def _choose(report: pb.StatusResponse, targets: list[str]) -> list[pb.Machine]:
     chosen: dict[str, pb.Machine] = {}
     for target in targets:
         if target in {group.name for group in report.groups}:
-            found = [m for m in report.machines if m.group == target and m.outdated]
+            # The pool renews its own.
+            members = (m for m in report.machines if m.group == target and not m.standby)
+            found = [m for m in members if m.outdated]
             if held := [m for m in found if m.upkeep.stuck and m.name not in targets]:
                 raise_problems(
                     f"{m.name}: {m.upkeep.waiting_for}; name it to replace it" for m in held

@@ -10,6 +10,7 @@ from cloudprovider.fleet import records, templates
 from cloudprovider.fleet.k8s.nodes import Node
 from cloudprovider.fleet.k8s.resources import NodeResources
 from cloudprovider.fleet.records import BalloonKind, Resize, Step
+from cloudprovider.fleet.slots import WHOLE_MACHINE
 from cloudprovider.journal import DirectoryStore
 from cloudprovider.sdk import GiB, Size
 from providers.sim.store import DiskStore
@@ -121,4 +122,19 @@ def test_an_adopted_machine_opens_whole_and_its_restart_is_finished(tmp_path, wi
     record = world.fleet.slots["vm1"].record
     assert (record.adopted.system_uuid[:8], record.resize.step) == ("00112233", Step.START)
     assert world.run().machines()["vm1"].ceiling == Size(8, 16 * GiB)
+    assert world.client.refresh().instances("workers") == {}
+
+
+def test_a_sleeper_and_a_wake_open_whole(tmp_path):
+    shutil.copytree(FORMAT_1.with_name("standby"), tmp_path, dirs_exist_ok=True)
+    world = World()
+    world.sim.store = DiskStore(tmp_path / "sim")
+    world.journal = DirectoryStore(tmp_path / "journal")
+    world.restart()
+    assert [(m["state"], m["standby"]) for m in world.status()["machines"]] == [
+        ("standby", "saved"),
+        ("waking", ""),
+    ]
+    assert records.decode(world.machines()["workers-001"].record).standby == "saved"
+    assert world.fleet.reservations["uid-1"].resize == WHOLE_MACHINE
     assert world.client.refresh().instances("workers") == {}
