@@ -42,6 +42,8 @@ def serve(config: Config, file: Path | None, stopping: threading.Event) -> None:
     root, probes = config.root, Probes()
     credentials = tls.server_credentials(*root.tls.files) if root.tls else None
     backends, api = open_backends(config), connect(config)
+    for warning in api.warnings if api else ():
+        log.warning(warning)
     if root.metrics:
         probes.serve(root.metrics.listen)
     lease = None

@@ -1,4 +1,4 @@
-"""Kubernetes access. The only importer of lightkube."""
+"""Kubernetes access. The only importer of httpx."""
 
 from cloudprovider.kube.api import Api, KubeError
 from cloudprovider.kube.cluster import Cluster, PodSnapshot

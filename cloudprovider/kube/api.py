@@ -1,8 +1,4 @@
-"""Plain JSON calls to the API server, over lightkube's connection.
-
-lightkube reads the kubeconfig, and handles TLS, exec plugins and rotated tokens. Its typed client
-is not used: it has no delete preconditions, no watch bookmarks and no watch read timeout.
-"""
+"""Plain JSON calls to the API server."""
 
 import json
 import time
@@ -13,9 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import httpx2 as httpx
-from lightkube import KubeConfig
-from lightkube.config import client_adapter
-from lightkube.core.exceptions import ConfigError
+
+from cloudprovider.kube import connection
 
 Json = dict[str, Any]
 
@@ -37,23 +32,15 @@ class KubeError(Exception):
 class Api:
     def __init__(self, kubeconfig: Path | None, namespace: str | None = None) -> None:
         """Without a kubeconfig, use the pod's service account and namespace."""
+        source = f"kubeconfig {kubeconfig}" if kubeconfig else "the in-cluster credentials"
         try:
-            loaded = (
-                KubeConfig.from_file(kubeconfig)
-                if kubeconfig
-                else KubeConfig.from_service_account()
-            )
-            config = loaded.get()
-            if config is None:
-                raise ConfigError("it has no current context")
-            connection = client_adapter.ConnectionParams(timeout=httpx.Timeout(_TIMEOUT))
-            self._http = client_adapter.Client(config, connection)
-        except Exception as error:  # lightkube lets YAML, TLS and key errors through.
-            source = f"kubeconfig {kubeconfig}" if kubeconfig else "the in-cluster credentials"
-            detail = str(error) if isinstance(error, ConfigError | OSError) else "it is malformed"
-            raise KubeError(f"cannot use {source}: {detail}") from error
+            access = connection.read(kubeconfig) if kubeconfig else connection.in_cluster()
+            self._http = connection.Session(access, _TIMEOUT)
+        except connection.CredentialsError as error:
+            raise KubeError(f"cannot use {source}: {error}") from error
+        self.warnings = [f"{source}: {warning}" for warning in access.warnings]
         self.before_writing: Callable[[], None] = lambda: None
-        self.namespace = namespace or ("kube-system" if kubeconfig else config.namespace)
+        self.namespace = namespace or access.namespace or "kube-system"
 
     def get(self, path: str) -> Json | None:
         with _tolerating(404):
@@ -150,7 +137,7 @@ class Api:
 
     def _is_ready(self) -> bool:
         with _translating():
-            ready: bool = self._http.get("/readyz").is_success
+            ready: bool = self._http.request("GET", "/readyz").is_success
             return ready
 
 
@@ -188,7 +175,9 @@ def _check(reply: httpx.Response) -> None:
 def _translating() -> Iterator[None]:
     try:
         yield
-    except (httpx.HTTPError, ConfigError, OSError, ValueError) as error:
+    except connection.CredentialsError as error:
+        raise KubeError(f"there are no credentials for the Kubernetes API: {error}") from error
+    except (httpx.HTTPError, OSError, ValueError) as error:
         raise KubeError(f"the Kubernetes API does not answer: {error}") from error
 
 

@@ -6,23 +6,19 @@ import threading
 import time
 from unittest import mock
 
-from lightkube import KubeConfig
-from lightkube.config import client_adapter
-
-from cloudprovider.kube import Api
+from cloudprovider.kube import Api, connection
 from tests.simulation.kubernetes.server import selector, target_of
 from tests.simulation.kubernetes.store import with_metadata
 
 NAMESPACE = "kube-system"
 TIMEOUT = 4
 """That which `Api` gives its client."""
-_CREDENTIALS = KubeConfig.from_server("http://simulated.invalid")
 
 
 def connect(client):
     with (
-        mock.patch.object(KubeConfig, "from_service_account", return_value=_CREDENTIALS),
-        mock.patch.object(client_adapter, "Client", return_value=client),
+        mock.patch.object(connection, "in_cluster", return_value=mock.Mock(warnings=())),
+        mock.patch.object(connection, "Session", return_value=client),
     ):
         return Api(None, NAMESPACE)
 
