@@ -58,7 +58,8 @@ def run(arguments: list[str] | None = None) -> None:
     except Exception as error:
         if os.environ.get("HOTNODE_TRACEBACK"):
             raise
-        print("error:", printable(" ".join(_describe(error).split())), file=sys.stderr)
+        for problem in getattr(error, "problems", None) or [_describe(error)]:
+            print("error:", printable(" ".join(problem.split())), file=sys.stderr)
         code = getattr(error, "exit_code", 1)
     sys.exit(code)
 

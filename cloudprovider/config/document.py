@@ -8,6 +8,8 @@ import yaml
 MAX_BYTES = 1024 * 1024
 MAX_VALUES = 100_000
 _MAX_DEPTH = 32
+# One mistake in an anchor can show in hundreds of groups.
+_MOST_MISTAKES = 30
 _STANDARD_TAGS = "tag:yaml.org,2002:"
 _CAUSES = {
     "\t": "indent with spaces, not tabs",
@@ -19,7 +21,9 @@ KeyPath = tuple[str | int, ...]
 
 
 class ConfigError(Exception):
-    pass
+    def __init__(self, *problems: str) -> None:
+        super().__init__("\n".join(problems))
+        self.problems = problems
 
 
 def read_file(file: Path) -> bytes:
@@ -38,16 +42,34 @@ class Document:
         self._name = name
         self._lines: dict[KeyPath, int] = {}
         self._budget = MAX_VALUES
+        self._mistakes: dict[str, int] = {}
+        """With their lines."""
         root = self._compose(content)
         if not isinstance(root, yaml.MappingNode):
             self.fail((), "expected keys such as apiVersion, cluster, backends and groups")
         self.data: dict[str, Any] = self._value(root, ())
 
-    def fail(self, path: KeyPath, problem: str) -> NoReturn:
+    def note(self, path: KeyPath, problem: str) -> None:
+        """A mistake, after which the reading can go on."""
         known = (path[:length] for length in range(len(path), 0, -1))
-        line = next((f":{self._lines[part]}" for part in known if part in self._lines), "")
+        line = next((self._lines[part] for part in known if part in self._lines), 0)
         key = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in path).removeprefix(".")
-        raise ConfigError(": ".join(filter(None, (f"{self._name}{line}", key, problem))))
+        place = f"{self._name}:{line}" if line else self._name
+        self._mistakes[": ".join(filter(None, (place, key, problem)))] = line
+
+    def fail(self, path: KeyPath, problem: str) -> NoReturn:
+        self.note(path, problem)
+        raise self.error()
+
+    @property
+    def has_mistakes(self) -> bool:
+        return bool(self._mistakes)
+
+    def error(self) -> ConfigError:
+        """With all the mistakes so far."""
+        found = sorted(self._mistakes, key=self._mistakes.__getitem__)
+        rest = [f"{self._name}: and {more} more"] if (more := len(found[_MOST_MISTAKES:])) else []
+        return ConfigError(*found[:_MOST_MISTAKES], *rest)
 
     def _compose(self, content: bytes) -> yaml.Node | None:
         try:
@@ -77,6 +99,8 @@ class Document:
                 self._lines[*path, key] = key_node.start_mark.line + 1
             return {key: self._value(value, (*path, key)) for key, (_, value) in entries.items()}
         if isinstance(node, yaml.SequenceNode):
+            for index, item in enumerate(node.value):
+                self._lines[*path, index] = item.start_mark.line + 1
             return [self._value(item, (*path, index)) for index, item in enumerate(node.value)]
         return None if _is_null(node) else node.value
 
@@ -99,7 +123,7 @@ class Document:
             elif key.value in own:
                 self._lines[*path, key.value] = key.start_mark.line + 1
                 first = own[key.value][0].start_mark.line + 1
-                self.fail((*path, key.value), f"duplicate key; it is also on line {first}")
+                self.note((*path, key.value), f"duplicate key; it is also on line {first}")
             else:
                 own[key.value] = key, value
         return merged | own

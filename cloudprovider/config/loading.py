@@ -1,18 +1,19 @@
 """From a file to validated backends and groups."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import create_model
 
 from cloudprovider.bootstrap import validate_template
-from cloudprovider.config.document import ConfigError, Document, read_file
+from cloudprovider.config.document import ConfigError, Document, KeyPath, read_file
 from cloudprovider.config.schema import BackendBasics, Root
-from cloudprovider.config.validation import keys_at, nearest, validate
+from cloudprovider.config.validation import Validator, keys_at, nearest
 from cloudprovider.fleet.settings.groups import Group, GroupSettings
 from cloudprovider.sdk import (
     Adoption,
@@ -22,6 +23,8 @@ from cloudprovider.sdk import (
     Size,
     Sleep,
 )
+
+T = TypeVar("T")
 
 _ENTRY_POINTS = "hotnode.backends"
 _DEFAULT = b"""
@@ -74,73 +77,104 @@ def parse(content: bytes, name: str, directory: Path) -> Config:
 
 
 class _Loader:
+    """Goes on past a mistake to all that does not depend on it, so that one run names them all."""
+
     def __init__(self, document: Document, directory: Path) -> None:
-        self._document, self._directory = document, directory
+        self._document, self._validator = document, Validator(document, directory)
         # Keys that start with x- are a place for YAML anchors.
-        data = {key: value for key, value in document.data.items() if not key.startswith("x-")}
-        self._root = validate(Root, data, document, (), directory)
-        self._backends = {
-            name: self._backend(name, keys) for name, keys in self._root.backends.items()
-        }
+        self._data = {k: value for k, value in document.data.items() if not k.startswith("x-")}
+        self._implementations: dict[str, type[Backend[Any, Any]]] = {}
 
     def config(self) -> Config:
-        groups = {name: self._group(name, settings) for name, settings in self._root.groups.items()}
-        return Config(self._root, self._backends, groups)
+        self._validator.sections[""].add(Root)
+        self._validator.sections["backends.NAME"].add(BackendBasics)
+        self._each("backends", self._find_implementation)
+        root = None
+        with suppress(ConfigError):
+            root = self._validator.validate(Root, self._data, ())
+        backends = self._each("backends", self._backend)
+        groups = self._each("groups", partial(self._group, root))
+        if root is None or self._document.has_mistakes:
+            raise self._document.error()
+        return Config(root, backends, groups)
+
+    def _each(self, section: str, read: Callable[[str, dict[str, Any]], T]) -> dict[str, T]:
+        """What is not keys and values is left for `Root` to complain of."""
+        entries, found = self._data.get(section), dict[str, T]()
+        for name, keys in entries.items() if isinstance(entries, dict) else ():
+            with suppress(ConfigError):
+                found |= {name: read(name, keys)} if isinstance(keys, dict) else {}
+        return found
+
+    def _find_implementation(self, name: str, keys: dict[str, Any]) -> None:
+        path, installed = ("backends", name, "type"), entry_points(group=_ENTRY_POINTS)
+        if not isinstance(kind := keys.get("type"), str):
+            return
+        if kind not in installed.names:
+            hint = nearest(kind, sorted(installed.names))
+            self._document.fail(path, f"no backend {kind!r} is installed{hint}")
+        try:
+            implementation = installed[kind].load()
+            self._validator.sections["backends.NAME"].add(implementation.settings_model)
+            self._validator.sections["groups.NAME.machine"].add(implementation.machine_model)
+        except Exception as error:
+            self._document.fail(path, f"backend {kind} does not load: {error}")
+        self._implementations[name] = implementation
 
     def _backend(self, name: str, keys: dict[str, Any]) -> BackendChoice:
-        path, core_keys = ("backends", name), keys_at(BackendBasics)
+        path, core_keys, validate = (
+            ("backends", name),
+            keys_at(BackendBasics),
+            self._validator.validate,
+        )
         ours = {key: value for key, value in keys.items() if key in core_keys}
         theirs = {key: value for key, value in keys.items() if key not in core_keys}
-        basics = validate(BackendBasics, ours, self._document, path, self._directory)
-        installed = entry_points(group=_ENTRY_POINTS)
-        if basics.type not in installed.names:
-            hint = nearest(basics.type, sorted(installed.names))
-            self._document.fail((*path, "type"), f"no backend {basics.type!r} is installed{hint}")
-        try:
-            implementation = installed[basics.type].load()
-            model = implementation.settings_model
-        except Exception as error:
-            self._document.fail((*path, "type"), f"backend {basics.type} does not load: {error}")
-        settings = validate(model, theirs, self._document, path, self._directory, core_keys)
-        return BackendChoice(implementation, basics, settings)
+        basics = None
+        with suppress(ConfigError):
+            basics = validate(BackendBasics, ours, path)
+        if implementation := self._implementations.get(name):
+            settings = validate(implementation.settings_model, theirs, path, core_keys)
+            if basics:
+                return BackendChoice(implementation, basics, settings)
+        raise self._document.error()
 
-    def _group(self, name: str, settings: GroupSettings) -> Group:
-        path, fail = ("groups", name), self._document.fail
-        if settings.backend not in self._backends:
-            hint = nearest(settings.backend, self._backends)
-            fail((*path, "backend"), f"there is no backend {settings.backend!r}{hint}")
-        implementation = self._backends[settings.backend].implementation
-        launches, model = _launches(settings, implementation), implementation.machine_model
-        if not launches:
-            model = _with_nothing_required(model)
-        machine = (
-            validate(model, settings.machine, self._document, (*path, "machine"), self._directory)
-            if launches or settings.machine
-            else model.model_construct()
-        )
-        if settings.numa.cells > 1 and not implementation.has_numa:
-            fail((*path, "numa", "cells"), f"backend {settings.backend} cannot set NUMA cells")
-        if settings.most_standby and not issubclass(implementation, Sleep):
-            key = "standby" if settings.standby.count else "schedules"
-            fail((*path, key), f"backend {settings.backend} cannot put machines to sleep")
+    def _group(self, root: Root | None, name: str, keys: dict[str, Any]) -> Group:
+        path, implementation = ("groups", name), self._implementation_for(name, keys)
+        settings = root.groups[name] if root else None
+        with suppress(ConfigError):
+            settings = settings or self._validator.validate(GroupSettings, keys, path)
+        user_data = self._user_data(name, settings) if settings else None
+        if implementation is None:
+            raise self._document.error()
+        launches = settings is not None and _launches(settings, implementation)
+        machine = self._machine(name, keys, implementation, launches=launches)
+        if settings is None:
+            raise self._document.error()
         spec = _spec(name, settings, machine, implementation)
-        try:
-            if launches:
-                implementation.validate_group(spec)
-        except ValueError as error:
-            fail(path, str(error))
-        if (resize := spec.resize) and not issubclass(implementation, settings.mode.protocol):
-            fail((*path, "resize", "mode"), f"backend {settings.backend} cannot do {resize.mode}")
-        group = Group(name, settings, spec, self._user_data(name, settings), launches)
-        if settings.most_standby and not group.registers_with_taints:
-            fail(
-                (*path, "bootstrap", "userData"),
-                "pods could land on a standby node as it joins: pass ${hotnode.taints} or "
-                "${hotnode.kubeletArgs} to kubelet in this file",
-            )
-        if self._root.kubernetes is None and (feature := group.kubernetes_feature):
-            fail((*path, *feature), "this needs a Kubernetes connection: add the kubernetes key")
+        group = Group(name, settings, spec, user_data, launches)
+        has_kubernetes = "kubernetes" in self._data
+        for key, problem in _mismatches(group, implementation, has_kubernetes=has_kubernetes):
+            self._document.note((*path, *key), problem)
         return group
+
+    def _implementation_for(
+        self, group: str, keys: dict[str, Any]
+    ) -> type[Backend[Any, Any]] | None:
+        backend, backends = keys.get("backend"), self._data.get("backends")
+        if not (isinstance(backend, str) and isinstance(backends, dict)):
+            return None
+        if backend not in backends:
+            problem = f"there is no backend {backend!r}{nearest(backend, backends)}"
+            self._document.note(("groups", group, "backend"), problem)
+        return self._implementations.get(backend)
+
+    def _machine(
+        self, group: str, keys: dict[str, Any], backend: type[Backend[Any, Any]], *, launches: bool
+    ) -> Settings:
+        model = backend.machine_model if launches else _with_nothing_required(backend.machine_model)
+        if isinstance(machine := keys.get("machine", {}), dict) and (launches or machine):
+            return self._validator.validate(model, machine, ("groups", group, "machine"))
+        return model.model_construct()
 
     def _user_data(self, name: str, settings: GroupSettings) -> str | None:
         if not (settings.bootstrap and settings.bootstrap.user_data):
@@ -150,12 +184,39 @@ class _Loader:
             text = read_file(file).decode("utf-8-sig").replace("\r\n", "\n")
             validate_template(text)
         except ConfigError as error:
-            self._document.fail(path, str(error))
+            self._document.note(path, str(error))
         except UnicodeDecodeError:
-            self._document.fail(path, f"{file} is not UTF-8 text")
+            self._document.note(path, f"{file} is not UTF-8 text")
         except ValueError as error:
-            self._document.fail(path, f"{file}: {error}")
-        return text
+            self._document.note(path, f"{file}: {error}")
+        else:
+            return text
+        return None
+
+
+def _mismatches(
+    group: Group, backend: type[Backend[Any, Any]], *, has_kubernetes: bool
+) -> Iterator[tuple[KeyPath, str]]:
+    """What a group asks that its backend, or the rest of the config, cannot give."""
+    settings, cannot = group.settings, f"backend {group.settings.backend} cannot"
+    if settings.numa.cells > 1 and not backend.has_numa:
+        yield ("numa", "cells"), f"{cannot} set NUMA cells"
+    elif settings.most_standby and not issubclass(backend, Sleep):
+        key = "standby" if settings.standby.count else "schedules"
+        yield (key,), f"{cannot} put machines to sleep"
+    elif group.launches:
+        try:
+            backend.validate_group(group.spec)
+        except ValueError as error:
+            yield (), str(error)
+            return
+    if (resize := group.spec.resize) and not issubclass(backend, settings.mode.protocol):
+        yield ("resize", "mode"), f"{cannot} do {resize.mode}"
+    if settings.most_standby and not group.registers_with_taints:
+        fix = "pass ${hotnode.taints} or ${hotnode.kubeletArgs} to kubelet in this file"
+        yield ("bootstrap", "userData"), f"pods could land on a standby node as it joins: {fix}"
+    if not has_kubernetes and (feature := group.kubernetes_feature):
+        yield feature, "this needs a Kubernetes connection: add the kubernetes key"
 
 
 def _launches(settings: GroupSettings, backend: type[Backend[Any, Any]]) -> bool:

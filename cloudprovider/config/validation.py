@@ -1,8 +1,9 @@
-"""Validates a section against its model, and puts pydantic's complaint in a user's terms."""
+"""Validates a section against its model, and puts pydantic's complaints in a user's terms."""
 
 import difflib
 import typing
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,6 +14,9 @@ from cloudprovider.config.document import Document, KeyPath
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
+_CLOSE_ENOUGH = 0.65
+# A backend's model may refer to itself.
+_DEEPEST_HOME = 3
 _WORDING = {
     "missing": "this key is required",
     "dict_type": "expected keys and values",
@@ -23,35 +27,73 @@ _WORDING = {
 }
 
 
-def validate(
-    model: type[ModelT],
-    data: object,
-    document: Document,
-    path: KeyPath,
-    directory: Path,
-    other_keys: Iterable[str] = (),
-) -> ModelT:
-    """`other_keys` are valid at `path` too, and were taken out of `data` for another model."""
-    try:
-        return model.model_validate(data, context={"directory": directory}, by_name=False)
-    except ValidationError as invalid:
-        # A misspelt key also shows up as a missing one, and is the better thing to report.
-        error = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
-        where = tuple(part for part in error["loc"] if part != "[key]")
-        if error["type"] != "extra_forbidden":
-            document.fail((*path, *where), _problem(error))
-        valid = [*keys_at(model, where[:-1]), *(other_keys if len(where) == 1 else ())]
-        document.fail((*path, *where), f"unknown key{nearest(str(where[-1]), valid)}")
+class Validator:
+    def __init__(self, document: Document, directory: Path) -> None:
+        self._document, self._directory = document, directory
+        self.sections: dict[str, set[type[BaseModel]]] = defaultdict(set)
+        """The models by their place, such as `groups.NAME`, to say where a stray key belongs."""
+
+    def validate(
+        self, model: type[ModelT], data: object, path: KeyPath, other_keys: Iterable[str] = ()
+    ) -> ModelT:
+        """`other_keys` are valid at `path` too, and were taken out of `data` for another model."""
+        try:
+            return model.model_validate(data, context={"directory": self._directory}, by_name=False)
+        except ValidationError as invalid:
+            errors = [(_where(error), error) for error in invalid.errors()]
+        # A misspelt key also shows up as a missing one, and a bad item as a list that is too short.
+        implied = {where[:length] for where, _ in errors for length in range(len(where))}
+        for where, error in errors:
+            if error["type"] == "extra_forbidden":
+                valid = [*keys_at(model, where[:-1]), *(other_keys if len(where) == 1 else ())]
+                implied.add((*where[:-1], _close_to(str(where[-1]), valid)))
+                self._document.note((*path, *where), self._unknown(str(where[-1]), valid))
+        for where, error in errors:
+            is_echo = where in implied and error["type"] in ("missing", "too_short")
+            if not (is_echo or error["type"] == "extra_forbidden"):
+                self._document.note((*path, *where), _problem(error))
+        raise self._document.error()
+
+    def _unknown(self, key: str, valid: list[str]) -> str:
+        homes = {
+            home
+            for place, models in self.sections.items()
+            for model in models
+            for home in _homes_of(key, model, place)
+        }
+        is_misspelt = _folded(_close_to(key, valid)) == _folded(key)
+        if homes and not is_misspelt:
+            return f"this key belongs {' or '.join(sorted(homes))}"
+        return f"unknown key{nearest(key, valid)}"
 
 
-def nearest(word: str, valid: Iterable[str]) -> str:
-    by_folded = {option.lower(): option for option in valid}
-    folded = word.lower().replace("_", "")
-    if close := difflib.get_close_matches(folded, by_folded, n=1):
-        return f"; did you mean {by_folded[close[0]]}?"
-    if closest := difflib.get_close_matches(folded, by_folded, n=1, cutoff=0):
-        return f"; the nearest is {by_folded[closest[0]]}, of {', '.join(by_folded.values())}"
-    return ""
+def nearest(word: str, valid: Collection[str]) -> str:
+    if close := _close_to(word, valid):
+        return f"; did you mean {close}?"
+    return f"; use one of {', '.join(valid)}" if valid else ""
+
+
+def _close_to(word: str, valid: Iterable[str]) -> str:
+    by_folded = {_folded(option): option for option in valid}
+    close = difflib.get_close_matches(_folded(word), by_folded, n=1, cutoff=_CLOSE_ENOUGH)
+    return by_folded[close[0]] if close else ""
+
+
+def _folded(word: str) -> str:
+    return word.lower().replace("_", "").replace("-", "")
+
+
+def _where(error: ErrorDetails) -> KeyPath:
+    return tuple(part for part in error["loc"] if part != "[key]")
+
+
+def _homes_of(key: str, model: type[BaseModel], place: str, depth: int = 0) -> Iterator[str]:
+    for name, field in model.model_fields.items():
+        if (alias := field.alias or name) == key:
+            yield f"under {place}" if place else "at the top level"
+        if (inner := _model_in(field.annotation)) and depth < _DEEPEST_HOME:
+            keyed = ".NAME" if typing.get_origin(field.annotation) is dict else ""
+            yield from _homes_of(key, inner, f"{place}.{alias}{keyed}".lstrip("."), depth + 1)
 
 
 def keys_at(model: type[BaseModel], path: KeyPath = ()) -> list[str]:
@@ -79,4 +121,5 @@ def _problem(error: ErrorDetails) -> str:
         return f"{given!r} is not of the form {error['ctx']['pattern']}"
     message = error["msg"].replace("Input should be", "must be").split(", unable to")[0]
     problem = _WORDING.get(error["type"], message)
-    return f"{problem}, not {given!r}" if isinstance(given, str) else problem
+    # Several lines are a file that was pasted in, and may hold secrets.
+    return f"{problem}, not {given!r}" if isinstance(given, str) and "\n" not in given else problem

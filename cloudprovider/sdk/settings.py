@@ -4,6 +4,8 @@ The loader hands every YAML scalar over as text, so `yes` or `1.10` in a `str` f
 user typed, and pydantic converts it where the field is a number or a boolean.
 """
 
+import os
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +13,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Val
 from pydantic.alias_generators import to_camel
 
 from cloudprovider.sdk.units import parse_bytes, parse_duration
+
+_VARIABLE = re.compile(r"\$[{(]?\w+[})]?")
 
 
 class Settings(BaseModel):
@@ -35,7 +39,14 @@ def _seconds(value: object) -> object:
 
 def _beside_config(path: Path, info: ValidationInfo) -> Path:
     directory: Path = (info.context or {}).get("directory", Path())
-    return directory / path.expanduser()
+    try:
+        whole = directory / path.expanduser()
+    except RuntimeError:
+        raise ValueError(f"{path.parts[0]} is not the home of a user of this machine") from None
+    # One that exists is meant, if only because an earlier release has made it.
+    if (variable := _VARIABLE.search(str(path))) and not os.path.lexists(whole):
+        raise ValueError(f"{variable[0]} is not expanded: write the path out, or use ~ for home")
+    return whole
 
 
 Bytes = Annotated[int, BeforeValidator(_bytes)]

@@ -95,7 +95,7 @@ def test_it_exits_when_its_token_is_not_accepted(site):
     ("roles", "group", "path", "work"),
     [
         (
-            ["hotnode-growth", "hotnode-upkeep"],
+            ["hotnode-growth", "hotnode-upkeep", "hotnode-standby"],
             {"resize": AUTO},
             "/api/v1/persistentvolumes",
             "growth",

@@ -30,6 +30,23 @@ class Bootstrap(Settings):
             )
         return address
 
+    @field_validator("ssh_keys")
+    @classmethod
+    def _are_public_keys(cls, keys: tuple[str, ...]) -> tuple[str, ...]:
+        if any("PRIVATE KEY" in key for key in keys):
+            raise ValueError("this is a private key: give the line from its .pub file")
+        if any(len(key.split()) < 2 for key in keys):
+            raise ValueError("give each key itself, as in ssh-ed25519 AAAA..., and not its file")
+        return keys
+
+    @field_validator("user_data", mode="before")
+    @classmethod
+    def _is_a_name(cls, file: object) -> object:
+        """Before anything can quote it, with the secrets that it may hold."""
+        if isinstance(file, str) and ("\n" in file or file.startswith("#")):
+            raise ValueError("give a file name, and put this text into that file")
+        return file
+
     @model_validator(mode="after")
     def _one_way_to_join(self) -> Self:
         if (self.type is None) == (self.user_data is None):

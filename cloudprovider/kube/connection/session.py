@@ -56,7 +56,8 @@ class Session:
         headers = dict(options.get("headers", {}))
         if over.ours.authorization and self._access.is_private:
             headers["Authorization"] = over.ours.authorization
-        return over.client.stream(method, path, **options | {"headers": headers})
+        options = {**options, "headers": headers}
+        return over.client.stream(method, path, **options)
 
     def _current(self, refused: _Connection | None = None) -> _Connection:
         with self._lock:

@@ -124,6 +124,22 @@ def test_a_label_value_is_what_was_typed(value):
             "cpu: 2\n    kubelet: {memoryManagerPolicy: Static}\n    resize: {maxCpu: 4, auto: on}",
             "needs resize.resetManagerState",
         ),
+        ("cpu: 2", "cpu: 2\n    image: a", "image: this key belongs under groups.NAME.machine"),
+        ("cpu: 2", "cpu: 2\n    maxCpu: 4", "this key belongs under groups.NAME.resize"),
+        ("cluster: lab", "cluster: lab\nhosts: []", "under backends.NAME or under groups.NAME"),
+        ("cpu: 2", "cpu: 2\n    colour: red", "colour: unknown key; use one of backend, minSize"),
+        ("cluster: lab", "cluster: lab\nstateDir: ${HOME}/s", "${HOME} is not expanded"),
+        ("cluster: lab", "cluster: lab\nstateDir: ~no-one/s", "~no-one is not the home of a user"),
+        (
+            "cpu: 2",
+            "cpu: 2\n    bootstrap: {userData: u, sshKeys: [~/.ssh/id.pub]}",
+            "sshKeys: give each key itself",
+        ),
+        (
+            "cpu: 2",
+            "cpu: 2\n    bootstrap:\n      userData: |\n        #!/bin/sh\n        join secret",
+            "userData: give a file name, and put this text into that file",
+        ),
         ("pool: a", "pool:", "labels.pool: has no value"),
         ("pool: a", "pool: <b>", "'<b>' is not a valid value"),
         ("pool: a", "a b: c", "'a b' is not a valid key"),
@@ -152,6 +168,48 @@ def test_a_mistake_gets_one_line_that_names_the_cause(old, new, message):
         parse(CLEAN.replace(old, new))
     assert str(error.value).startswith("c.yaml")
     assert "\n" not in str(error.value)
+
+
+def test_all_mistakes_are_named_at_once_each_with_its_line():
+    text = """\
+apiVersion: hotnode/v1
+cluster: Lab
+backends:
+  toy:
+    type: sim
+    parallelism: 0
+    hosts:
+      - {name: a}
+      - {name: b, cpus: 4}
+groups:
+  workers:
+    backend: toy
+    maxsize: 3
+    cpu: 2
+    memory: 4GB
+    machine: {imag: x}
+  other: {backend: tyo, maxSize: 1, maxSize: 2, cpu: 1, memory: 1Gi}
+  third: {backend: toy, maxSize: 1, cpu: 1, memory: 1Gi, repair: {}, bootstrap: {userData: no}}
+"""
+    with pytest.raises(config.ConfigError) as error:
+        parse(text)
+    assert [problem.split(": ")[:2] for problem in error.value.problems] == [
+        ["c.yaml:2", "cluster"],
+        ["c.yaml:6", "backends.toy.parallelism"],
+        ["c.yaml:9", "backends.toy.hosts[1].cpus"],
+        ["c.yaml:13", "groups.workers.maxsize"],
+        ["c.yaml:15", "groups.workers.memory"],
+        ["c.yaml:16", "groups.workers.machine.imag"],
+        ["c.yaml:17", "groups.other.maxSize"],
+        ["c.yaml:17", "groups.other.backend"],
+        ["c.yaml:18", "groups.third.bootstrap.userData"],
+        ["c.yaml:18", "groups.third.repair"],
+    ]
+
+
+def test_a_folder_that_an_earlier_release_named_after_a_variable_is_kept(tmp_path):
+    (state := tmp_path / "${HOME}/state").mkdir(parents=True)
+    assert parse(f"{CLEAN}stateDir: ${{HOME}}/state", tmp_path).root.state_dir == state
 
 
 def _doubling(merge):
