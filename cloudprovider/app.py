@@ -174,7 +174,11 @@ class Provider:
         scheduled = in_force(groups, clock.to_wall(self.context.now()))
         self.context.state.update(
             lambda fleet: replace(
-                fleet.with_groups(groups), scheduled=scheduled, rates=root.prices, config_error=""
+                fleet.with_groups(groups),
+                scheduled=scheduled,
+                rates=root.prices,
+                growth=root.growth,
+                config_error="",
             )
         )
         if groups is not before.groups or before.config_error:

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from cloudprovider.fleet.k8s.names import Name
 from cloudprovider.fleet.safety import DeletionLimit
 from cloudprovider.fleet.settings.groups import GroupSettings
+from cloudprovider.fleet.settings.growth import GrowthSettings
 from cloudprovider.fleet.settings.rates import Rates
 from cloudprovider.sdk import ConfigPath, Seconds, Settings
 
@@ -71,6 +72,7 @@ class Root(Settings):
     admin: Admin | None = None
     metrics: MetricsEndpoint | None = None
     deletion_limit: DeletionLimit | None = None
+    growth: GrowthSettings = GrowthSettings()
     prices: Rates | None = None
     backends: dict[Name, dict[str, Any]] = Field(min_length=1)
     groups: dict[Name, GroupSettings]

@@ -8,7 +8,7 @@ from cloudprovider.config.loading import BackendChoice, Config, load
 from cloudprovider.runtime.loops import Controller
 from cloudprovider.sdk import LiveHosts
 
-_LIVE_KEYS = {"groups", "prices", "deletion_limit", "admin", "backends"}
+_LIVE_KEYS = {"groups", "prices", "deletion_limit", "growth", "admin", "backends"}
 
 
 class Watcher(Controller):

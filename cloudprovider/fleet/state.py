@@ -8,6 +8,7 @@ from cloudprovider.fleet.errors import UnknownError
 from cloudprovider.fleet.k8s.names import GPU_LABEL
 from cloudprovider.fleet.k8s.resources import NodeResources
 from cloudprovider.fleet.settings.groups import Group
+from cloudprovider.fleet.settings.growth import GrowthSettings
 from cloudprovider.fleet.settings.rates import Rates
 from cloudprovider.fleet.settings.standby import Capacity
 from cloudprovider.fleet.slot_map import SlotMap
@@ -68,6 +69,7 @@ class Fleet:
     cluster: str
     groups: Mapping[str, Group]
     rates: Rates | None = None
+    growth: GrowthSettings = field(default_factory=GrowthSettings)
     tracks_nodes: bool = False
     """Whether there is a Kubernetes connection."""
     descriptions: Mapping[str, Description] = field(default_factory=dict)
@@ -83,6 +85,8 @@ class Fleet:
     """For the groups in which a schedule is in force."""
     released: Mapping[str, int] = field(default_factory=dict)
     """When each was adopted. One that turns up with that record is released again."""
+    growths: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    """By machine, until when each of its recent growths counts toward its limit."""
 
     # The journal keeps the fields below.
     slots: SlotMap = field(default_factory=SlotMap)

@@ -7,6 +7,7 @@ from typing import Any
 
 from cloudprovider.fleet import modes
 from cloudprovider.fleet.k8s.names import (
+    HOSTNAME_LABEL,
     INITIAL_RESOURCES_ANNOTATION,
     KUBELET_INITIAL_CAPACITY_ANNOTATION,
 )
@@ -49,7 +50,7 @@ def template(fleet: Fleet, group: Group) -> Template | None:
     labels = {
         "kubernetes.io/os": "linux",
         "kubernetes.io/arch": shape.architecture,
-        "kubernetes.io/hostname": name,
+        HOSTNAME_LABEL: name,
         **group.node_labels(shape),
     }
     resources = (recorded or estimate(group, shape)).plus(group.extended_resources(shape))

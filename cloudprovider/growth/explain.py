@@ -1,12 +1,19 @@
 """What growth will do for a pod, or why it can do nothing."""
 
+import re
+
 from cloudprovider.fleet.errors import RefusalError, UnknownError
+from cloudprovider.fleet.k8s.nodes import Node
 from cloudprovider.fleet.k8s.pods import Pod
 from cloudprovider.fleet.k8s.volumes import Volumes
-from cloudprovider.fleet.slots import WHOLE_MACHINE
+from cloudprovider.fleet.slots import WHOLE_MACHINE, Reservation, Slot
+from cloudprovider.fleet.state import Fleet
 from cloudprovider.fleet.status import state_of
+from cloudprovider.growth import limits, reservations
 from cloudprovider.growth.snapshot import GrowthSnapshot
 from cloudprovider.runtime.context import Context
+
+_REFUSES_LARGE_RESIZES_FROM = 36
 
 
 def explain(context: Context, namespace: str, name: str) -> list[str]:
@@ -18,21 +25,44 @@ def explain(context: Context, namespace: str, name: str) -> list[str]:
     if (pod := kube.pods.get(f"{namespace}/{name}")) is None:
         raise UnknownError(f"there is no running or pending pod {name!r} in namespace {namespace}")
     if not pod.stuck:
-        return [f"Nothing to do: {_why_not_stuck(pod)}."]
+        return [
+            f"Nothing to do: {_why_not_stuck(pod)}.",
+            *_on_refused_resizes(kube.nodes.get(pod.node)),
+        ]
     if (reservation := fleet.reservations.get(pod.uid)) and (
         slot := fleet.slots.get(reservation.machine)
     ):
-        if reservation.resize == WHOLE_MACHINE:
-            return [f"{slot.name} was woken or launched for it, and is {state_of(fleet, slot)}."]
-        tense = "is growing" if slot.record.resize else "has grown"
-        return [f"{slot.name} {tense} to {slot.record.wanted} for it."]
+        return [_reserved(fleet, reservation, slot)]
     if pod.uid in fleet.given_up:
         return ["A growth did not help it, so it is left to the autoscaler. Its Events say more."]
     if not any(group.settings.grows for group in fleet.groups.values()):
         return ["No node can grow for it: no group has resize.auto."]
+    if not fleet.growth.serves(pod.namespace):
+        return [f"No node can grow for it: the config's growth section leaves out {namespace}."]
     if (volumes := kube.volumes()) is None:
         raise RefusalError("PersistentVolumes cannot be read; see hotnode check")
-    return _forecast(GrowthSnapshot(context, kube, fleet), pod, volumes)
+    forecast = _forecast(GrowthSnapshot(context, kube, fleet), fleet, pod, volumes)
+    return forecast + [f"warning: {warning}" for warning in kube.extras.warnings]
+
+
+def _reserved(fleet: Fleet, reservation: Reservation, slot: Slot) -> str:
+    if reservation.resize == WHOLE_MACHINE:
+        return f"{slot.name} was woken or launched for it, and is {state_of(fleet, slot)}."
+    if reservation.resize == reservations.EXISTING_ROOM:
+        return f"{slot.name} has room for it, and will suit it once other pods are bound."
+    tense = "is growing" if slot.record.resize else "has grown"
+    return f"{slot.name} {tense} to {slot.record.wanted} for it."
+
+
+def _on_refused_resizes(node: Node | None) -> list[str]:
+    """No API server is older than its kubelets."""
+    minor = re.match(r"v1\.(\d+)", node.kubelet_version) if node else None
+    if not (minor and int(minor[1]) >= _REFUSES_LARGE_RESIZES_FROM):
+        return []
+    return [
+        "Kubernetes refuses a resize of it to more than the whole node has, and hotnode never "
+        "sees that. Resize the pod in steps, or grow the node first with hotnode resize."
+    ]
 
 
 def _why_not_stuck(pod: Pod) -> str:
@@ -44,7 +74,7 @@ def _why_not_stuck(pod: Pod) -> str:
     return why
 
 
-def _forecast(snapshot: GrowthSnapshot, pod: Pod, volumes: Volumes) -> list[str]:
+def _forecast(snapshot: GrowthSnapshot, fleet: Fleet, pod: Pod, volumes: Volumes) -> list[str]:
     if pod.uid not in {wanting.uid for wanting in snapshot.wanting_growth}:
         return ["A new node is on its way, and has room for it."]
     if reasons := snapshot.why_not(pod, volumes):
@@ -58,4 +88,6 @@ def _forecast(snapshot: GrowthSnapshot, pod: Pod, volumes: Volumes) -> list[str]
     for fit in plan.fitting:
         if fit.pod.uid == pod.uid:
             return [f"It fits on {fit.machine} with no more growth."]
+    if limits.growing(fleet) + len(plan.growths) >= (most := fleet.growth.max_at_once):
+        return [f"No node can grow for it just now: growth.maxAtOnce is {most}."]
     return ["No node can grow for it: other stuck pods take the room first."]

@@ -11,7 +11,7 @@ from cloudprovider.fleet.errors import RefusalError
 from cloudprovider.fleet.k8s.pods import Pod
 from cloudprovider.fleet.slots import Slot
 from cloudprovider.fleet.state import Fleet
-from cloudprovider.growth import planner, reservations
+from cloudprovider.growth import bursts, limits, planner, reservations
 from cloudprovider.growth.planner import Fit
 from cloudprovider.growth.snapshot import GrowthSnapshot
 from cloudprovider.kube import Cluster
@@ -21,8 +21,6 @@ from cloudprovider.runtime.loops import SOON, Controller
 
 log = structlog.get_logger()
 
-# Pods arrive in bursts, and each resize costs a kubelet restart: wait for a lull, but not long.
-_LULL, _LONGEST_WAIT = 0.15, 0.5
 _PLAN_AGAIN = 2.0
 
 WakeFor = Callable[[Sequence[Pod], GrowthSnapshot, Fleet], Sequence[Pod]]
@@ -33,8 +31,7 @@ class Grower(Controller):
     def __init__(self, context: Context, kube: Cluster, wake_for: WakeFor) -> None:
         self._context, self._kube, self._wake_for = context, kube, wake_for
         self._known: set[str] = set()
-        self._burst: tuple[float, float] | None = None
-        """When the first and the latest pod of the present burst were seen."""
+        self._burst: bursts.Burst | None = None
         self._planned: tuple[object, float] = (None, 0)
 
     def is_woken_by(self, change: Change) -> bool:
@@ -46,11 +43,12 @@ class Grower(Controller):
         context.runtime.stalls.note("growth", self._kube.volume_failure if in_use else None)
         if not in_use:
             return None
+        self._kube.extras.start()
         volumes = self._kube.volumes()
-        if not (volumes and self._kube.is_current):
+        if not (volumes and self._kube.is_current and self._kube.extras.is_settled):
             return SOON
-        if not self._is_time(fleet):
-            return SOON if self._burst else None
+        if (wait := self._time_left(fleet)) != 0:
+            return wait
         snapshot = GrowthSnapshot(context, self._kube, fleet)
         plan = snapshot.plan(volumes) if snapshot.wanting_growth else planner.Plan()
         self._carry_out(plan, snapshot, fleet)
@@ -59,27 +57,27 @@ class Grower(Controller):
             self._release_for(left, snapshot, fleet)
         return None
 
-    def _is_time(self, fleet: Fleet) -> bool:
+    def _time_left(self, fleet: Fleet) -> float | None:
+        """Until the next plan: 0 if it is due, and None if nothing calls for one."""
         now, stuck = self._context.now(), {pod.uid for pod in self._kube.stuck_pods()}
-        if stuck - self._known:
-            self._burst = (self._burst[0] if self._burst else now), now
+        if new := stuck - self._known:
+            self._burst = bursts.extended(self._burst, len(new), now)
         self._known = stuck
+        slots, at = self._planned
         if self._burst:
-            first, latest = self._burst
-            due = now >= min(latest + _LULL, first + _LONGEST_WAIT)
-        else:
-            slots, at = self._planned
-            due = bool(stuck) and (slots is not fleet.slots or now >= at + _PLAN_AGAIN)
-        if due:
-            self._burst, self._planned = None, (fleet.slots, now)
-        return due
+            if now < (end := self._burst.ends(more_are_coming=self._scheduler_is_behind())):
+                return end - now
+        elif not (stuck and (slots is not fleet.slots or now >= at + _PLAN_AGAIN)):
+            return None
+        self._burst, self._planned = None, (fleet.slots, now)
+        return 0
+
+    def _scheduler_is_behind(self) -> bool:
+        return not all(p.unschedulable or p.needs.unmodelled for p in self._kube.unbound_pods())
 
     def _carry_out(self, plan: planner.Plan, snapshot: GrowthSnapshot, planned: Fleet) -> None:
-        waiting = [
-            fit for fit in plan.fitting if reservations.is_coming(planned.slots[fit.machine])
-        ]
         served = [Fit(pod, growth.machine) for growth in plan.growths for pod in growth.pods]
-        served += [fit for fit in waiting if fit.pod.uid not in planned.reservations]
+        served += [fit for fit in plan.fitting if reservations.awaits(planned, plan, fit)]
         if not served:
             return
         groups = {
@@ -91,16 +89,20 @@ class Grower(Controller):
             if not fleet.slots.has_same_members(planned.slots):
                 # The autoscaler may just have added nodes for these very pods.
                 return fleet
-            now, overtaken = self._context.now(), set()
+            now, begun = self._context.now(), []
             for growth in plan.growths:
                 if slot := self._begin(fleet, growth):
                     fleet = fleet.with_slots([slot])
-                else:
-                    overtaken.add(growth.machine)
+                    begun.append(slot)
+            overtaken = {each.machine for each in plan.growths} - {slot.name for slot in begun}
+            following = frozenset() if overtaken else plan.following
+            if begun:
+                fleet = limits.note(fleet, begun, now)
             made = {
                 pod.uid: reservations.reserve(fleet.slots[machine], pod, groups[pod.uid], now)
                 for pod, machine in served
-                if machine not in overtaken and reservations.is_coming(fleet.slots[machine])
+                if machine not in overtaken
+                if reservations.is_coming(fleet.slots[machine]) or pod.uid in following
             }
             return replace(fleet, reservations={**fleet.reservations, **made}) if made else fleet
 

@@ -99,6 +99,9 @@ class ReservationKeeper(Controller):
             return None
         if reservation.resize == WHOLE_MACHINE:
             return self._why_not_arrived(fleet, pod, slot)
+        if reservation.resize == reservations.EXISTING_ROOM:
+            is_late = now > self._room_since.setdefault(pod.uid, now) + _TIME_TO_BIND
+            return f"{slot.name} has room, but the pod is still waiting" if is_late else None
         group = fleet.groups.get(slot.record.group)
         limit = group.settings.resize.time_limit if group and group.settings.resize else 0
         patience = min(_TIME_TO_APPLY if pod.node else _TIME_TO_BIND, limit)

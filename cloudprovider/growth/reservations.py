@@ -16,6 +16,8 @@ MOST_PODS = 1000
 """The journal names each pod that has a reservation or was given up on."""
 MOST_GROUPS, ANY_GROUP = 32, "*"
 """It also names a reservation's groups, but stands for more than so many with a wildcard."""
+EXISTING_ROOM = -2
+"""In place of a resize, for a pod whose affinity or spread is met once other pods are bound."""
 
 
 def places_left(fleet: Fleet) -> int:
@@ -27,8 +29,16 @@ def is_coming(slot: Slot) -> bool:
     return bool(slot.record.resize or slot.waking)
 
 
+def awaits(fleet: Fleet, plan: planner.Plan, fit: planner.Fit) -> bool:
+    """Whether a pod that fits needs a reservation, as the scheduler cannot bind it yet."""
+    is_early = is_coming(fleet.slots[fit.machine]) or fit.pod.uid in plan.following
+    return is_early and fit.pod.uid not in fleet.reservations
+
+
 def reserve(slot: Slot, pod: Pod, groups: tuple[str, ...], now: float) -> Reservation:
-    resize = slot.record.resize.id if slot.record.resize else WHOLE_MACHINE
+    resize = WHOLE_MACHINE if slot.waking else EXISTING_ROOM
+    if slot.record.resize:
+        resize = slot.record.resize.id
     return Reservation(pod=str(pod), machine=slot.name, resize=resize, groups=groups, made=int(now))
 
 
@@ -36,7 +46,9 @@ def in_words(slot: Slot) -> tuple[str, str]:
     """The reason and the message of an Event, for a pod that has a reservation here."""
     if slot.record.resize:
         return "GrowingNode", f"{slot.name} is growing to {slot.record.wanted}"
-    return "WakingNode", f"{slot.name} is being woken from standby"
+    if slot.waking:
+        return "WakingNode", f"{slot.name} is being woken from standby"
+    return "AwaitingPods", f"{slot.name} has room, and will suit once other pods are bound"
 
 
 def within_bounds(fleet: Fleet, plan: planner.Plan) -> planner.Plan:
@@ -46,13 +58,10 @@ def within_bounds(fleet: Fleet, plan: planner.Plan) -> planner.Plan:
         if len(growth.pods) <= room:
             growths.append(growth)
             room -= len(growth.pods)
-    awaiting = [
-        fit.pod.uid
-        for fit in plan.fitting
-        if is_coming(fleet.slots[fit.machine]) and fit.pod.uid not in fleet.reservations
-    ]
+    awaiting = [fit.pod.uid for fit in plan.fitting if awaits(fleet, plan, fit)]
     beyond = set(awaiting[max(room, 0) :])
-    return planner.Plan(tuple(growths), tuple(f for f in plan.fitting if f.pod.uid not in beyond))
+    fitting = tuple(fit for fit in plan.fitting if fit.pod.uid not in beyond)
+    return plan._replace(growths=tuple(growths), fitting=fitting)
 
 
 def groups_asked_for(pod: Pod, grown: Slot, templates: NewNodes) -> tuple[str, ...]:
@@ -65,16 +74,22 @@ def groups_asked_for(pod: Pod, grown: Slot, templates: NewNodes) -> tuple[str, .
     return (ANY_GROUP,) if asked.bit_count() > MOST_GROUPS else templates.names(asked)
 
 
-def naming(fleet: Fleet, group: str) -> int:
-    """How many pods with a reservation the autoscaler may ask this group for."""
-    return sum(group in r.groups or ANY_GROUP in r.groups for r in fleet.reservations.values())
+def naming(fleet: Fleet, group: str) -> dict[str, Reservation]:
+    """The reservations of the pods that the autoscaler may ask this group for."""
+    every = fleet.reservations.items()
+    return {uid: r for uid, r in every if group in r.groups or ANY_GROUP in r.groups}
 
 
-def hold(fleet: Fleet, added: Sequence[Slot], for_others: int) -> list[Slot]:
-    """Of the autoscaler's new slots, hold those that the pods with no reservation do not need."""
-    group = fleet.groups[added[0].record.group]
-    for_minimum = fleet.capacity(group.name).min_size - len(fleet.members(group.name))
-    launched = max(for_others, for_minimum, 0)
+def hold(fleet: Fleet, added: Sequence[Slot], *, for_reserved: int, for_others: int) -> list[Slot]:
+    """Of the autoscaler's new slots, hold those that only the pods with a reservation account for.
+
+    It also asks for nodes on behalf of no pod that we see, as for a ProvisioningRequest.
+    """
+    group = added[0].record.group
+    members = fleet.members(group)
+    needless = for_reserved - sum(slot.phase is Phase.HELD for slot in members)
+    for_minimum = fleet.capacity(group).min_size - len(members)
+    launched = max(len(added) - needless, for_others, for_minimum, 0)
     return [*added[:launched], *(slot.with_launch(held=True) for slot in added[launched:])]
 
 
@@ -83,9 +98,8 @@ def hold_in_a_flood(fleet: Fleet, added: Sequence[Slot]) -> list[Slot]:
 
     A slot that another pod needs is released later, but not for a pod that was given up on.
     """
-    group = added[0].record.group
-    held = sum(slot.phase is Phase.HELD for slot in fleet.members(group))
-    return hold(fleet, added, len(added) - (naming(fleet, group) - held - len(fleet.given_up)))
+    reserved = len(naming(fleet, added[0].record.group))
+    return hold(fleet, added, for_reserved=reserved - len(fleet.given_up), for_others=0)
 
 
 def not_awaiting_nodes(

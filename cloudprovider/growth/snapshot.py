@@ -1,6 +1,6 @@
 """The cluster as the growth planner needs it: nodes that may grow, and nodes on their way."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -8,6 +8,7 @@ from itertools import islice
 
 from cloudprovider.fleet import balloons, templates
 from cloudprovider.fleet.errors import RefusalError
+from cloudprovider.fleet.k8s import taints
 from cloudprovider.fleet.k8s.names import RESIZING_TAINT, STANDBY_TAINT
 from cloudprovider.fleet.k8s.nodes import NOT_READY_TAINT, UNREACHABLE_TAINT, Node, NodeTaint
 from cloudprovider.fleet.k8s.pods import Pod
@@ -15,9 +16,9 @@ from cloudprovider.fleet.k8s.resources import Amounts, total
 from cloudprovider.fleet.k8s.volumes import Volumes
 from cloudprovider.fleet.placement import free_room, new_record
 from cloudprovider.fleet.settings.groups import Group
-from cloudprovider.fleet.slots import WHOLE_MACHINE, Slot
+from cloudprovider.fleet.slots import WHOLE_MACHINE, Reservation, Slot
 from cloudprovider.fleet.state import Fleet
-from cloudprovider.growth import planner, reservations
+from cloudprovider.growth import limits, planner, reservations
 from cloudprovider.kube import Cluster, PodSnapshot
 from cloudprovider.resize import admission
 from cloudprovider.resize.steps import takes_room_away
@@ -25,9 +26,13 @@ from cloudprovider.runtime.context import Context
 
 # Otherwise a Deployment's replacement pods would try a broken node again and again.
 _REST_AFTER_FAILURE = 5 * 60
-# A cloud controller sets it on the Node of a stopped instance.
-_SHUTDOWN_TAINT = "node.cloudprovider.kubernetes.io/shutdown"
-_PASSING_TAINTS = RESIZING_TAINT, STANDBY_TAINT, NOT_READY_TAINT, UNREACHABLE_TAINT, _SHUTDOWN_TAINT
+_PASSING_TAINTS = (
+    RESIZING_TAINT,
+    STANDBY_TAINT,
+    NOT_READY_TAINT,
+    UNREACHABLE_TAINT,
+    taints.SHUTDOWN_TAINT,
+)
 FLOOD = 200
 """IncreaseSize looks at no more stuck pods than this, because other writes wait for it."""
 
@@ -38,6 +43,7 @@ class GrowthSnapshot:
     def __init__(self, context: Context, kube: Cluster, fleet: Fleet) -> None:
         self._context, self._kube, self._fleet = context, kube, fleet
         self._templates: dict[str, planner.NewNode] = {}
+        self._planned: list[planner.Fit] = []
 
     @cached_property
     def _pods(self) -> PodSnapshot:
@@ -62,10 +68,14 @@ class GrowthSnapshot:
         return self._not_awaiting([*free, *also], self.upcoming)
 
     def plan(self, volumes: Volumes) -> planner.Plan:
-        room, repelling = free_room(self._fleet), self._pods.repelling
-        pods, may_grow = self.wanting_growth, reservations.places_left(self._fleet) > 0
-        whole = planner.plan(pods, self.candidates, room, volumes, repelling, may_grow=may_grow)
-        return reservations.within_bounds(self._fleet, whole)
+        """`fitting_on` then takes its pods for placed."""
+        fleet, candidates = self._fleet, self.candidates
+        given = candidates, free_room(fleet), volumes, self._around(candidates)
+        whole = planner.plan(self.wanting_growth, *given, limits.allowance(fleet))
+        plan = reservations.within_bounds(fleet, whole)
+        grown_for = (planner.Fit(pod, each.machine) for each in plan.growths for pod in each.pods)
+        self._planned = [*plan.fitting, *grown_for]
+        return plan
 
     def left_out_of(self, plan: planner.Plan) -> list[Pod]:
         """The pods that want growth and get none."""
@@ -79,28 +89,57 @@ class GrowthSnapshot:
             return ()
         nodes = ((slot, self._context.node_of(slot)) for slot in sleepers)
         awake = [self._candidate(slot, node, []) for slot, node in nodes if node]
-        return planner.plan(pods, awake, {}, volumes, self._pods.repelling, may_grow=False).fitting
+        around = self._around(awake, also=self._planned)
+        return planner.plan(pods, awake, {}, volumes, around, planner.Allowance(nodes=0)).fitting
 
     def why_not(self, pod: Pod, volumes: Volumes) -> Sequence[str]:
-        room, repelling = free_room(self._fleet), self._pods.repelling
-        return planner.explain(pod, self.candidates, room, volumes, repelling)
+        around = self._around(self.candidates)
+        return planner.explain(pod, self.candidates, free_room(self._fleet), volumes, around)
+
+    def _around(
+        self, candidates: Sequence[planner.Candidate], also: Sequence[planner.Fit] = ()
+    ) -> planner.Surroundings:
+        """All other Nodes, with the pods that they have or are about to get."""
+        coming = defaultdict[str, list[Pod]](list)
+        reserved = ((pod, name) for name, pods in self._reserved_on.items() for pod in pods)
+        for pod, machine in (*reserved, *also):
+            if (slot := self._fleet.slots.get(machine)) and (node := self._context.node_of(slot)):
+                coming[node.name].append(pod)
+        known = {each.node.name for each in candidates}
+        nodes = [node for node in self._kube.nodes.all() if node.name not in known]
+        pods_on = [self._pods.on(node) + coming.get(node.name, []) for node in nodes]
+        return planner.Surroundings(nodes, pods_on, self._kube.extras.namespaces)
+
+    @cached_property
+    def _as_the_autoscaler_sees_it(self) -> planner.Surroundings:
+        nodes = self._kube.nodes.all()
+        pods_on = [self._pods.on(node) for node in nodes]
+        return planner.Surroundings(nodes, pods_on, self._kube.extras.namespaces)
 
     def holding(self, added: Sequence[Slot]) -> list[Slot]:
         fleet, name = self._fleet, added[0].record.group
-        if not (reservations.naming(fleet, name) and fleet.shape(name)):
+        if not ((reserved := reservations.naming(fleet, name)) and fleet.shape(name)):
             return list(added)
         stuck = (pod for pod in self._kube.stuck_pods() if pod.uid not in fleet.reservations)
         if len(free := list(islice(stuck, FLOOD + 1))) > FLOOD:
             return reservations.hold_in_a_flood(fleet, added)
         # Another group's node counts only for a pod that can surely use it.
-        others = [pod for pod in free if not pod.needs.is_plain]
-        if plain := [pod for pod in free if pod.needs.is_plain]:
+        others = [pod for pod in free if not pod.is_plain]
+        if plain := [pod for pod in free if pod.is_plain]:
             others += self._not_awaiting(plain, {**self.upcoming, name: 0})
         coming = sum(map(self._is_upcoming, fleet.members(name)))
-        backlog = planner.Backlog(others, self._templates_of([name]))
-        return reservations.hold(
-            fleet, added, backlog.nodes_needed(name, coming + len(added)) - coming
-        )
+        new = self._templates_of([name])
+        for_others = planner.Backlog(others, new).nodes_needed(name, coming + len(added)) - coming
+        for_reserved = self._nodes_for(reserved, new, name)
+        return reservations.hold(fleet, added, for_reserved=for_reserved, for_others=for_others)
+
+    def _nodes_for(
+        self, reserved: Mapping[str, Reservation], new: planner.NewNodes, group: str
+    ) -> int:
+        """The autoscaler may have seen a pod wait that is bound by now, or gone."""
+        found = (self._kube.pods.get(each.pod) for each in reserved.values())
+        pods = [pod for pod in found if pod and pod.uid in reserved]
+        return planner.nodes_for(pods, new, group, len(pods)) + len(reserved) - len(pods)
 
     def _not_awaiting(self, pods: list[Pod], upcoming: Mapping[str, int]) -> list[Pod]:
         if not (pods and (groups := [name for name in self._fleet.groups if upcoming.get(name)])):
@@ -119,11 +158,15 @@ class GrowthSnapshot:
             return False
         if slot.waking:
             node = self._context.node_of(slot)
-            return not (node and node.is_open)
+            return not (node and self._has_started(node))
         if not slot.record.joined:
             return not slot.record.adopted
         node = self._context.node_of(slot) if self._is_new(slot) else None
-        return node is not None and not node.is_open
+        return node is not None and not self._has_started(node)
+
+    def _has_started(self, node: Node) -> bool:
+        declared = self._fleet.growth.startup_taints
+        return node.is_open and not any(taints.is_for_startup(t.key, declared) for t in node.taints)
 
     @cached_property
     def _spoken_for(self) -> set[str]:
@@ -144,16 +187,20 @@ class GrowthSnapshot:
 
     def _templates_of(self, groups: Iterable[str]) -> planner.NewNodes:
         found = {name: new for name in groups if (new := self._template(name))}
-        return planner.NewNodes(found, self._kube.volumes())
+        return planner.NewNodes(
+            found, self._kube.volumes(), self._as_the_autoscaler_sees_it, self.stuck
+        )
 
     def _template(self, name: str) -> planner.NewNode | None:
         group = self._fleet.groups[name]
         if name not in self._templates and (template := templates.template(self._fleet, group)):
             taken = {each: -amount for each, amount in self._taken_of_a_new_node(group).items()}
+            declared = self._fleet.growth.startup_taints
+            kept = (t for t in template.taints if not taints.is_left_off_templates(t.key, declared))
             node = Node(
                 name=template.name,
                 labels=template.labels,
-                taints=tuple(NodeTaint(t.key, t.value, t.effect) for t in template.taints),
+                taints=tuple(NodeTaint(t.key, t.value, t.effect) for t in kept),
                 resources=template.resources.plus(taken),
             )
             self._templates[name] = planner.NewNode(node, partial(self._values_in, name))
@@ -179,15 +226,20 @@ class GrowthSnapshot:
         return total([self._daemons(group), balloon])
 
     @cached_property
+    def _reserved_on(self) -> dict[str, list[Pod]]:
+        """The stuck pods that have a reservation, by its machine."""
+        reserved: dict[str, list[Pod]] = {}
+        for pod in self.stuck:
+            if reservation := self._fleet.reservations.get(pod.uid):
+                reserved.setdefault(reservation.machine, []).append(pod)
+        return reserved
+
+    @cached_property
     def candidates(self) -> list[planner.Candidate]:
         """Nodes that grow, and new ones, whose pods the scheduler may be about to bind."""
-        fleet, reserved_for = self._fleet, dict[str, list[Pod]]()
-        for pod in self.stuck:
-            if reservation := fleet.reservations.get(pod.uid):
-                reserved_for.setdefault(reservation.machine, []).append(pod)
         return [
-            self._candidate(slot, node, reserved_for.get(slot.name, []))
-            for slot in fleet.slots.values()
+            self._candidate(slot, node, self._reserved_on.get(slot.name, []))
+            for slot in self._fleet.slots.values()
             if slot.record.initial_resources and not (slot.leaving or slot.record.standby)
             if slot.record.group in self._growing_groups or self._is_new(slot)
             if (node := self._context.node_of(slot))
@@ -206,10 +258,10 @@ class GrowthSnapshot:
         record, obstacle = slot.record, ""
         largest, step = record.wanted, 1
         try:
-            limits = admission.limits_of(
+            bounds = admission.limits_of(
                 self._fleet, slot, admission.policy_for(self._fleet, slot, node)
             )
-            largest, step, obstacle = limits.largest, limits.memory_step, self._doubt(slot, node)
+            largest, step, obstacle = bounds.largest, bounds.memory_step, self._doubt(slot, node)
         except RefusalError as refusal:
             obstacle = str(refusal).replace(slot.name, "it")
         if record.group not in self._growing_groups:
@@ -221,8 +273,8 @@ class GrowthSnapshot:
             allocatable = total([allocatable, self._yet_to_start_on(node, record.group)])
         if (record.resize or record.standby or reserved_for) and not takes_room_away(slot):
             # It is closed, and perhaps NotReady, for a moment, but the room is still coming.
-            taints = tuple(taint for taint in node.taints if taint.key not in _PASSING_TAINTS)
-            node = replace(node, ready=True, taints=taints)
+            lasting = tuple(taint for taint in node.taints if not self._passes(taint.key, slot))
+            node = replace(node, ready=True, taints=lasting)
         return planner.Candidate(
             machine=slot.name,
             host=(slot.backend, slot.host or ""),
@@ -235,6 +287,11 @@ class GrowthSnapshot:
             reserved_for=reserved_for,
             obstacle=obstacle,
         )
+
+    def _passes(self, taint: str, slot: Slot) -> bool:
+        is_starting = bool(slot.record.standby or slot.waking)
+        declared = self._fleet.growth.startup_taints
+        return taint in _PASSING_TAINTS or (is_starting and taints.is_for_startup(taint, declared))
 
     def _yet_to_start_on(self, node: Node, group: str) -> Amounts:
         """As a negative amount: the DaemonSets' pods that our taint has kept off a sleeper."""
@@ -252,4 +309,4 @@ class GrowthSnapshot:
             slot.record, node, self._context.balloon_of(slot)
         ):
             return "its Node does not show the size that it has"
-        return ""
+        return limits.why_resting(self._fleet, slot, self._context.now())

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from cloudprovider.fleet.k8s.names import TOPOLOGY_API_GROUP, TOPOLOGY_RESOURCE
 from cloudprovider.fleet.settings.groups import Group
+from cloudprovider.kube import extras
 from cloudprovider.kube.api import Api
 from cloudprovider.kube.balloons import PRIORITY_CLASS
 
@@ -63,6 +64,17 @@ def needed(
         yield from rights(
             "get list create patch delete", TOPOLOGY_RESOURCE, group=TOPOLOGY_API_GROUP
         )
+
+
+def wanted(groups: Collection[Group]) -> dict[Right, str]:
+    """The rights that are not needed, each with what follows from its lack."""
+    if not any(group.settings.grows or group.settings.most_standby for group in groups):
+        return {}
+    return {
+        Right(verb, resource, group): effect
+        for resource, (group, effect) in extras.RESOURCES.items()
+        for verb in ("list", "watch")
+    }
 
 
 def lacking(api: Api, rights: Iterable[Right]) -> list[Right]:

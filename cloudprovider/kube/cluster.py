@@ -1,22 +1,24 @@
 """Nodes and Pods: what we know of them, and the few things that we do to them."""
 
 import time
-from operator import attrgetter
 
 from cloudprovider.fleet.k8s.nodes import Node, identities
 from cloudprovider.fleet.k8s.pods import Pod
-from cloudprovider.fleet.k8s.volumes import Volumes
-from cloudprovider.kube import parse
+from cloudprovider.fleet.k8s.volumes import Volume, Volumes
+from cloudprovider.kube import parse, parse_storage
 from cloudprovider.kube.api import Api, Json, KubeError, timestamp
 from cloudprovider.kube.balloons import Balloons
 from cloudprovider.kube.events import Events
+from cloudprovider.kube.extras import Extras
 from cloudprovider.kube.informer import Informer
 
 _NODES = "/api/v1/nodes"
 _PODS = "/api/v1/pods"
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 # Groups of pods, beside those named for a node.
-_STUCK, _REPELLING = "/stuck", "/repelling"
+_STUCK = "/stuck"
+# With a class after it, a group of volumes, beside those named for a place.
+_UNBOUND = "/unbound/"
 
 
 def _node_groups(node: Node) -> set[str]:
@@ -24,7 +26,11 @@ def _node_groups(node: Node) -> set[str]:
 
 
 def _pod_groups(pod: Pod) -> list[str]:
-    return [pod.node] + [_STUCK] * pod.stuck + [_REPELLING] * bool(pod.repels)
+    return [pod.node] + [_STUCK] * pod.stuck
+
+
+def _volume_groups(volume: Volume) -> list[str]:
+    return [*volume.places] + [_UNBOUND + volume.offer.storage_class] * volume.unbound
 
 
 class PodSnapshot:
@@ -33,7 +39,6 @@ class PodSnapshot:
     def __init__(self, pods: Informer[Pod]) -> None:
         self._groups = pods.groups()
         self.stuck = self._groups.get(_STUCK, [])
-        self.repelling = self._groups.get(_REPELLING, [])
 
     def on(self, node: Node) -> list[Pod]:
         return self._groups.get(node.name, [])
@@ -46,15 +51,21 @@ class Cluster:
         self.events = Events(api)
         self.nodes = Informer(api, _NODES, parse.node, _node_groups)
         self.pods = Informer(api, _PODS, self._workload, _pod_groups, fieldSelector=_UNFINISHED)
-        self._claims = Informer(api, "/api/v1/persistentvolumeclaims", parse.claim)
+        self._claims = Informer(api, "/api/v1/persistentvolumeclaims", parse_storage.claim)
         self._volumes = Informer(
-            api, "/api/v1/persistentvolumes", parse.volume, attrgetter("places")
+            api, "/api/v1/persistentvolumes", parse_storage.volume, _volume_groups
         )
+        self.extras = Extras(api)
 
     def start(self) -> None:
         self.nodes.start()
         self.pods.start()
         self.events.start()
+
+    def stop(self) -> None:
+        """End the watches. What they have read stays."""
+        for each in (self.nodes, self.pods, self._claims, self._volumes, self.extras):
+            each.stop()
 
     @property
     def is_current(self) -> bool:
@@ -87,8 +98,13 @@ class Cluster:
         """Watched only once something asks, and None while the copy is not current."""
         for informer in (self._claims, self._volumes):
             informer.start()
-        current = self._claims.is_current and self._volumes.is_current
-        return Volumes(self._claims.get, self._volumes.get) if current else None
+        if not (self._claims.is_current and self._volumes.is_current):
+            return None
+        volumes = Volumes(self._claims.get, self._volumes.get, unbound=self._unbound_volumes)
+        return self.extras.added_to(volumes)
+
+    def _unbound_volumes(self, storage_class: str) -> list[Volume]:
+        return self._volumes.grouped(_UNBOUND + storage_class)
 
     def local_claims(self, node_name: str) -> list[str]:
         """The lasting claims that are bound to a volume on this node. See `volumes` first."""

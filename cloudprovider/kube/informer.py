@@ -37,6 +37,8 @@ class Informer(Generic[T]):
         self._groups: dict[str, dict[str, T]] = defaultdict(dict)
         self.on_change: Callable[[T | None], None] = lambda _: None
         """Gets an object as it was and as it is, or None when any may have changed."""
+        self.longest_pause = 5.0
+        """Between attempts to list."""
         self._started = self._stopped = False
         self._version = ""
         self.current_since: float | None = None
@@ -77,7 +79,7 @@ class Informer(Generic[T]):
             return {name: list(group.values()) for name, group in self._groups.items()}
 
     def _run(self) -> None:
-        wait = tenacity.wait_random_exponential(multiplier=0.2, min=0.1, max=5)
+        wait = tenacity.wait_random_exponential(multiplier=0.2, min=0.1, max=self.longest_pause)
         while not self._stopped:
             try:
                 if not self._version:

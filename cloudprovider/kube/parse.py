@@ -1,6 +1,7 @@
 """From the API's JSON to the few fields that the rules need."""
 
 import sys
+from collections.abc import Mapping
 from datetime import datetime
 from functools import lru_cache
 
@@ -12,17 +13,15 @@ from cloudprovider.fleet.k8s.names import (
 from cloudprovider.fleet.k8s.nodes import Node, NodeTaint
 from cloudprovider.fleet.k8s.pods import Needs, Pod
 from cloudprovider.fleet.k8s.resources import NodeResources, parse_amounts
-from cloudprovider.fleet.k8s.volumes import Claim, Volume
 from cloudprovider.kube.api import Json
-from cloudprovider.kube.parse_needs import needs, ports, repels
+from cloudprovider.kube.parse_needs import claims, needs, ports, repels, spreads
 from cloudprovider.kube.parse_requests import pending_resize, requests
-from cloudprovider.kube.parse_selectors import node_selector, zone_selectors
+from cloudprovider.kube.sharing import shared_mapping
 
 _Quantities = tuple[tuple[str, str], ...]
 
 _NO_NEEDS = Needs()
-_CLAIMING = {"persistentVolumeClaim", "ephemeral"}
-# The scheduler's words, which spare us a watch of StorageClasses.
+# The scheduler's words, which we have even where StorageClasses cannot be read.
 _UNBOUND_CLAIM = "unbound immediate PersistentVolumeClaims"
 _KEPT_ANNOTATIONS = ("hotnode/", NO_SCALE_DOWN_ANNOTATION, KUBELET_INITIAL_CAPACITY_ANNOTATION)
 
@@ -83,16 +82,18 @@ def pod(item: Json) -> Pod:
         namespace=sys.intern(metadata["namespace"]),
         name=metadata["name"],
         uid=metadata["uid"],
+        labels=labels(item),
         node=bound_to,
         requests=requests(spec, status, resizing),
         stays_with_node=mirrored or "DaemonSet" in owners,
-        controller=sys.intern(_controller(metadata).get("uid", "")),
-        claim_count=sum(not _CLAIMING.isdisjoint(each) for each in spec.get("volumes", ())),
+        controller=sys.intern(controller(metadata).get("uid", "")),
+        claims=claims(item),
         do_not_disrupt=_is_shielded(metadata),
         deleted_by=datetime.fromisoformat(deleted_by).timestamp() if deleted_by else None,
         priority=spec.get("priority", 0),
         ports=ports(spec),
         repels=repels(spec, metadata["namespace"]),
+        spreads=spreads(spec, metadata),
         unschedulable=refused and not bound_to,
         waits_for_volume=refused and _UNBOUND_CLAIM in scheduled.get("message", ""),
         needs=_NO_NEEDS if bound_to else needs(item),
@@ -100,33 +101,11 @@ def pod(item: Json) -> Pod:
     )
 
 
-def claim(item: Json) -> Claim:
-    metadata, spec = item["metadata"], item["spec"]
-    complete = "pv.kubernetes.io/bind-completed" in metadata.get("annotations", {})
-    lost = item.get("status", {}).get("phase") == "Lost"
-    controller = _controller(metadata)
-    return Claim(
-        volume=spec.get("volumeName", "") if complete and not lost else "",
-        owner=controller.get("uid", ""),
-        ephemeral=controller.get("kind") == "Pod",
-        single_pod="ReadWriteOncePod" in spec.get("accessModes", ()),
-        terminating="deletionTimestamp" in metadata,
-    )
+def labels(item: Json) -> Mapping[str, str]:
+    return shared_mapping(item["metadata"].get("labels", {}))
 
 
-def volume(item: Json) -> Volume:
-    required = item["spec"].get("nodeAffinity", {}).get("required")
-    # For a volume, the scheduler looks at a Node's labels only.
-    affinity = node_selector(required, with_fields=False)
-    bound = item["spec"].get("claimRef")
-    return Volume(
-        reachable_from=(affinity, *zone_selectors(item["metadata"].get("labels", {}))),
-        claim=f"{bound.get('namespace')}/{bound.get('name')}" if bound else "",
-        name=item["metadata"]["name"],
-    )
-
-
-def _controller(metadata: Json) -> Json:
+def controller(metadata: Json) -> Json:
     return next((o for o in metadata.get("ownerReferences", ()) if o.get("controller")), {})
 
 

@@ -1,17 +1,11 @@
 """The parts of a pod's spec that say where it may run."""
 
-import sys
-from collections.abc import Hashable, Mapping
-from functools import lru_cache
-from typing import TypeVar
-
 from cloudprovider.fleet.k8s.pods import ANY_ADDRESS, HostPort, Needs
-from cloudprovider.fleet.k8s.selectors import PodSelector, Toleration
+from cloudprovider.fleet.k8s.selectors import AffinityTerm, Spread, Toleration
 from cloudprovider.kube.api import Json
 from cloudprovider.kube.parse_requests import is_sidecar
-from cloudprovider.kube.parse_selectors import exact, node_selector, pod_selectors
-
-T = TypeVar("T", bound=Hashable)
+from cloudprovider.kube.parse_selectors import affinity_term, exact, node_selector, spread
+from cloudprovider.kube.sharing import shared
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _EXCLUSIVE_DISKS = {"awsElasticBlockStore", "gcePersistentDisk", "iscsi", "rbd"}
@@ -19,26 +13,25 @@ _EXCLUSIVE_DISKS = {"awsElasticBlockStore", "gcePersistentDisk", "iscsi", "rbd"}
 
 def needs(item: Json) -> Needs:
     metadata, spec = item["metadata"], item["spec"]
-    volumes = spec.get("volumes", ())
-    labels = metadata.get("labels", {})
-    return Needs(
-        labels=_shared_labels(tuple((sys.intern(k), sys.intern(v)) for k, v in labels.items())),
-        node_selector=_shared(exact(spec.get("nodeSelector", {}))),
-        node_affinity=_shared(node_selector(_affinity(spec, "nodeAffinity").get(_REQUIRED))),
-        tolerations=_shared(
+    found = Needs(
+        node_selector=shared(exact(spec.get("nodeSelector", {}))),
+        node_affinity=shared(node_selector(_affinity(spec, "nodeAffinity").get(_REQUIRED))),
+        tolerations=shared(
             tuple(
                 Toleration(**{key: each[key] for key in Toleration._fields if each.get(key)})
                 for each in spec.get("tolerations", ())
             )
         ),
-        claims=tuple(
-            claim["claimName"] for each in volumes if (claim := each.get("persistentVolumeClaim"))
-        ),
-        ephemeral_claims=tuple(
-            f"{metadata['name']}-{each['name']}" for each in volumes if "ephemeral" in each
-        ),
+        affinity=_terms(spec, "podAffinity", metadata["namespace"]),
+        ephemeral_claims=_ephemeral_claims(item),
         unmodelled=_unmodelled(spec, item.get("status", {})),
     )
+    return shared(found)
+
+
+def claims(item: Json) -> tuple[str, ...]:
+    sources = (each.get("persistentVolumeClaim") for each in item["spec"].get("volumes", ()))
+    return (*(source["claimName"] for source in sources if source), *_ephemeral_claims(item))
 
 
 def ports(spec: Json) -> tuple[HostPort, ...]:
@@ -49,20 +42,31 @@ def ports(spec: Json) -> tuple[HostPort, ...]:
         for port in container.get("ports", ())
         if port.get("hostPort")
     )
-    return _shared(tuple(found))
+    return shared(tuple(found))
 
 
-def repels(spec: Json, namespace: str) -> tuple[PodSelector, ...]:
-    terms = _affinity(spec, "podAntiAffinity").get(_REQUIRED, ())
-    return _shared(tuple(pod_selectors(terms, namespace)))
+def repels(spec: Json, namespace: str) -> tuple[AffinityTerm, ...]:
+    return _terms(spec, "podAntiAffinity", namespace)
+
+
+def spreads(spec: Json, metadata: Json) -> tuple[Spread, ...]:
+    every = spec.get("topologySpreadConstraints", ())
+    hard = (each for each in every if each["whenUnsatisfiable"] != "ScheduleAnyway")
+    return shared(tuple(spread(each, metadata) for each in hard))
+
+
+def _terms(spec: Json, kind: str, namespace: str) -> tuple[AffinityTerm, ...]:
+    terms = _affinity(spec, kind).get(_REQUIRED, ())
+    return shared(tuple(affinity_term(term, namespace) for term in terms))
+
+
+def _ephemeral_claims(item: Json) -> tuple[str, ...]:
+    pod, volumes = item["metadata"]["name"], item["spec"].get("volumes", ())
+    return tuple(f"{pod}-{each['name']}" for each in volumes if "ephemeral" in each)
 
 
 def _unmodelled(spec: Json, status: Json) -> tuple[str, ...]:
-    spread = spec.get("topologySpreadConstraints", ())
     rules = {
-        "required pod affinity": _affinity(spec, "podAffinity").get(_REQUIRED),
-        "required pod anti-affinity": _affinity(spec, "podAntiAffinity").get(_REQUIRED),
-        "a hard topology spread": any(s["whenUnsatisfiable"] != "ScheduleAnyway" for s in spread),
         "resource claims": spec.get("resourceClaims"),
         "scheduling gates": spec.get("schedulingGates"),
         "a scheduling group": spec.get("schedulingGroup") or spec.get("workloadRef"),
@@ -76,17 +80,3 @@ def _unmodelled(spec: Json, status: Json) -> tuple[str, ...]:
 def _affinity(spec: Json, kind: str) -> Json:
     found: Json = spec.get("affinity", {}).get(kind, {})
     return found
-
-
-def _shared(value: T) -> T:
-    return _first_seen(value)  # type: ignore[return-value]
-
-
-@lru_cache(maxsize=8192)
-def _first_seen(value: Hashable) -> Hashable:
-    return value
-
-
-@lru_cache(maxsize=8192)
-def _shared_labels(labels: tuple[tuple[str, str], ...]) -> Mapping[str, str]:
-    return dict(labels)

@@ -6,9 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from cloudprovider.fleet.k8s.selectors import (
     ANY_NODE,
     NODE_NAME,
+    NOTHING,
+    AffinityTerm,
     NodeSelector,
     PodSelector,
     Requirement,
+    Spread,
     Term,
 )
 from cloudprovider.kube.api import Json
@@ -50,16 +53,38 @@ def zone_selectors(volume_labels: Mapping[str, str]) -> Iterator[NodeSelector]:
             yield unlabelled, (Requirement(key, "In", zones),), renamed
 
 
-def pod_selectors(terms: Iterable[Json], namespace: str) -> Iterator[PodSelector]:
-    """Namespaces' labels are not watched, so a namespace selector is taken to match them all."""
-    for term in terms:
-        if (selector := term.get("labelSelector")) is not None:
-            listed = frozenset(term.get("namespaces") or [namespace])
-            yield PodSelector(
-                exact(selector.get("matchLabels", {}))
-                + _expressions(selector.get("matchExpressions", ())),
-                None if "namespaceSelector" in term else listed,
-            )
+def label_selector(selector: Json | None) -> Term:
+    if selector is None:
+        return NOTHING
+    expressions = _expressions(selector.get("matchExpressions", ()))
+    return exact(selector.get("matchLabels", {})) + expressions
+
+
+def affinity_term(term: Json, namespace: str) -> AffinityTerm:
+    """The API server has already merged `matchLabelKeys` into the selector."""
+    by_labels = term.get("namespaceSelector")
+    listed = term.get("namespaces") or ([namespace] if by_labels is None else [])
+    pods = PodSelector(
+        label_selector(term.get("labelSelector")),
+        frozenset(listed),
+        None if by_labels is None else label_selector(by_labels),
+    )
+    return AffinityTerm(pods, term["topologyKey"])
+
+
+def spread(constraint: Json, metadata: Json) -> Spread:
+    labels = metadata.get("labels", {})
+    own = {key: labels[key] for key in constraint.get("matchLabelKeys", ()) if key in labels}
+    term = label_selector(constraint.get("labelSelector")) + exact(own)
+    return Spread(
+        # Here, unlike anywhere else, an empty selector counts no pod.
+        pods=PodSelector(term or NOTHING, frozenset([metadata["namespace"]])),
+        topology_key=constraint["topologyKey"],
+        max_skew=constraint["maxSkew"],
+        min_domains=constraint.get("minDomains", 1),
+        honors_affinity=constraint.get("nodeAffinityPolicy") != "Ignore",
+        honors_taints=constraint.get("nodeTaintsPolicy") == "Honor",
+    )
 
 
 def _expressions(items: Iterable[Json]) -> Term:

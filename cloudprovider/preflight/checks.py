@@ -64,6 +64,7 @@ def autoscaler_flags(config: Config, shapes: Mapping[str, Shape]) -> list[str]:
     if sleepers := sum(group.most_standby for group in settings):
         # Before 1.36 it takes a sleeping Node for a broken one.
         flags.append(f"--ok-total-unready-count={_AUTOSCALER_OK_UNREADY + sleepers}")
+    flags += [f"--startup-taint={key}" for key in config.root.growth.startup_taints]
     if any(group.balloons for group in settings):
         # Otherwise a balloon counts as use, and an idle node is never scaled down.
         flags.append("--ignore-daemonsets-utilization")
@@ -126,6 +127,8 @@ def _kubernetes(config: Config) -> Iterator[Finding]:
             api.namespace, config.root.cluster, config.groups.values(), lease=lease
         )
         missing = access.lacking(api, needed)
+        wanted = access.wanted(config.groups.values())
+        yield from _withheld(access.lacking(api, wanted), wanted)
         publishes = any(group.settings.numa.publish_topology for group in config.groups.values())
         if publishes and not Topologies(api, config.root.cluster).is_installed():
             problem = "the NodeResourceTopology CRD (v1alpha2) is not installed"
@@ -142,6 +145,15 @@ def _kubernetes(config: Config) -> Iterator[Finding]:
             Tokens(api, config.root.cluster).cluster_ca()
     except KubeError as error:
         yield Finding("error", str(error), "run: kubeadm init phase bootstrap-token")
+
+
+def _withheld(
+    rights: Sequence[access.Right], effects: Mapping[access.Right, str]
+) -> Iterator[Finding]:
+    for effect in dict.fromkeys(effects[right] for right in rights):
+        lacked = ", ".join(str(right) for right in rights if effects[right] == effect)
+        problem = f"these credentials may not {lacked}, so {effect}"
+        yield Finding("warning", problem, "grant that with RBAC")
 
 
 def _bounded(

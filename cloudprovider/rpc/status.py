@@ -28,6 +28,7 @@ def report(context: Context, names: Sequence[str]) -> pb.StatusResponse:
     else:
         # Not during an outage, which stalls them all for the one reason.
         warnings += context.runtime.stalls.all()
+        warnings += context.kube.extras.warnings if context.kube else []
     return pb.StatusResponse(
         api_version="hotnode/v1",
         cluster=fleet.cluster,

@@ -11,7 +11,7 @@ import structlog
 
 from cloudprovider import app, config
 from cloudprovider.fleet.placement import free_room
-from cloudprovider.growth import planner
+from cloudprovider.growth import limits, planner
 from cloudprovider.growth.grower import Grower
 from cloudprovider.growth.snapshot import GrowthSnapshot
 from cloudprovider.journal import MemoryStore
@@ -37,9 +37,8 @@ def measure(site):
         grower.reconcile()
         runtime.time += 1
         passes.append(_cpu_seconds(grower.reconcile))
-        plans.append(_cpu_seconds(lambda: planner.plan(*given)))
-    for informer in (kube.nodes, kube.pods):
-        informer.stop()
+        plans.append(_cpu_seconds(lambda: planner.plan(*given, allowance=limits.allowance(fleet))))
+    kube.stop()
     return statistics.median(passes), statistics.median(plans), len(context.fleet.reservations)
 
 
@@ -49,9 +48,9 @@ def _provider_with_nodes_coming(site):
     backends, api = app.open_backends(loaded), app.connect(loaded)
     provider = app.Provider(loaded, backends, MemoryStore(), runtime, api)
     kube = provider.context.kube
-    for informer in (kube.nodes, kube.pods):
+    for informer in (kube.nodes, kube.pods, kube.extras):
         informer.start()
-    until(lambda: kube.is_current and kube.volumes(), timeout=300)
+    until(lambda: kube.is_current and kube.extras.is_settled and kube.volumes(), timeout=300)
     for _ in range(2):
         provider.inventory.reconcile()
         while runtime.pending:

@@ -71,7 +71,8 @@ def config_in(objects):
 
 def needed_by(loaded):
     groups, lease = loaded.groups.values(), loaded.root.elects_leader
-    return set(access.needed(NAMESPACE, loaded.root.cluster, groups, lease=lease))
+    needed = access.needed(NAMESPACE, loaded.root.cluster, groups, lease=lease)
+    return {*needed, *access.wanted(groups)}
 
 
 def granted_by(objects):

@@ -69,14 +69,25 @@ def test_of_eight_pods_three_get_growth_and_five_get_nodes_at_once(site, cluster
     assert len(cluster.events("Growing")) == 1
 
 
-def test_a_held_slot_launches_for_a_pod_that_the_autoscaler_saw_first(site, cluster):
+def test_slots_that_no_pod_accounts_for_launch_during_a_growth(site):
+    name = full_node(site)
+    start_growing(site, "one", "two", cpu="600m")
+    site.kubelets.set(join=False)
+    site.client.increase("workers", 3)
+    site.provider.wait_for(2, "joining")
+    assert len(site.provider.machines("held")) == 1
+    assert finish_growing(site, "one", "two") == [name, name]
+    until(lambda: site.client.refresh().target("workers") == 2)
+
+
+def test_a_held_slot_launches_for_a_later_pod_that_the_autoscaler_counts_on_it_for(site, cluster):
     name = full_node(site, resize=AUTO | {"maxCpu": 3})
     start_growing(site, "one")
-    site.client.increase("workers", 2)
-    assert len(site.provider.machines("held")) == 2
+    site.client.increase("workers", 1)
+    assert len(site.provider.machines("held")) == 1
 
     cluster.create_pod("late", cpu="1500m")
-    site.provider.wait_for(1, "held")
+    site.provider.wait_for(0, "held")
     assert finish_growing(site, "one", "late").count(name) == 1
     until(lambda: site.client.refresh().target("workers") == 1)
 
@@ -85,7 +96,7 @@ def test_a_held_slot_stays_held_for_a_later_pod_that_growth_serves_too(site, clu
     names = {full_node(site), *site.add()}
     site.run_pod("neighbour", cpu="1500m")
     start_growing(site, "one")
-    site.client.increase("workers", 2)
+    site.client.increase("workers", 1)
     cluster.create_pod("late", cpu="1500m")
     site.provider.wait_for(2, "resizing")
     assert set(finish_growing(site, "one", "late")) == names
@@ -172,7 +183,7 @@ def test_a_pod_that_swaps_places_with_another_gets_its_node_and_launches_no_seco
     assert not cluster.events("GrowthFailed")
 
 
-def test_anti_affinity_causes_no_growth(site, cluster):
+def test_a_node_that_a_pods_anti_affinity_rules_out_does_not_grow(site, cluster):
     name = full_node(site)
     term = {"labelSelector": {}, "topologyKey": "kubernetes.io/hostname"}
     affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}

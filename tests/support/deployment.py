@@ -40,3 +40,20 @@ def _kubeconfig(plane):
     objects = render(plane, COMPONENTS)
     apply(plane, [each for each in objects if each["kind"].removeprefix("Cluster") in kinds])
     return plane.service_account_kubeconfig(ACCOUNT, NAMESPACE)
+
+
+def access_without(cluster, resource):
+    """Like `restricted_access`, for another account, which has no right to this resource."""
+    restricted_access(cluster)
+    name, objects = f"without-{resource}", []
+    for each in render(cluster.plane, COMPONENTS):
+        if each["kind"].removeprefix("Cluster") in ("ServiceAccount", "Role", "RoleBinding"):
+            for named in (each["metadata"], each.get("roleRef"), *each.get("subjects", ())):
+                if named:
+                    named["name"] += f"-{name}"
+            for rule in each.get("rules", ()):
+                rule["resources"] = [other for other in rule["resources"] if other != resource]
+            objects.append(each)
+    apply(cluster.plane, objects)
+    kubeconfig = cluster.plane.service_account_kubeconfig(f"{ACCOUNT}-{name}", NAMESPACE)
+    return {"kubeconfig": kubeconfig, "namespace": NAMESPACE}

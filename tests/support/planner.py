@@ -5,8 +5,16 @@ from dataclasses import replace
 from cloudprovider.fleet.k8s.nodes import Node, NodeTaint
 from cloudprovider.fleet.k8s.pods import Needs, PendingResize, Pod
 from cloudprovider.fleet.k8s.resources import NodeResources, amounts_of, largest
-from cloudprovider.fleet.k8s.selectors import Requirement
-from cloudprovider.growth.planner import Candidate, Plan, Volumes, explain, plan
+from cloudprovider.fleet.k8s.selectors import AffinityTerm, PodSelector, Requirement, Spread
+from cloudprovider.growth.planner import (
+    Allowance,
+    Candidate,
+    Plan,
+    Surroundings,
+    Volumes,
+    explain,
+    plan,
+)
 from cloudprovider.sdk import GiB, Size
 
 HOST = ("kvm", "one")
@@ -20,6 +28,19 @@ def amounts(cpu, memory=0):
 
 def one_of(key, *values):
     return Requirement(key, "In", frozenset(values))
+
+
+def app(name):
+    return PodSelector((one_of("app", name),), frozenset(["default"]))
+
+
+def near(name, key="zone"):
+    """As an affinity or an anti-affinity."""
+    return (AffinityTerm(app(name), key),)
+
+
+def spread(name, key="zone", **fields):
+    return (Spread(app(name), key, **fields),)
 
 
 def node(name="a", extra=(), size=SIZE, **fields):
@@ -44,13 +65,16 @@ def machine(name="a", pods=(), size=SIZE, largest=LARGEST, host=HOST, **fields):
 
 
 def pod(cpu=3, memory=0, name="p", priority=0, ports=(), extra=(), **needs):
+    own = {key: needs.pop(key) for key in ("labels", "claims", "repels", "spreads") if key in needs}
     return Pod(
         name=name,
+        uid=name,
         requests=amounts(cpu, memory) | dict(extra),
         priority=priority,
         ports=ports,
         unschedulable=True,
         needs=Needs(**needs),
+        **own,
     )
 
 
@@ -64,9 +88,15 @@ def resizing(has, wants, name="r", deferred=True, refusal=""):
     return Pod(name=name, node="a", requests=requests, resize=resize)
 
 
-def decide(pods, *machines, room=None, volumes=None, repellers=()):
+def around(*machines, namespaces=None):
+    """As nodes that are not ours."""
+    return Surroundings([m.node for m in machines], [m.pods for m in machines], namespaces)
+
+
+def decide(pods, *machines, room=None, volumes=None, others=None, **allowance):
     """({machine: (CPUs, GiB, pod names)}, {fitting pod: machine})"""
-    result = plan(pods, machines, {HOST: room} if room else {}, volumes or Volumes(), repellers)
+    given = machines, {HOST: room} if room else {}, volumes or Volumes(), others or around()
+    result = plan(pods, *given, Allowance(**allowance))
     grown = {
         each.machine: (each.size.cpu, each.size.memory / GiB, *sorted(p.name for p in each.pods))
         for each in result.growths
@@ -74,9 +104,9 @@ def decide(pods, *machines, room=None, volumes=None, repellers=()):
     return grown, {each.pod.name: each.machine for each in result.fitting}
 
 
-def why(subject, *machines, room=None, volumes=None, repellers=()):
+def why(subject, *machines, room=None, volumes=None, others=None):
     """Also checks that there are reasons exactly when the plan leaves the pod out."""
-    given = machines, {HOST: room} if room else {}, volumes or Volumes(), repellers
+    given = machines, {HOST: room} if room else {}, volumes or Volumes(), others or around()
     reasons = explain(subject, *given)
     assert bool(reasons) == (plan([subject], *given) == Plan())
     return reasons

@@ -8,6 +8,7 @@ from pydantic import AfterValidator
 
 GROUP_LABEL = "hotnode/group"
 HOST_LABEL = "hotnode/host"
+HOSTNAME_LABEL = "kubernetes.io/hostname"
 ZONE_LABEL = "topology.kubernetes.io/zone"
 GPU_LABEL = "hotnode/gpu"
 BALLOON_NODE_LABEL = "hotnode/ballooned"

@@ -1,11 +1,21 @@
 """The few facts about Kubernetes Pods that the rules need."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from cloudprovider.fleet.k8s.resources import Amounts
-from cloudprovider.fleet.k8s.selectors import ANY_NODE, NodeSelector, PodSelector, Term, Toleration
+from cloudprovider.fleet.k8s.selectors import (
+    ANY_NODE,
+    AffinityTerm,
+    NamespaceLabels,
+    NodeSelector,
+    PodSelector,
+    Spread,
+    Term,
+    Toleration,
+    holds,
+)
 
 ANY_ADDRESS = "0.0.0.0"
 # The autoscaler's default --expendable-pods-priority-cutoff.
@@ -21,26 +31,16 @@ class HostPort(NamedTuple):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Needs:
-    """What decides where a pod may be bound, besides its requests and ports."""
+    """What decides where a pod may be bound, and is of no interest once it is."""
 
-    labels: Mapping[str, str] = field(default_factory=dict)
     node_selector: Term = ()
     node_affinity: NodeSelector = ANY_NODE
     tolerations: tuple[Toleration, ...] = ()
-    claims: tuple[str, ...] = ()
+    affinity: tuple[AffinityTerm, ...] = ()
     ephemeral_claims: tuple[str, ...] = ()
-    """Usable only if this pod owns them."""
+    """Those of its claims that are usable only if it owns them."""
     unmodelled: tuple[str, ...] = ()
     """Rules that hotnode cannot judge, each worded to follow "it has"."""
-
-    @property
-    def all_claims(self) -> tuple[str, ...]:
-        return self.claims + self.ephemeral_claims
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether a template alone shows if a new node would suit."""
-        return not (self.all_claims or self.unmodelled)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -61,6 +61,7 @@ class Pod:
     namespace: str = "default"
     name: str
     uid: str = ""
+    labels: Mapping[str, str] = field(default_factory=dict)
     node: str = ""
     requests: Amounts
     """What the scheduler counts it as."""
@@ -68,14 +69,15 @@ class Pod:
     """A DaemonSet or static pod, which a drain leaves."""
     controller: str = ""
     """Its UID."""
-    claim_count: int = 0
+    claims: tuple[str, ...] = ()
     do_not_disrupt: bool = False
     deleted_by: float | None = None
     """For a terminating pod, the end of its grace period."""
     priority: int = 0
     ports: tuple[HostPort, ...] = ()
-    repels: tuple[PodSelector, ...] = ()
-    """The pods that its required anti-affinity may keep away."""
+    repels: tuple[AffinityTerm, ...] = ()
+    """Its required anti-affinity."""
+    spreads: tuple[Spread, ...] = ()
     unschedulable: bool = False
     waits_for_volume: bool = False
     """A claim of its must be bound before any node is considered."""
@@ -85,6 +87,33 @@ class Pod:
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    def is_chosen_by(
+        self, selectors: Iterable[PodSelector], namespaces: NamespaceLabels | None
+    ) -> bool:
+        """By all of them."""
+        return all(
+            each.covers(self.namespace, namespaces) and holds(each.term, self.labels)
+            for each in selectors
+        )
+
+    @property
+    def claim_count(self) -> int:
+        return len(self.claims)
+
+    @property
+    def claim_keys(self) -> list[str]:
+        return [f"{self.namespace}/{name}" for name in dict.fromkeys(self.claims)]
+
+    @property
+    def depends_on_others(self) -> bool:
+        """Whether another pod's arrival can open a node to it."""
+        return bool(self.needs.affinity or self.spreads)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a template alone shows if a new node would suit."""
+        return not (self.claims or self.repels or self.depends_on_others or self.needs.unmodelled)
 
     @property
     def stuck(self) -> bool:

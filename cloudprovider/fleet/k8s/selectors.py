@@ -1,7 +1,7 @@
 """How pods and volumes choose nodes, and how pods choose pods."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from cloudprovider.fleet.k8s.nodes import NodeTaint
@@ -48,15 +48,42 @@ NodeSelector = tuple[Term, ...]
 ANY_NODE: NodeSelector = ((),)
 
 
+NOTHING: Term = (Requirement("", "In"),)
+
+NamespaceLabels = Callable[[str], Mapping[str, str] | None]
+
+
+def holds(term: Term, labels: Mapping[str, str]) -> bool:
+    return all(each.accepts(labels.get(each.key)) for each in term)
+
+
 class PodSelector(NamedTuple):
     term: Term
-    namespaces: frozenset[str] | None = None
-    """None for all."""
+    namespaces: frozenset[str] = frozenset()
+    namespace_term: Term | None = None
+    """Chooses further namespaces by their labels."""
 
-    def selects(self, namespace: str, labels: Mapping[str, str]) -> bool:
-        if self.namespaces is not None and namespace not in self.namespaces:
-            return False
-        return all(each.accepts(labels.get(each.key)) for each in self.term)
+    def covers(self, namespace: str, labels_of: NamespaceLabels | None) -> bool:
+        """While namespaces cannot be read, any may have the labels."""
+        if self.namespace_term is None or namespace in self.namespaces:
+            return namespace in self.namespaces
+        return labels_of is None or holds(self.namespace_term, labels_of(namespace) or {})
+
+
+class AffinityTerm(NamedTuple):
+    pods: PodSelector
+    topology_key: str
+
+
+class Spread(NamedTuple):
+    """A topology spread constraint that must be met."""
+
+    pods: PodSelector
+    topology_key: str
+    max_skew: int = 1
+    min_domains: int = 1
+    honors_affinity: bool = True
+    honors_taints: bool = False
 
 
 class Toleration(NamedTuple):

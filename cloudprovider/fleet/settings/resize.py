@@ -26,6 +26,13 @@ def _whole_cpus(value: object) -> object:
 Cpus = Annotated[int, Field(ge=1, le=4096), BeforeValidator(_whole_cpus)]
 
 
+class GrowthLimit(Settings):
+    """For each node."""
+
+    max: int = Field(default=5, ge=1, le=1000)
+    interval: Seconds = Field(default=10 * 60, gt=0)
+
+
 class ResizePolicy(Settings):
     mode: ResizeMode = modes.DEFAULT
     max_cpu: Cpus | None = None
@@ -35,6 +42,7 @@ class ResizePolicy(Settings):
     restart_kubelet: bool = True
     reset_manager_state: bool = False
     auto: bool = False
+    growth_limit: GrowthLimit = GrowthLimit()
     shrink_after: Seconds | None = Field(default=10 * 60, gt=0)
     balloon_image: str = "registry.k8s.io/pause:3.10"
 

@@ -1,15 +1,19 @@
 """The cluster as it would be, given the growths and placements decided so far."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from cloudprovider.fleet.k8s.nodes import Node
 from cloudprovider.fleet.k8s.pods import Pod
 from cloudprovider.fleet.k8s.resources import Amounts, amounts_of, largest, total
+from cloudprovider.fleet.k8s.volumes import Volumes
 from cloudprovider.fleet.placement import NOTHING
 from cloudprovider.fleet.slots import HostKey
-from cloudprovider.growth.planner.matching import Matcher
-from cloudprovider.growth.planner.model import Candidate
-from cloudprovider.growth.planner.nodesets import Gauge, NodeSet, node_set
+from cloudprovider.growth.planner.filters.attach_limits import AttachLimits
+from cloudprovider.growth.planner.filters.binding import Bindings
+from cloudprovider.growth.planner.filters.matching import Matcher, Rule, passing_all
+from cloudprovider.growth.planner.filters.topology import Topology, kind_of
+from cloudprovider.growth.planner.model import Candidate, Surroundings
+from cloudprovider.growth.planner.nodesets import EVERY_NODE, Gauge, NodeSet, node_set
 from cloudprovider.growth.planner.space import Space, demand, weight
 from cloudprovider.sdk import Size
 
@@ -29,10 +33,18 @@ def why_closed(node: Node) -> str:
 
 
 class Draft:
-    """Nodes go by position, and those with the most room come first."""
+    """Nodes go by position, and those with the most room come first.
+
+    Those of the surroundings come last, and are never `open`.
+    """
 
     def __init__(
-        self, candidates: Iterable[Candidate], room: Mapping[HostKey, Size], pods: Sequence[Pod]
+        self,
+        candidates: Iterable[Candidate],
+        room: Mapping[HostKey, Size],
+        pods: Sequence[Pod],
+        volumes: Volumes,
+        around: Surroundings,
     ) -> None:
         ranked = sorted(
             ((each, _free(each)) for each in candidates),
@@ -42,7 +54,15 @@ class Draft:
         self.sizes = [each.size for each in self.candidates]
         self.positions = {each.node.name: at for at, each in enumerate(self.candidates)}
         self.open = node_set(not why_closed(each.node) for each in self.candidates)
-        self.matcher = Matcher([each.node for each in self.candidates])
+        self.matcher = Matcher([*(each.node for each in self.candidates), *around.nodes])
+        pods_on = [*(each.pods for each in self.candidates), *around.pods_on]
+        reserved = (pod for each in self.candidates for pod in each.reserved_for)
+        coming = [pod for pod in (*pods, *reserved) if not pod.node]
+        self._topology = Topology(self.matcher, pods_on, around.namespaces, coming)
+        self._bindings = Bindings(self.matcher, pods_on, volumes)
+        self._attach_limits = AttachLimits(self.candidates, volumes, pods)
+        dependent = {kind_of(pod): pod for pod in coming if pod.depends_on_others}
+        self._at_first = {kind: self._topology.allowed(pod) for kind, pod in dependent.items()}
         self.space = Space([free for _, free in ranked], pods)
         self.reservations: dict[tuple[str, str, str], int] = {}
         self._room = {host: left.at_least(NOTHING) for host, left in room.items()}
@@ -58,6 +78,20 @@ class Draft:
         reach = [self._reach_of(position) for position in range(len(ranked))]
         for name in GROWABLE:
             self._reach[name] = Gauge([each[name] for each in reach], self.space.asked[name])
+
+    def rules(self, pod: Pod) -> Iterator[Rule]:
+        """Those whose verdict changes as other pods are put on nodes."""
+        yield from self._topology.rules(pod)
+        if pod.claims:
+            yield from self._bindings.rules(pod)
+            yield from self._attach_limits.rules(pod)
+
+    def admitting(self, pod: Pod, among: NodeSet) -> NodeSet:
+        return among & passing_all(self.rules(pod)) if among and not pod.node else among
+
+    def follows_others(self, pod: Pod, position: int) -> bool:
+        """Whether it may go there only after pods that are not bound yet."""
+        return not self._at_first.get(kind_of(pod), EVERY_NODE) >> position & 1
 
     def need(self, pod: Pod, position: int) -> Amounts:
         """The CPU and memory that must be free on a node. A resize may need less than nothing."""
@@ -112,6 +146,10 @@ class Draft:
             self._newcomers |= 1 << position
             self.space.take(position, demand(pod))
             self.space.take_ports(position, pod.ports)
+            self._topology.add(pod, position)
+            if pod.claims:
+                self._bindings.add(pod, position)
+                self._attach_limits.add(pod, position)
         self.measure(position)
 
     def _keep_reservations(self, position: int, candidate: Candidate) -> None:

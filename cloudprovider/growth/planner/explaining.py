@@ -7,10 +7,10 @@ from cloudprovider.fleet.k8s.pods import Pod
 from cloudprovider.fleet.k8s.volumes import Volume, Volumes
 from cloudprovider.fleet.slots import HostKey
 from cloudprovider.growth.planner.draft import GROWABLE, Draft, identity, why_closed
-from cloudprovider.growth.planner.matching import Rule
-from cloudprovider.growth.planner.model import Candidate
+from cloudprovider.growth.planner.filters.matching import Rule
+from cloudprovider.growth.planner.filters.screening import Screen
+from cloudprovider.growth.planner.model import ALONE, Candidate, Surroundings
 from cloudprovider.growth.planner.nodesets import members
-from cloudprovider.growth.planner.screening import Screen
 from cloudprovider.growth.planner.space import demand
 from cloudprovider.sdk import Size
 
@@ -20,13 +20,13 @@ def explain(
     candidates: Iterable[Candidate],
     room: Mapping[HostKey, Size],
     volumes: Volumes,
-    repellers: Iterable[Pod] = (),
+    around: Surroundings = ALONE,
 ) -> list[str]:
     """Takes what `plan` takes. Empty if `plan` would serve this pod, were it the only one."""
-    draft = Draft(candidates, room, [pod])
+    draft = Draft(candidates, room, [pod], volumes, around)
     if pod.stuck and identity(pod) in draft.reservations:
         return []
-    doubts, its_volumes = Screen(volumes, repellers).examine(pod)
+    doubts, its_volumes = Screen(volumes, around.namespaces).examine(pod)
     if not pod.stuck and (pod.node or pod.deleted_by or not doubts):
         return [_why_not_stuck(pod)]
     if doubts:
@@ -62,6 +62,7 @@ def _verdicts(pod: Pod, volumes: Mapping[str, Volume], draft: Draft) -> Iterator
 
 def _rules(pod: Pod, volumes: Mapping[str, Volume], draft: Draft) -> Iterator[Rule]:
     yield from draft.matcher.rules(pod, volumes)
+    yield from draft.rules(pod)
     for port in pod.ports:
         free = draft.space.with_ports_free([port], draft.open)
         yield free, f"host port {port.number}/{port.protocol} is in use"

@@ -1,12 +1,14 @@
 """What the planner is given, and what it answers."""
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from cloudprovider.fleet.k8s.nodes import Node
 from cloudprovider.fleet.k8s.pods import Pod
 from cloudprovider.fleet.k8s.resources import Amounts
+from cloudprovider.fleet.k8s.selectors import NamespaceLabels
 from cloudprovider.fleet.slots import HostKey
 from cloudprovider.sdk import Size
 
@@ -32,6 +34,27 @@ class Candidate:
     """Why it cannot grow just now."""
 
 
+class Surroundings(NamedTuple):
+    """The rest of the cluster, whose pods attract and repel others, and use their claims."""
+
+    nodes: Sequence[Node] = ()
+    pods_on: Sequence[Sequence[Pod]] = ()
+    """For each of `nodes`."""
+    namespaces: NamespaceLabels | None = None
+    """None while they cannot be read."""
+
+
+class Allowance(NamedTuple):
+    """How many nodes may grow, for how many pods, and for those of which namespaces."""
+
+    nodes: int = sys.maxsize
+    pods: int = sys.maxsize
+    serves: Callable[[str], bool] = lambda _: True
+
+
+ALONE, UNLIMITED = Surroundings(), Allowance()
+
+
 class Growth(NamedTuple):
     machine: str
     size: Size
@@ -48,3 +71,5 @@ class Plan(NamedTuple):
     """At most one for each machine."""
     fitting: tuple[Fit, ...] = ()
     """Pods that fit in room that a machine has or is about to have, also by a reservation."""
+    following: frozenset[str] = frozenset()
+    """The UIDs of those among them that the scheduler lets in only after other pods."""

@@ -4,6 +4,8 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 
 NodeSet = int
+EVERY_NODE: NodeSet = -1
+"""Endless, like any complement: intersect it before listing its members."""
 
 
 def members(nodes: NodeSet) -> Iterator[int]:
@@ -16,6 +18,30 @@ def members(nodes: NodeSet) -> Iterator[int]:
 
 def node_set(flags: Iterable[object]) -> NodeSet:
     return sum(1 << position for position, flag in enumerate(flags) if flag)
+
+
+class Layers:
+    """Sets laid over each other, and the nodes that are in at least so many of them."""
+
+    def __init__(self, sets: Iterable[NodeSet]) -> None:
+        self._deep: list[NodeSet] = []
+        for nodes in sets:
+            for depth, layer in enumerate(self._deep):
+                self._deep[depth], nodes = layer | nodes, layer & nodes
+                if not nodes:
+                    break
+            if nodes:
+                self._deep.append(nodes)
+
+    def at_least(self, count: int) -> NodeSet:
+        if count > len(self._deep):
+            return 0
+        return self._deep[count - 1] if count else EVERY_NODE
+
+    def remove(self, nodes: NodeSet) -> None:
+        """Only a set that is among them."""
+        for depth, layer in enumerate(self._deep):
+            self._deep[depth] = layer & ~nodes | self.at_least(depth + 2) & nodes
 
 
 class Gauge:

@@ -3,14 +3,15 @@
 import heapq
 from bisect import bisect
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from cloudprovider.fleet.k8s.pods import HostPort, Pod
+from cloudprovider.fleet.k8s.pods import Pod
 from cloudprovider.fleet.k8s.resources import Amounts
 from cloudprovider.growth.planner.new_nodes import NewNodes
 from cloudprovider.growth.planner.nodesets import NodeSet, members
+from cloudprovider.growth.planner.separation import Separation, Separations
 from cloudprovider.growth.planner.space import Space, demand
 
 
@@ -27,7 +28,16 @@ class _Parcel(NamedTuple):
     name: str
     turn: int
     demand: Amounts
+    separation: Separation
     pod: Pod
+
+
+def nodes_for(pods: Sequence[Pod], templates: NewNodes, group: str, most: int) -> int:
+    """Of a group's nodes, for the pods that are small enough, whatever else they ask of a node."""
+    fitting = [pod for pod in pods if templates.large_enough(pod) & templates.only(group)]
+    offered = templates[group].node.resources.allocatable
+    packer = _Packer(fitting, offered, Separations(fitting, templates.namespaces))
+    return packer.nodes(len(fitting), most)
 
 
 class Backlog:
@@ -36,8 +46,9 @@ class Backlog:
     A question about some nodes costs the pods that those could hold, however many more wait.
     """
 
-    def __init__(self, pods: Iterable[Pod], templates: NewNodes) -> None:
+    def __init__(self, pods: Sequence[Pod], templates: NewNodes) -> None:
         self._templates = templates
+        self._separations = Separations(pods, templates.namespaces)
         self._queues: dict[NodeSet, deque[_Waiting]] = defaultdict(deque)
         for turn, pod in enumerate(pods):
             choice = templates.taking(pod)
@@ -64,7 +75,7 @@ class Backlog:
             self._queues[each.choice].popleft()
 
     def _packer(self, group: str, head: Sequence[_Waiting]) -> "_Packer":
-        return _Packer([each.pod for each in head], self._offered(group))
+        return _Packer([each.pod for each in head], self._offered(group), self._separations)
 
     def _offered(self, group: str) -> Amounts:
         return self._templates[group].node.resources.allocatable
@@ -73,30 +84,37 @@ class Backlog:
         """The first pods that fit, until no packing could hold them; and how many fit in all."""
         node, offered = self._templates.only(group), self._offered(group)
         queues = [queue for choice, queue in self._queues.items() if choice & node and queue]
-        head, used = list[_Waiting](), Counter[str | HostPort]()
+        head, used = list[_Waiting](), Counter[Hashable]()
         for each in heapq.merge(*queues):
             taken = offered if _takes_a_node(each.pod) else demand(each.pod)
             for name, amount in taken.items():
                 used[name] += amount
-            for port in set(each.pod.ports):
-                used[port] += 1
             if any(used[name] > max(nodes * offered[name], 0) for name in taken):
                 break
-            if any(used[port] > nodes for port in each.pod.ports):
+            scarce = self._most_on_a_node(each.pod)
+            used.update(scarce.keys())
+            if any(used[what] > nodes * most for what, most in scarce.items()):
                 break
             head.append(each)
         return head, sum(map(len, queues))
 
+    def _most_on_a_node(self, pod: Pod) -> dict[Hashable, int]:
+        """Its host ports, and the rules by which it keeps away from its like."""
+        traits, limits = self._separations.of(pod)
+        scarce: dict[Hashable, int] = dict.fromkeys(pod.ports, 1)
+        scarce.update(((trait, most), most) for trait, most in limits.items() if trait in traits)
+        return scarce
+
 
 def _takes_a_node(pod: Pod) -> bool:
-    return bool(pod.needs.unmodelled or pod.repels)
+    return bool(pod.needs.unmodelled)
 
 
 class _Packer:
     """First fit, largest first. A pod with unmodelled rules takes a node."""
 
-    def __init__(self, pods: Sequence[Pod], offered: Amounts) -> None:
-        self._offered = offered
+    def __init__(self, pods: Sequence[Pod], offered: Amounts, separations: Separations) -> None:
+        self._offered, self._separations = offered, separations
         self._parcels = sorted(
             self._parcel(turn, pod) for turn, pod in enumerate(pods) if not _takes_a_node(pod)
         )
@@ -104,7 +122,7 @@ class _Packer:
     def _parcel(self, turn: int, pod: Pod) -> _Parcel:
         needed = demand(pod)
         share = max(amount / self._offered[name] for name, amount in needed.items())
-        return _Parcel(-share, str(pod), turn, needed, pod)
+        return _Parcel(-share, str(pod), turn, needed, self._separations.of(pod), pod)
 
     def nodes(self, pods: int, most: int) -> int:
         """For the first so many pods, counting no further than `most`."""
@@ -112,17 +130,23 @@ class _Packer:
         alone = pods - len(parcels)
         if (nodes := min(most - alone, len(parcels))) <= 0:
             return min(alone, most)
-        runs = [list(run) for _, run in groupby(parcels, lambda p: (p.demand, p.pod.ports))]
+        alike = groupby(parcels, lambda each: (each.demand, each.pod.ports, each.separation))
+        runs = [list(run) for _, run in alike]
         space, used = Space([self._offered] * nodes, (run[0].pod for run in runs)), 0
+        traits_on = defaultdict[int, Counter[Hashable]](Counter)
         for run in runs:
             needed, ports, left = run[0].demand, run[0].pod.ports, len(run)
+            separation = run[0].separation
             options = members(space.with_ports_free(ports, space.having(needed, (1 << nodes) - 1)))
             while left:
                 if (position := next(options, None)) is None:
                     return most
+                if not (places := separation.places(traits_on[position], 1 if ports else left)):
+                    continue
                 free = space.free[position]
-                count = 1 if ports else min(left, *(free[n] // each for n, each in needed.items()))
+                count = min(places, *(free[name] // each for name, each in needed.items()))
                 space.take(position, {name: count * each for name, each in needed.items()})
                 space.take_ports(position, ports)
+                traits_on[position].update(dict.fromkeys(separation.traits, count))
                 left, used = left - count, max(used, position + 1)
         return used + alone

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, islice
 from typing import NamedTuple
 
@@ -12,9 +12,18 @@ from cloudprovider.fleet.k8s.volumes import Volumes
 from cloudprovider.fleet.placement import NOTHING
 from cloudprovider.fleet.slots import HostKey
 from cloudprovider.growth.planner.draft import GROWABLE, Draft, identity
-from cloudprovider.growth.planner.model import Candidate, Fit, Growth, Plan
+from cloudprovider.growth.planner.filters.screening import Screen
+from cloudprovider.growth.planner.model import (
+    ALONE,
+    UNLIMITED,
+    Allowance,
+    Candidate,
+    Fit,
+    Growth,
+    Plan,
+    Surroundings,
+)
 from cloudprovider.growth.planner.nodesets import NodeSet, members
-from cloudprovider.growth.planner.screening import Screen
 from cloudprovider.growth.planner.space import demand, weight
 from cloudprovider.sdk import Size
 
@@ -35,32 +44,29 @@ def plan(
     candidates: Iterable[Candidate],
     room: Mapping[HostKey, Size],
     volumes: Volumes,
-    repellers: Iterable[Pod] = (),
-    *,
-    may_grow: bool = True,
+    around: Surroundings = ALONE,
+    allowance: Allowance = UNLIMITED,
 ) -> Plan:
     """Pods that the plan does not mention are left to the autoscaler.
 
-    A host that is missing from `room` has no limit. `repellers` are all the pods in the cluster
-    whose `repels` is not empty.
+    A host that is missing from `room` has no limit.
     """
     pods = sorted((pod for pod in stuck if pod.stuck), key=identity)
     if not pods:
         return Plan()
-    draft = Draft(candidates, room, pods)
+    draft = Draft(candidates, room, pods, volumes, around)
     placed = [
         (pod, draft.reservations[identity(pod)]) for pod in pods if _has_reservation(pod, draft)
     ]
-    lacking = []
+    cases = sorted(_cases(pods, draft, Screen(volumes, around.namespaces)), key=_urgency)
     # The scheduler fills room as soon as it sees it, whatever waits for a growth.
-    for case in sorted(_cases(pods, draft, Screen(volumes, repellers)), key=_urgency):
-        if (position := _with_room(case, draft)) is None:
-            lacking.append(case)
-        else:
-            draft.put(case.pod, position)
-            placed.append((case.pod, position))
-    fitting = tuple(Fit(pod, draft.candidates[position].machine) for pod, position in placed)
-    return Plan(_growths(lacking, draft) if may_grow else (), fitting)
+    lacking = [case for case in cases if not _settle(case, draft.open, draft, placed)]
+    growths = _growths(lacking, draft, allowance, placed)
+    return Plan(
+        growths,
+        fitting=tuple(Fit(pod, draft.candidates[position].machine) for pod, position in placed),
+        following=frozenset(pod.uid for pod, at in placed if draft.follows_others(pod, at)),
+    )
 
 
 def _has_reservation(pod: Pod, draft: Draft) -> bool:
@@ -68,14 +74,19 @@ def _has_reservation(pod: Pod, draft: Draft) -> bool:
 
 
 def _cases(pods: Iterable[Pod], draft: Draft, screen: Screen) -> Iterator[_Case]:
+    # A workload's pods share their requests and needs, and are worked out once.
+    alike: dict[Hashable, tuple[NodeSet, Amounts, Amounts]] = {}
     for pod in pods:
         doubts, volumes = screen.examine(pod)
         if doubts or _has_reservation(pod, draft):
             continue
         if not pod.resize:
-            fixed = dict(demand(pod))
-            growable = {name: fixed.pop(name) for name in GROWABLE if name in fixed}
-            yield _Case(pod, draft.open & draft.matcher.allowed(pod, volumes), growable, fixed)
+            places = (volume.reachable_from for volume in volumes.values())
+            if (kind := (id(pod.requests), id(pod.needs), *places)) not in alike:
+                fixed = dict(demand(pod))
+                growable = {name: fixed.pop(name) for name in GROWABLE if name in fixed}
+                alike[kind] = draft.open & draft.matcher.allowed(pod, volumes), growable, fixed
+            yield _Case(pod, *alike[kind])
         elif pod.node in draft.positions:
             yield _Case(pod, draft.open & 1 << draft.positions[pod.node], {}, {})
 
@@ -86,38 +97,58 @@ def _urgency(case: _Case) -> tuple[int, bool, int, float]:
     return -pod.priority, not pod.resize, case.allowed.bit_count(), -weight(pod.wanted)
 
 
-def _options(case: _Case, draft: Draft) -> NodeSet:
+def _options(case: _Case, among: NodeSet, draft: Draft) -> NodeSet:
     """The nodes that lack nothing but CPU and memory."""
+    if not (among := among & case.allowed):
+        return 0
     ports = () if case.pod.resize else case.pod.ports
-    return draft.space.with_ports_free(ports, draft.space.having(case.fixed, case.allowed))
+    free = draft.space.with_ports_free(ports, draft.space.having(case.fixed, among))
+    return draft.admitting(case.pod, free)
 
 
-def _with_room(case: _Case, draft: Draft) -> int | None:
-    for position in members(draft.space.having(case.growable, _options(case, draft))):
+def _settle(case: _Case, among: NodeSet, draft: Draft, placed: list[tuple[Pod, int]]) -> bool:
+    """Put a pod in room that there is, if there is any."""
+    for position in members(_options(case, draft.space.having(case.growable, among), draft)):
         if draft.shortfall(draft.need(case.pod, position), position) == NOTHING:
-            return position
-    return None
+            draft.put(case.pod, position)
+            placed.append((case.pod, position))
+            return True
+    return False
 
 
-def _growths(cases: Sequence[_Case], draft: Draft) -> tuple[Growth, ...]:
-    cases = [case for case in cases if draft.reaching(case.growable, _options(case, draft))]
+def _growths(
+    cases: Sequence[_Case], draft: Draft, allowance: Allowance, placed: list[tuple[Pod, int]]
+) -> tuple[Growth, ...]:
+    cases = [case for case in cases if draft.reaching(case.growable, case.allowed)]
     served: dict[int, list[Pod]] = defaultdict(list)
-    growing: NodeSet = 0
+    growing, places = 0, allowance.pods
     for case, burst in zip(cases, _bursts(cases), strict=True):
-        options = draft.reaching(case.growable, _options(case, draft))
-        position = _cheapest(case, case.growable, options & growing, draft)
-        if position is None:
-            position = _first_of_burst(case, burst, options & ~growing, draft)
-        if position is not None:
+        if places <= 0:
+            break
+        # The pods before it may have opened a node to it that has room already.
+        if case.pod.depends_on_others and _settle(case, draft.open & ~growing, draft, placed):
+            continue
+        among = case.allowed if len(served) < allowance.nodes else case.allowed & growing
+        if not (among and allowance.serves(case.pod.namespace)):
+            continue
+        if (position := _to_grow(case, burst, among, growing, draft)) is not None:
             draft.grow(position, draft.shortfall(draft.need(case.pod, position), position))
             draft.put(case.pod, position)
             served[position].append(case.pod)
-            growing |= 1 << position
-    growths = (
+            growing, places = growing | 1 << position, places - 1
+    return tuple(
         Growth(draft.candidates[position].machine, draft.sizes[position], tuple(pods))
         for position, pods in served.items()
     )
-    return tuple(growths)
+
+
+def _to_grow(
+    case: _Case, burst: "_Burst", among: NodeSet, growing: NodeSet, draft: Draft
+) -> int | None:
+    if not (options := _options(case, draft.reaching(case.growable, among), draft)):
+        return None
+    position = _cheapest(case, case.growable, options & growing, draft)
+    return _first_of_burst(case, burst, options & ~growing, draft) if position is None else position
 
 
 class _Burst(NamedTuple):

@@ -179,7 +179,7 @@ class TestNewNodes:
             (burst(111, 0), 2),
             ([pod(cpu, name=str(n)) for n, cpu in enumerate([0.5, 0.5, 0.5, 1.5, 1.5, 1.5])], 3),
             (burst(3, 0.1, ports=(HostPort(80),)), 3),
-            ([*burst(3, 0.1, unmodelled=("a hard topology spread",)), pod(0.1)], 4),
+            ([*burst(3, 0.1, unmodelled=("resource claims",)), pod(0.1)], 4),
             ([pod(3), pod(1)], 1),
         ],
     )
@@ -210,7 +210,7 @@ class TestNewNodes:
     def test_a_volume_follows_by_the_templates_labels_and_those_to_come(self, place, follows):
         volumes = Volumes(
             {"default/data": Claim(volume="disk")}.get,
-            {"disk": Volume(reachable_from=(((place,),),))}.get,
+            {"disk": Volume(affinity=((place,),))}.get,
         )
         later = {"driver/zone": ["a"]}
         new = NewNode(node(labels={"zone": "a"}), lambda key: later.get(key, [None]))

@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from cloudprovider.fleet.k8s.nodes import NodeTaint
-from cloudprovider.fleet.k8s.pods import HostPort, Pod
-from cloudprovider.fleet.k8s.selectors import PodSelector, Requirement, Toleration
+from cloudprovider.fleet.k8s.pods import HostPort
+from cloudprovider.fleet.k8s.selectors import Requirement, Toleration
 from cloudprovider.fleet.k8s.volumes import Claim, Volume
 from cloudprovider.growth.planner import Volumes
 from tests.support.planner import (
@@ -97,7 +97,7 @@ class TestRules:
         assert decide(burst(3, 3, **scarce), *nodes)[0] == {"a": (3, 4, "p0"), "b": (3, 4, "p1")}
 
     def test_a_volume_ties_the_growth_to_its_node(self):
-        local = Volume(reachable_from=(((one_of("host", "b"),),),))
+        local = Volume(affinity=((one_of("host", "b"),),))
         volumes = Volumes({"default/data": Claim(volume="v")}.get, {"v": local}.get)
         subject, home = pod(claims=("data",)), machine("b", pods=[pod(2)], labels={"host": "b"})
         assert decide([subject], machine(), home, volumes=volumes)[0] == {"b": (5, 4, "p")}
@@ -113,8 +113,8 @@ class TestRules:
 
 class TestLeftAlone:
     def test_a_pod_with_an_unmodelled_rule(self):
-        reasons = why(pod(unmodelled=("required pod affinity",)), machine())
-        assert reasons == ["left to the autoscaler: it has required pod affinity"]
+        reasons = why(pod(unmodelled=("resource claims",)), machine())
+        assert reasons == ["left to the autoscaler: it has resource claims"]
 
     def test_an_expendable_pod(self):
         assert why(pod(priority=-10), machine()) == []
@@ -135,31 +135,13 @@ class TestLeftAlone:
         ("claim", "reason"),
         [
             (None, "is unknown"),
-            (Claim(), "is not bound"),
-            (Claim(volume="gone"), "is bound to an unknown volume"),
+            (Claim(owner="p"), "is not bound"),
+            (Claim(volume="gone", owner="p"), "is bound to an unknown volume"),
             (Claim(volume="v", terminating=True), "is being deleted"),
-            (Claim(volume="v", single_pod=True), "is ReadWriteOncePod, and may be in use"),
             (Claim(volume="v", owner="another"), "was not made for it"),
         ],
     )
     def test_a_pod_with_a_doubtful_claim(self, claim, reason):
         volumes = Volumes(lambda _: claim, {"v": Volume()}.get)
-        reasons = why(pod(ephemeral_claims=("data",)), machine(), volumes=volumes)
+        reasons = why(pod(claims=("data",), ephemeral_claims=("data",)), machine(), volumes=volumes)
         assert reasons == [f"left to the autoscaler: its claim data {reason}"]
-
-    @pytest.mark.parametrize(
-        ("selector", "bound_to", "repelled"),
-        [
-            (PodSelector((one_of("app", "db", "web"),)), "far", True),
-            (PodSelector((Requirement("tier", "DoesNotExist"),)), "far", True),
-            (PodSelector((), frozenset(["default"])), "far", True),
-            (PodSelector((), frozenset(["other"])), "far", False),
-            (PodSelector((one_of("app", "web"), one_of("tier", "x"))), "far", False),
-            (PodSelector(()), "", False),
-        ],
-    )
-    def test_a_pod_that_a_bound_pod_may_repel(self, selector, bound_to, repelled):
-        other = Pod(name="db", node=bound_to, requests={}, repels=(selector,))
-        reasons = why(pod(labels={"app": "web"}), machine(), repellers=[other])
-        expected = "left to the autoscaler: the anti-affinity of default/db may repel it"
-        assert reasons == ([expected] if repelled else [])

@@ -4,6 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from cloudprovider.fleet.k8s.names import HOSTNAME_LABEL
+from cloudprovider.fleet.settings.growth import GrowthSettings
 from cloudprovider.fleet.slots import Reservation
 from cloudprovider.fleet.state import Fleet
 from cloudprovider.growth.planner import Growth, NewNode, NewNodes, Plan, Volumes
@@ -19,8 +21,9 @@ from cloudprovider.growth.reservations import (
     within_bounds,
 )
 from cloudprovider.growth.snapshot import FLOOD, GrowthSnapshot
+from cloudprovider.kube import Cluster
 from cloudprovider.requests import scaling
-from tests.support.planner import LARGEST, burst, node, one_of, pod
+from tests.support.planner import LARGEST, burst, near, node, one_of, pod, spread
 from tests.support.sim import WORKERS
 from tests.support.world import World
 
@@ -39,21 +42,24 @@ def templates(**nodes):
     return NewNodes({group: NewNode(each) for group, each in nodes.items()})
 
 
-def reserved(*groups, made=2**40):
-    return Reservation(pod="default/p", machine="m", resize=1, groups=groups, made=made)
+def reserved(*groups, made=2**40, pod="gone"):
+    return Reservation(pod=f"default/{pod}", machine="m", resize=1, groups=groups, made=made)
 
 
 class Site:
     """Groups a and b, with no nodes. One new node takes one of the `stuck` pods."""
 
-    def __init__(self, reservations=(), stuck=0, **fields):
-        self.world = World(groups=dict.fromkeys("ab", WORKERS | {"maxSize": 100}))
+    def __init__(self, reservations=(), stuck=0, taints=(), **fields):
+        self.world = World(groups=dict.fromkeys("ab", WORKERS | {"maxSize": 100, "taints": taints}))
         by_uid = {f"reserved-{number}": each for number, each in enumerate(reservations)}
         self.fleet = replace(self.world.fleet, reservations=by_uid, **fields)
         self.stuck, self._names = numbered(burst(stuck, 1.5)), map(str, itertools.count())
 
     def snapshot(self):
-        kube = SimpleNamespace(stuck_pods=lambda: self.stuck, volumes=Volumes)
+        kube = Cluster(SimpleNamespace(namespace="hotnode"), "test")
+        kube.volumes = Volumes
+        for each in self.stuck:
+            kube.pods._store(str(each), each)
         return GrowthSnapshot(self.world.provider.context, kube, self.fleet)
 
     def increase(self, group, delta):
@@ -102,13 +108,46 @@ def test_a_pod_that_fits_very_many_groups_is_asked_for_in_any():
 
 
 def test_only_a_group_that_a_reservation_names_has_slots_held():
-    site = Site([reserved("a")])
+    site = Site([reserved("a")] * 2)
     assert (site.increase("b", 2), site.increase("a", 2)) == (0, 2)
 
 
 def test_slots_launch_for_other_pods_unless_nodes_are_coming_for_them():
-    site = Site([reserved("a")], stuck=6)
+    site = Site([reserved("a")] * 8, stuck=6)
     assert (site.increase("b", 2), site.increase("a", 1), site.increase("a", 8)) == (0, 0, 5)
+
+
+@pytest.mark.parametrize(
+    ("fields", "held"),
+    [
+        ({}, 1),
+        ({"repels": near("web", HOSTNAME_LABEL)}, 4),
+        ({"spreads": spread("web", HOSTNAME_LABEL, max_skew=2)}, 2),
+    ],
+)
+@pytest.mark.parametrize("bound_to", ["", "m"])
+def test_no_more_is_held_than_the_pods_with_a_reservation_would_fill(fields, held, bound_to):
+    pods = burst(4, 0.2, labels={"app": "web"}, **fields)
+    site = Site([reserved("a", pod=each.name) for each in pods])
+    site.stuck = [replace(p, uid=f"reserved-{n}", node=bound_to) for n, p in enumerate(pods)]
+    assert [site.increase("a", 10), site.increase("a", 10)] == [held, 0]
+
+
+@pytest.mark.parametrize(
+    ("key", "held"),
+    [
+        ("startup-taint.cluster-autoscaler.kubernetes.io/cni", 1),
+        ("ignore-taint.cluster-autoscaler.kubernetes.io/cni", 1),
+        ("status-taint.cluster-autoscaler.kubernetes.io/busy", 1),
+        ("node.cloudprovider.kubernetes.io/uninitialized", 1),
+        ("example.com/declared", 1),
+        ("example.com/lasting", 4),
+    ],
+)
+def test_a_taint_that_the_autoscaler_overlooks_keeps_no_pod_off_a_new_node(key, held):
+    growth = GrowthSettings(startup_taints=("example.com/declared",))
+    taints = [{"key": key, "effect": "NoSchedule"}]
+    assert Site([reserved("a")] * 4, 3, taints, growth=growth).increase("a", 4) == held
 
 
 def test_in_a_flood_each_reservation_holds_one_slot_at_most():
@@ -123,7 +162,7 @@ def test_in_a_flood_no_slot_is_held_that_a_pod_given_up_on_may_need():
 
 @pytest.mark.parametrize(("pods", "groups"), [(0, ""), (1, "a"), (3, "aab"), (5000, "aabb")])
 def test_held_slots_are_released_for_as_many_pods_as_need_them(pods, groups):
-    site = Site([reserved("a", "b")])
+    site = Site([reserved("a", "b")] * 2)
     assert site.increase("b", 2) == site.increase("a", 2) == 2
     freed = release(site.fleet, burst(pods, 1.5), site.snapshot().templates, 200)
     assert "".join(slot.record.group for slot in freed if slot.wants_launch) == groups

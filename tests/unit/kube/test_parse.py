@@ -1,9 +1,8 @@
 import pytest
 
-from cloudprovider.fleet.k8s.pods import HostPort, Needs
+from cloudprovider.fleet.k8s.pods import HostPort, Needs, Pod
 from cloudprovider.fleet.k8s.selectors import NODE_NAME, Toleration
-from cloudprovider.fleet.k8s.volumes import Claim
-from cloudprovider.kube import parse
+from cloudprovider.kube import parse, parse_storage
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 ZONE, OLD_ZONE = "topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"
@@ -87,9 +86,6 @@ def test_only_a_live_unbound_pod_that_the_scheduler_refused_is_stuck():
 @pytest.mark.parametrize(
     "fields",
     [
-        {"affinity": {"podAffinity": {REQUIRED: [WEB]}}},
-        {"affinity": {"podAntiAffinity": {REQUIRED: [WEB]}}},
-        {"topologySpreadConstraints": [{"whenUnsatisfiable": "DoNotSchedule"}]},
         {"resourceClaims": [{"name": "gpu"}]},
         {"schedulingGates": [{"name": "quota"}]},
         {"schedulingGroup": {"podGroupName": "gang"}},
@@ -109,19 +105,19 @@ def test_preferences_are_no_needs():
         topologySpreadConstraints=[{"whenUnsatisfiable": "ScheduleAnyway"}],
         schedulerName="default-scheduler",
     )
-    assert (parsed.needs, parsed.repels) == (Needs(), ())
+    assert (parsed.needs, parsed.repels, parsed.spreads) == (Needs(), (), ())
 
 
 def test_tolerations_and_claims_are_read():
-    needs = pod(
+    parsed = pod(
         tolerations=[{"key": "team", "value": "a", "tolerationSeconds": 5}],
         volumes=[
             {"name": "data", "persistentVolumeClaim": {"claimName": "db"}},
             {"name": "scratch", "ephemeral": {}},
         ],
-    ).needs
-    assert needs.tolerations == (Toleration("team", "Equal", "a"),)
-    assert (needs.claims, needs.ephemeral_claims) == (("db",), ("p-scratch",))
+    )
+    assert parsed.needs.tolerations == (Toleration("team", "Equal", "a"),)
+    assert (parsed.claims, parsed.needs.ephemeral_claims) == (("db", "p-scratch"), ("p-scratch",))
 
 
 def test_host_ports_of_sidecars_count_and_those_of_other_init_containers_do_not():
@@ -156,15 +152,19 @@ def test_a_node_affinity_term_matches_unless_it_is_empty_or_malformed(term, matc
         (WEB, ["shop"]),
         (WEB | {"namespaces": ["other"]}, ["other"]),
         (WEB | {"namespaceSelector": {}}, ["shop", "other"]),
+        (WEB | {"namespaceSelector": {"matchLabels": {"team": "a"}}}, ["other"]),
         (WEB | {"labelSelector": {}}, ["shop"]),
         (WEB | {"labelSelector": {"matchLabels": {"app": "db"}}}, []),
         ({"topologyKey": "zone"}, []),
     ],
 )
 def test_anti_affinity_repels_the_pods_that_it_selects(term, namespaces):
-    repels = pod(nodeName="a", affinity={"podAntiAffinity": {REQUIRED: [term]}}).repels
-    found = [ns for ns in ("shop", "other") for each in repels if each.selects(ns, {"app": "web"})]
-    assert found == namespaces
+    (repelled,) = pod(nodeName="a", affinity={"podAntiAffinity": {REQUIRED: [term]}}).repels
+    labels_of = {"shop": {}, "other": {"team": "a"}}.get
+    pods = [
+        Pod(namespace=ns, name="p", labels={"app": "web"}, requests={}) for ns in ("shop", "other")
+    ]
+    assert [p.namespace for p in pods if p.is_chosen_by([repelled.pods], labels_of)] == namespaces
 
 
 def test_bound_pods_share_equal_values_and_keep_no_needs():
@@ -178,7 +178,7 @@ def test_bound_pods_share_equal_values_and_keep_no_needs():
         for _ in range(2)
     )
     assert first.needs == Needs()
-    for field in ("requests", "ports", "repels", "needs"):
+    for field in ("requests", "labels", "ports", "repels", "needs"):
         assert getattr(first, field) is getattr(second, field)
 
 
@@ -189,9 +189,10 @@ def test_a_claim_has_its_volume_only_while_the_binding_is_complete():
         "ownerReferences": [{"uid": "other"}, {"uid": "u", "controller": True}],
     }
     bound = {"metadata": metadata, "spec": spec}
-    assert parse.claim(bound) == Claim(volume="v", owner="u", single_pod=True)
-    assert not parse.claim(bound | {"metadata": {}}).volume
-    assert not parse.claim(bound | {"status": {"phase": "Lost"}}).volume
+    claim = parse_storage.claim(bound)
+    assert (claim.volume, claim.owner, claim.single_pod) == ("v", "u", True)
+    assert not parse_storage.claim(bound | {"metadata": {}}).volume
+    assert not parse_storage.claim(bound | {"status": {"phase": "Lost"}}).volume
 
 
 @pytest.mark.parametrize(
@@ -207,7 +208,7 @@ def test_a_claim_has_its_volume_only_while_the_binding_is_complete():
     ],
 )
 def test_a_volumes_zone_labels_bind_nodes_that_have_any(volume_labels, node_labels, reachable):
-    volume = parse.volume({"metadata": {"name": "v", "labels": volume_labels}, "spec": {}})
+    volume = parse_storage.volume({"metadata": {"name": "v", "labels": volume_labels}, "spec": {}})
     assert all(matches(each, node_labels) for each in volume.reachable_from) == reachable
 
 
@@ -217,6 +218,6 @@ def test_a_volumes_node_affinity_ignores_fields_as_the_scheduler_does():
         "matchFields": [{"key": "metadata.name", "operator": "In", "values": ["b"]}],
     }
     spec = {"nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}}
-    (selector,) = parse.volume({"metadata": {"name": "v"}, "spec": spec}).reachable_from
+    (selector,) = parse_storage.volume({"metadata": {"name": "v"}, "spec": spec}).reachable_from
     assert matches(selector, {NODE_NAME: "a", "disk": "ssd"})
     assert not matches(selector, {NODE_NAME: "b"})

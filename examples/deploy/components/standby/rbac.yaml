@@ -4,6 +4,11 @@ metadata: {name: hotnode-standby}
 rules:
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
+  # Optional. Without these, some pods are left to the autoscaler.
+  - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, csidrivers, csistoragecapacities, csinodes, volumeattachments]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

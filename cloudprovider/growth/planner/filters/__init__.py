@@ -1,0 +1,1 @@
+"""The scheduler's filters, other than for room. Each judges all nodes at once."""
