@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-# A controller that is being throttled makes a pod every 50 ms.
-_SHORT_LULL, _LULL, _LONGEST_WAIT = 0.07, 0.15, 0.5
+# A throttled controller makes a pod every 50 ms, and stops between its batches. Once pods are known
+# to be coming, a second's wait costs less than a second resize.
+_SHORT_LULL, _LULL, _LONGEST_WAIT = 0.09, 0.25, 1.0
 
 
 class Burst(NamedTuple):

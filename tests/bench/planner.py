@@ -1,23 +1,26 @@
-"""How long the planner takes for 1,000 stuck pods and 5,000 nodes that run 150,000 pods."""
+"""How long the planner takes for 1,000 stuck pods among 150,000, and for a site's 20,000."""
 
 import random
 import statistics
 import time
 from dataclasses import replace
+from functools import partial
 
 from cloudprovider.fleet.k8s.nodes import Node, NodeTaint
 from cloudprovider.fleet.k8s.pods import HostPort, Needs, Pod
 from cloudprovider.fleet.k8s.resources import NodeResources, amounts_of, total
-from cloudprovider.fleet.k8s.selectors import NODE_NAME, PodSelector, Requirement, Toleration
-from cloudprovider.growth.planner import Candidate, Volumes, plan
+from cloudprovider.fleet.k8s.selectors import NODE_NAME, Requirement, Toleration
+from cloudprovider.fleet.settings.growth import GrowthSettings
+from cloudprovider.growth.planner import Allowance, Candidate, Volumes, plan
+from cloudprovider.growth.reservations import MOST_PODS
 from cloudprovider.sdk import GiB, MiB, Size
+from tests.bench import charts
+from tests.bench.shape import Shape
+from tests.support.planner import near, one_of
 
 NODES, PODS_ON_A_NODE, HOSTS, STUCK, RUNS = 5000, 30, 100, 1000, 5
 SIZE, LARGEST = Size(8, 32 * GiB), Size(16, 64 * GiB)
-
-
-def one_of(key, *values):
-    return Requirement(key, "In", frozenset(values))
+PLENTY = Size(200, 800 * GiB)
 
 
 def candidate(number, rng):
@@ -31,7 +34,7 @@ def candidate(number, rng):
             node=name,
             requests={"cpu": rng.randint(240, 266), "memory": rng.randint(950, 1090) * MiB},
             ports=(HostPort(9100),) if each == 0 else (),
-            repels=(PodSelector((one_of("app", f"db-{number % 500}"),)),) if each == 1 else (),
+            repels=near(f"db-{number % 500}", "hostname") if each == 1 else (),
         )
         for each in range(PODS_ON_A_NODE)
     ]
@@ -55,7 +58,8 @@ def stuck(number, cpu, memory, ports=(), **needs):
         requests={"cpu": cpu, "memory": memory},
         unschedulable=True,
         ports=ports,
-        needs=Needs(labels={"app": f"web-{number}"}, **needs),
+        labels={"app": f"web-{number}"},
+        needs=Needs(**needs),
     )
 
 
@@ -75,20 +79,20 @@ def different(number, rng):
 
 def mixes(rng):
     """Each is its stuck pods, and the room on every host."""
-    numbers, plenty = range(STUCK), Size(200, 800 * GiB)
+    numbers = range(STUCK)
     sizes = [stuck(n, rng.randint(700, 7000), rng.randint(1024, 24576) * MiB) for n in numbers]
     pinned = [
         replace(pod, needs=Needs(node_affinity=((one_of(NODE_NAME, f"node-{5 * n + 1}"),),)))
         for n, pod in enumerate(sizes)
     ]
     return {
-        "all alike": ([stuck(n, 1500, 2 * GiB) for n in numbers], plenty),
-        "different sizes": (sizes, plenty),
-        "different sizes and rules": ([different(n, rng) for n in numbers], plenty),
-        "each tied to one node": (pinned, plenty),
-        "fit in existing room": ([stuck(n, 100 + n // 5, 64 * MiB) for n in numbers], plenty),
+        "all alike": ([stuck(n, 1500, 2 * GiB) for n in numbers], PLENTY),
+        "different sizes": (sizes, PLENTY),
+        "different sizes and rules": ([different(n, rng) for n in numbers], PLENTY),
+        "each tied to one node": (pinned, PLENTY),
+        "fit in existing room": ([stuck(n, 100 + n // 5, 64 * MiB) for n in numbers], PLENTY),
         "hosts fill up": (sizes, Size(10, 40 * GiB)),
-        "fit nowhere": ([stuck(n, 9000 + n, GiB) for n in numbers], plenty),
+        "fit nowhere": ([stuck(n, 9000 + n, GiB) for n in numbers], PLENTY),
     }
 
 
@@ -135,24 +139,42 @@ def timed(runs, function, *arguments):
     return statistics.median(elapsed), statistics.median(cpu), result
 
 
-def main():
+def report(name, pods, candidates, free, volumes, allowance, scanned):
+    """The scan is of the first `scanned` pods, and its time is scaled up to all."""
+    given = pods, candidates, {each.host: free for each in candidates}, volumes
+    elapsed, cpu, result = timed(RUNS, partial(plan, allowance=allowance), *given)
+    scan = timed(1, plain_scan, pods[:scanned], candidates)[1] * len(pods) / scanned
+    served = len(result.fitting) + sum(len(growth.pods) for growth in result.growths)
+    figures = f"{elapsed:7.2f} s ({cpu:.2f}) {scan:13.2f} s {served:7} {len(result.growths):8}"
+    print(f"{name:40} {figures}", flush=True)
+
+
+def heading(pods):
+    print(f"\n{pods:40} {'planner (CPU)':>16} {'plain scan, CPU':>15} {'served':>7} {'resizes':>8}")
+
+
+def at_the_site():
+    shape, usual = Shape(NODES), Allowance(GrowthSettings().max_at_once, MOST_PODS)
+    heading(f"{shape.pending} stuck pods of a site")
+    for rules in charts.MIXES:
+        pods, candidates, volumes = charts.site(shape, rules)
+        allowances = {"": usual, ", no maxAtOnce": usual._replace(nodes=NODES)}
+        for suffix, allowance in allowances.items():
+            report(rules + suffix, pods, candidates, PLENTY, volumes, allowance, scanned=100)
+
+
+def in_a_full_cluster():
     rng = random.Random(1)
     candidates = [candidate(number, rng) for number in range(NODES)]
-    repellers = [pod for each in candidates for pod in each.pods if pod.repels]
-    print(f"{STUCK} stuck pods, {NODES} nodes. Planner: median of {RUNS} runs. Scan: one run.")
-    print(
-        f"{'pods':26} {'planner (CPU)':>16} {'plain scan (CPU)':>18} {'served':>7} {'resizes':>8}"
-    )
+    heading(f"{STUCK} stuck pods, {NODES * PODS_ON_A_NODE} running")
     for name, (pods, free) in mixes(rng).items():
-        room = {each.host: free for each in candidates}
-        elapsed, cpu, result = timed(RUNS, plan, pods, candidates, room, Volumes(), repellers)
-        scan, scan_cpu, _ = timed(1, plain_scan, pods, candidates)
-        served = len(result.fitting) + sum(len(growth.pods) for growth in result.growths)
-        print(
-            f"{name:26} {elapsed:7.2f} s ({cpu:.2f}) {scan:8.2f} s ({scan_cpu:5.2f})"
-            f" {served:7} {len(result.growths):8}",
-            flush=True,
-        )
+        report(name, pods, candidates, free, Volumes(), Allowance(), scanned=STUCK)
+
+
+def main():
+    print(f"{NODES} nodes. Planner: median of {RUNS} runs. Scan: one run.")
+    at_the_site()
+    in_a_full_cluster()
 
 
 if __name__ == "__main__":

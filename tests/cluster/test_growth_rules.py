@@ -88,6 +88,7 @@ def test_without_the_optional_rights_it_grows_for_other_pods_and_says_what_it_la
     volumes = site.stack.enter_context(cluster.claim("data", late_binding=True))
     cluster.create_pod("db", cpu="1500m", volumes=volumes)
     until(lambda: "cannot list and watch storageclasses" in site.explain("db"))
+    cluster.delete_pod("db")
     assert site.run_pod("web", cpu="1500m", **APART) == name
     assert site.size_of(name).cpu == 3
 

@@ -3,16 +3,17 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from itertools import accumulate, islice
+from itertools import islice
 from typing import NamedTuple
 
 from cloudprovider.fleet.k8s.pods import Pod
-from cloudprovider.fleet.k8s.resources import Amounts, amounts_of, total
+from cloudprovider.fleet.k8s.resources import Amounts, amounts_of
 from cloudprovider.fleet.k8s.volumes import Volumes
 from cloudprovider.fleet.placement import NOTHING
 from cloudprovider.fleet.slots import HostKey
 from cloudprovider.growth.planner.draft import GROWABLE, Draft, identity
 from cloudprovider.growth.planner.filters.screening import Screen
+from cloudprovider.growth.planner.lookahead import Burst, bursts
 from cloudprovider.growth.planner.model import (
     ALONE,
     UNLIMITED,
@@ -81,7 +82,7 @@ def _cases(pods: Iterable[Pod], draft: Draft, screen: Screen) -> Iterator[_Case]
         if doubts or _has_reservation(pod, draft):
             continue
         if not pod.resize:
-            places = (volume.reachable_from for volume in volumes.values())
+            places = [volume.reachable_from for volume in volumes.values()] if volumes else ()
             if (kind := (id(pod.requests), id(pod.needs), *places)) not in alike:
                 fixed = dict(demand(pod))
                 growable = {name: fixed.pop(name) for name in GROWABLE if name in fixed}
@@ -122,7 +123,8 @@ def _growths(
     cases = [case for case in cases if draft.reaching(case.growable, case.allowed)]
     served: dict[int, list[Pod]] = defaultdict(list)
     growing, places = 0, allowance.pods
-    for case, burst in zip(cases, _bursts(cases), strict=True):
+    ahead = bursts((case.allowed, case.growable) for case in cases)
+    for case, burst in zip(cases, ahead, strict=True):
         if places <= 0:
             break
         # The pods before it may have opened a node to it that has room already.
@@ -143,7 +145,7 @@ def _growths(
 
 
 def _to_grow(
-    case: _Case, burst: "_Burst", among: NodeSet, growing: NodeSet, draft: Draft
+    case: _Case, burst: Burst, among: NodeSet, growing: NodeSet, draft: Draft
 ) -> int | None:
     if not (options := _options(case, draft.reaching(case.growable, among), draft)):
         return None
@@ -151,35 +153,7 @@ def _to_grow(
     return _first_of_burst(case, burst, options & ~growing, draft) if position is None else position
 
 
-class _Burst(NamedTuple):
-    """A pod, and those after it that have the same choice of nodes."""
-
-    running_totals: Sequence[Amounts]
-    start: int
-
-    @property
-    def pods(self) -> int:
-        return len(self.running_totals) - 1 - self.start
-
-    def need(self, pods: int) -> Amounts:
-        before, after = self.running_totals[self.start], self.running_totals[self.start + pods]
-        return {n: more for n, amount in after.items() if (more := amount - before.get(n, 0))}
-
-
-def _bursts(cases: Sequence[_Case]) -> Iterator[_Burst]:
-    alike: dict[NodeSet, list[Amounts]] = defaultdict(lambda: [{}])
-    starts = []
-    for case in cases:
-        starts.append(len(alike[case.allowed]) - 1)
-        alike[case.allowed].append(case.growable)
-    totals = {
-        allowed: list(accumulate(needs, lambda a, b: total([a, b])))
-        for allowed, needs in alike.items()
-    }
-    return (_Burst(totals[case.allowed], at) for case, at in zip(cases, starts, strict=True))
-
-
-def _first_of_burst(case: _Case, burst: _Burst, options: NodeSet, draft: Draft) -> int | None:
+def _first_of_burst(case: _Case, burst: Burst, options: NodeSet, draft: Draft) -> int | None:
     """Start a growth on a node that can go on to take as much of the burst as any."""
 
     def able(pods: int) -> NodeSet:

@@ -25,7 +25,8 @@ class Space:
     def __init__(self, free: Sequence[Amounts], pods: Iterable[Pod]) -> None:
         self.free = [defaultdict(int, amounts) for amounts in free]
         self.asked: dict[str, set[int]] = defaultdict(set)
-        for pod in pods:
+        # A workload's pods share one object for their requests.
+        for pod in {id(pod.wanted): pod for pod in pods}.values():
             for name, amount in demand(pod).items():
                 self.asked[name].add(amount)
         self._gauges = {
