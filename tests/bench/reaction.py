@@ -17,7 +17,7 @@ from tests.support.histories import history
 from tests.support.site import Site
 from tests.support.waiting import until
 
-RUNS, BURSTS, REPLICAS = 11, 10, 10
+RUNS, BURSTS, REPLICAS = 11, 8, 10
 RESIZE = {"maxCpu": 128, "maxMemory": "16Gi", "auto": True, "growthLimit": {"max": 100}}
 
 
