@@ -103,7 +103,8 @@ class GrowthSnapshot:
         coming = defaultdict[str, list[Pod]](list)
         reserved = ((pod, name) for name, pods in self._reserved_on.items() for pod in pods)
         for pod, machine in (*reserved, *also):
-            if (slot := self._fleet.slots.get(machine)) and (node := self._context.node_of(slot)):
+            slot = None if pod.node else self._fleet.slots.get(machine)
+            if slot and (node := self._context.node_of(slot)):
                 coming[node.name].append(pod)
         known = {each.node.name for each in candidates}
         nodes = [node for node in self._kube.nodes.all() if node.name not in known]

@@ -2,6 +2,7 @@
 
 from tests.support.balloons import BALLOONED, inflation
 from tests.support.cluster import PODS
+from tests.support.growth import APART
 from tests.support.waiting import until
 
 DELAY = "cluster-autoscaler.kubernetes.io/pod-scale-up-delay"
@@ -16,11 +17,11 @@ def full_node(world, **groups):
     return name
 
 
-def ask_during_growth(world, cluster, *pods):
+def ask_during_growth(world, cluster, *pods, cpu="1500m", **spec):
     """Keep the pods from the autoscaler until their growth is under way."""
     world.provider.cli("pause")
     for pod in pods:
-        cluster.create_pod(pod, cpu="1500m", annotations={DELAY: "1h"})
+        cluster.create_pod(pod, cpu=cpu, annotations={DELAY: "1h"}, **spec)
     until(lambda: all(cluster.pod(pod)["status"].get("conditions") for pod in pods))
     world.provider.cli("resume")
     until(lambda: cluster.events("Growing"))
@@ -52,6 +53,13 @@ def test_of_eight_pods_growth_covers_three(world, cluster):
     ask_during_growth(world, cluster, *pods)
     world.provider.wait_for(3, "held")
     assert settle(world, pods, machines=6).count(name) == 3
+
+
+def test_of_three_small_pods_that_keep_apart_growth_covers_one(world, cluster):
+    name, pods = full_node(world, workers={"resize": AUTO}), ["one", "two", "three"]
+    ask_during_growth(world, cluster, *pods, cpu="600m", **APART)
+    world.provider.wait_for(1, "held")
+    assert settle(world, pods, machines=3).count(name) == 1
 
 
 def test_at_the_maximum_a_second_groups_slot_is_held_and_withdrawn(world, cluster):

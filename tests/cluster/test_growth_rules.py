@@ -1,14 +1,11 @@
 """Growth under the rules that real charts have, and within its limits."""
 
 from tests.support import deployment
-from tests.support.growth import AUTO, finish_growing, full_node, start_growing
+from tests.support.growth import APART, AUTO, BY_HOST, WEB, finish_growing, full_node, start_growing
 from tests.support.provider import hotnode_in_process
-from tests.support.scenarios import REQUIRED
+from tests.support.standby import asleep, pool
 from tests.support.waiting import until
 
-WEB = {"app": "web"}
-BY_HOST = {"labelSelector": {"matchLabels": WEB}, "topologyKey": "kubernetes.io/hostname"}
-APART = {"labels": WEB, "affinity": {"podAntiAffinity": {REQUIRED: [BY_HOST]}}}
 SPREAD = BY_HOST | {"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}
 
 
@@ -72,6 +69,22 @@ def test_no_more_nodes_grow_at_once_than_the_cluster_allows(site):
     start_growing(site, "one", "two")
     assert "growth.maxAtOnce is 1" in site.explain("two")
     assert set(finish_growing(site, "one", "two")) == names
+
+
+def test_pods_that_keep_apart_wake_a_sleeper_each_whatever_limits_growth(site, cluster):
+    provider = site.start(site.config(**pool(2)) | {"growth": {"namespaces": ["prod"]}})
+    names = asleep(provider, cluster, 2)
+    for pod in ("one", "two"):
+        cluster.create_pod(pod, **APART)
+    assert {site.node_of("one"), site.node_of("two")} == set(names)
+
+
+def test_explain_says_when_kubernetes_refuses_a_resize_beyond_the_node(site, cluster):
+    name = full_node(site)
+    assert "in steps" not in until(lambda: site.explain("resident"))
+    newer = {"status": {"nodeInfo": {"kubeletVersion": "v1.36.0"}}}
+    cluster.api.patch(f"/api/v1/nodes/{name}/status", newer)
+    until(lambda: "in steps" in site.explain("resident"))
 
 
 def test_an_unbound_claim_gets_growth(site, cluster):

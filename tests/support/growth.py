@@ -1,5 +1,10 @@
 """A node with no room, whose growth the test starts and ends."""
 
+from tests.support.scenarios import REQUIRED
+
+WEB = {"app": "web"}
+BY_HOST = {"labelSelector": {"matchLabels": WEB}, "topologyKey": "kubernetes.io/hostname"}
+APART = {"labels": WEB, "affinity": {"podAntiAffinity": {REQUIRED: [BY_HOST]}}}
 AUTO = {"maxCpu": 8, "maxMemory": "16Gi", "auto": True}
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from cloudprovider.fleet.k8s.names import HOSTNAME_LABEL
 from cloudprovider.fleet.k8s.resources import Amounts
 from cloudprovider.fleet.k8s.selectors import (
     ANY_NODE,
@@ -113,7 +114,9 @@ class Pod:
     @property
     def is_plain(self) -> bool:
         """Whether a template alone shows if a new node would suit."""
-        return not (self.claims or self.repels or self.depends_on_others or self.needs.unmodelled)
+        keys = {each.topology_key for each in self.repels} | {s.topology_key for s in self.spreads}
+        is_doubtful = self.claims or self.needs.affinity or self.needs.unmodelled
+        return not is_doubtful and keys <= {HOSTNAME_LABEL}
 
     @property
     def stuck(self) -> bool:
