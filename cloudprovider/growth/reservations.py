@@ -46,7 +46,7 @@ def in_words(slot: Slot) -> tuple[str, str]:
     """The reason and the message of an Event, for a pod that has a reservation here."""
     if slot.record.resize:
         return "GrowingNode", f"{slot.name} is growing to {slot.record.wanted}"
-    if slot.waking:
+    if slot.waking or slot.record.standby:
         return "WakingNode", f"{slot.name} is being woken from standby"
     return "AwaitingPods", f"{slot.name} has room, and will suit once other pods are bound"
 
