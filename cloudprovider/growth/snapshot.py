@@ -272,7 +272,9 @@ class GrowthSnapshot:
             allocatable = slot.mode.allocatable_at(record, node, record.wanted)
         if record.standby or slot.waking:
             allocatable = total([allocatable, self._yet_to_start_on(node, record.group)])
-        if (record.resize or record.standby or reserved_for) and not takes_room_away(slot):
+        # Its pods may have been bound elsewhere, in the place of others that now need it.
+        is_awaited = reserved_for or (slot.waking and slot.name in self._spoken_for)
+        if (record.resize or record.standby or is_awaited) and not takes_room_away(slot):
             # It is closed, and perhaps NotReady, for a moment, but the room is still coming.
             lasting = tuple(taint for taint in node.taints if not self._passes(taint.key, slot))
             node = replace(node, ready=True, taints=lasting)

@@ -79,6 +79,19 @@ def test_pods_that_keep_apart_wake_a_sleeper_each_whatever_limits_growth(site, c
     assert {site.node_of("one"), site.node_of("two")} == set(names)
 
 
+def test_a_waking_node_whose_pod_went_elsewhere_serves_the_next(site, cluster):
+    provider = site.start(**pool(1))
+    (name,) = asleep(provider, cluster, 1)
+    site.sim.faults({"effect": "hang", "operation": "wake"})
+    cluster.create_pod("first", cpu="1500m")
+    provider.wait_for(1, "waking")
+    cluster.delete_pod("first")
+    cluster.create_pod("next", cpu="1500m")
+    until(lambda: f"{name} was woken" in site.explain("next"))
+    site.sim.faults()
+    assert site.node_of("next") == name
+
+
 def test_explain_says_when_kubernetes_refuses_a_resize_beyond_the_node(site, cluster):
     name = full_node(site)
     assert "in steps" not in until(lambda: site.explain("resident"))

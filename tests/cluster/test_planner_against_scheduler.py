@@ -8,6 +8,7 @@ and PLANNER_SCENARIOS more of those with rules about other pods.
 
 import os
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -21,7 +22,7 @@ from tests.support.social_scenarios import COLLECTIONS, SocialScenario, make_nam
 from tests.support.waiting import until
 
 SCENARIOS = 120
-SOCIAL_SCENARIOS = int(os.environ.get("PLANNER_SCENARIOS", "36"))
+SOCIAL_SCENARIOS = int(os.environ.get("PLANNER_SCENARIOS", "42"))
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 RUNTIMES = "/apis/node.k8s.io/v1/runtimeclasses"
 
@@ -224,7 +225,9 @@ def test_with_rules_about_other_pods_and_storage_it_grows_for_what_the_scheduler
     assert {copy: refused[copies[copy]] for copy in placed(api) & copies.keys()} == {}
 
     assert {rule for name in planned for rule in owners[name].rules} == set(SocialScenario.RULES)
-    said = " ".join(reason for pod in stuck for reason in explain(pod, *given))
+    # With no node able to grow, every node gives its reason.
+    idle = [replace(each, obstacle="idle") for each in given[0]]
+    said = " ".join(reason for pod in stuck for reason in explain(pod, idle, *given[1:]))
     stops = ["affinity is not met", "avoids", "repels", "no more pods", "needs the label"]
     stops += ["no volume there", "ReadWriteOncePod", "attach no more"]
     assert [stop for stop in stops if stop not in said] == []

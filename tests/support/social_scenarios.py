@@ -129,7 +129,9 @@ class SocialScenario:
             hard |= self._some(0.25, minDomains=pick([2, 3]), matchLabelKeys=["version"])
             return hard | self._some(0.3, nodeAffinityPolicy="Ignore", nodeTaintsPolicy="Honor")
 
-        self._scatter(5)
+        self._scatter(4)
+        for _ in range(pick([0, 1, 2])):
+            self._make_resident(self.nodes[0], labels=self._labels)
         self._each_gets(topologySpreadConstraints=self._several(constraint))
 
     def _make_volume(self, name, size=1, modes=("ReadWriteOnce",), labels=None, **spec):
@@ -192,7 +194,7 @@ class SocialScenario:
 
     def _with_single_pod(self):
         claim = self._make_claim(self.name, modes=["ReadWriteOncePod"], bound=True)
-        if self.rng.random() < 0.4:
+        if self.rng.random() < 0.6:
             self._make_resident(self.rng.choice(self._every_node), volumes=[claim])
         self._each_gets(volumes=[claim])
 
