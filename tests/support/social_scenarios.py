@@ -36,7 +36,7 @@ class SocialScenario:
         self._every_node = [f"{self.name}-n{each}" for each in range(rng.randint(2, 4))]
         self.nodes = self._every_node[: rng.randint(1, len(self._every_node))]
         """The others cannot grow, but their pods count."""
-        self._residents = 0
+        self._residents, self._round = 0, number // len(self.RULES)
         pods = rng.choice([1, 1, 3, 4])
         self.rules = {self.RULES[number % len(self.RULES)]}
         self.rules |= {rng.choice(self.RULES[:3]) for _ in range(rng.choice([0, 1]) * (pods == 1))}
@@ -194,7 +194,7 @@ class SocialScenario:
 
     def _with_single_pod(self):
         claim = self._make_claim(self.name, modes=["ReadWriteOncePod"], bound=True)
-        if self.rng.random() < 0.6:
+        if self._round % 2 == 0:
             self._make_resident(self.rng.choice(self._every_node), volumes=[claim])
         self._each_gets(volumes=[claim])
 
