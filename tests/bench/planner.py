@@ -19,6 +19,7 @@ from tests.bench.shape import Shape
 from tests.support.planner import near, one_of
 
 NODES, PODS_ON_A_NODE, HOSTS, STUCK, RUNS = 5000, 30, 100, 1000, 5
+SCANNED = 100
 SIZE, LARGEST = Size(8, 32 * GiB), Size(16, 64 * GiB)
 PLENTY = Size(200, 800 * GiB)
 
@@ -139,11 +140,11 @@ def timed(runs, function, *arguments):
     return statistics.median(elapsed), statistics.median(cpu), result
 
 
-def report(name, pods, candidates, free, volumes, allowance, scanned):
-    """The scan is of the first `scanned` pods, and its time is scaled up to all."""
+def report(name, pods, candidates, free, volumes, allowance):
+    """The scan is of the first pods only, and its time is scaled up to all."""
     given = pods, candidates, {each.host: free for each in candidates}, volumes
     elapsed, cpu, result = timed(RUNS, partial(plan, allowance=allowance), *given)
-    scan = timed(1, plain_scan, pods[:scanned], candidates)[1] * len(pods) / scanned
+    scan = timed(1, plain_scan, pods[:SCANNED], candidates)[1] * len(pods) / SCANNED
     served = len(result.fitting) + sum(len(growth.pods) for growth in result.growths)
     figures = f"{elapsed:7.2f} s ({cpu:.2f}) {scan:13.2f} s {served:7} {len(result.growths):8}"
     print(f"{name:40} {figures}", flush=True)
@@ -160,7 +161,7 @@ def at_the_site():
         pods, candidates, volumes = charts.site(shape, rules)
         allowances = {"": usual, ", no maxAtOnce": usual._replace(nodes=NODES)}
         for suffix, allowance in allowances.items():
-            report(rules + suffix, pods, candidates, PLENTY, volumes, allowance, scanned=100)
+            report(rules + suffix, pods, candidates, PLENTY, volumes, allowance)
 
 
 def in_a_full_cluster():
@@ -168,11 +169,11 @@ def in_a_full_cluster():
     candidates = [candidate(number, rng) for number in range(NODES)]
     heading(f"{STUCK} stuck pods, {NODES * PODS_ON_A_NODE} running")
     for name, (pods, free) in mixes(rng).items():
-        report(name, pods, candidates, free, Volumes(), Allowance(), scanned=STUCK)
+        report(name, pods, candidates, free, Volumes(), Allowance())
 
 
 def main():
-    print(f"{NODES} nodes. Planner: median of {RUNS} runs. Scan: one run.")
+    print(f"{NODES} nodes. Planner: median of {RUNS} runs. Scan: {SCANNED} pods, scaled up.")
     at_the_site()
     in_a_full_cluster()
 
