@@ -239,6 +239,10 @@ class Hypervisor:
         source, target = shlex.quote(str(directory.resolve())), shlex.quote(path)
         self._run(f"mkdir -p {target}; mount --bind {source} {target}")
 
+    def mount_small_disk(self, path: str, size: int) -> None:
+        """Cover `path` with an empty file system of so many bytes."""
+        self._run(f"mount -t tmpfs -o size={size} tmpfs {shlex.quote(path)}")
+
     def unmount(self, path: str) -> None:
         self._run(f"umount --lazy {shlex.quote(path)}")
 

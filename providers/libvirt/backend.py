@@ -21,6 +21,7 @@ from cloudprovider.sdk import (
     ResizeMode,
     Shape,
     Size,
+    SleepMode,
     format_bytes,
 )
 from providers.libvirt.settings import LibvirtSettings, MachineSettings, volume_name
@@ -160,6 +161,16 @@ class LibvirtBackend(Backend[LibvirtSettings, MachineSettings]):
         from providers.libvirt.reboot import reboot
 
         reboot(self._host(machine.host), machine)
+
+    def sleep(self, machine: Machine, mode: SleepMode) -> None:
+        from providers.libvirt.standby.sleeping import sleep
+
+        sleep(self._host(machine.host), machine, mode)
+
+    def wake(self, machine: Machine) -> None:
+        from providers.libvirt.standby.waking import wake
+
+        wake(self._host(machine.host), machine)
 
     def migrate(self, machine: Machine, target: str) -> None:
         from providers.libvirt.migration.moving import migrate

@@ -11,7 +11,7 @@ from cloudprovider.sdk import Machine, MachineState, RefusedError, Size, format_
 from providers.libvirt.elements import attribute, render
 from providers.libvirt.errors import ignoring
 from providers.libvirt.hardware import Hardware
-from providers.libvirt.mark import NAMESPACE, PREFIX, Mark, Phase, stem_of
+from providers.libvirt.mark import NAMESPACE, PREFIX, Mark, Phase, is_marked_saved, stem_of
 
 LIVE: int = libvirt.VIR_DOMAIN_AFFECT_LIVE
 SAVED: int = libvirt.VIR_DOMAIN_AFFECT_CONFIG
@@ -75,8 +75,8 @@ class Domain:
 
     @property
     def takes_room(self) -> bool:
-        """A stopped machine of ours keeps its room, so that it can always start again."""
-        return self.active or bool(stem_of(self.saved_xml))
+        """A stopped machine of ours keeps its room to start again, unless it is a saved sleeper."""
+        return self.active or bool(stem_of(self.saved_xml) and not is_marked_saved(self.saved_xml))
 
     @property
     def on_huge_pages(self) -> bool:
@@ -147,7 +147,16 @@ class Guest:
 
     def is_in_transit(self) -> bool:
         """Paused at either end of a migration. The guest may be running at the other."""
-        return tuple(self.domain.handle.state()) == _IN_TRANSIT
+        if tuple(self.domain.handle.state()) != _IN_TRANSIT:
+            return False
+        # libvirt says the same of a paused sleeper that libvirt-guests has saved and restored.
+        return not self.mark.asleep or self._has_job()
+
+    def _has_job(self) -> bool:
+        # The target of a migration refuses to tell.
+        with ignoring(libvirt.VIR_ERR_OPERATION_UNSUPPORTED):
+            return bool(self.domain.handle.jobInfo()[0] != libvirt.VIR_DOMAIN_JOB_NONE)
+        return True
 
     def definitions(self) -> int:
         """The flags for a change to every definition that the domain has."""
@@ -181,6 +190,7 @@ class Guest:
             boot_id=boot_id,
             addresses=self.mark.addresses,
             why_not_accepted=self._why_not_accepted(hardware) if running else "",
+            takes_room=self.domain.takes_room,
         )
 
     def _why_not_accepted(self, hardware: Hardware) -> str:

@@ -28,6 +28,7 @@ from providers.libvirt.settings import HostSettings, LibvirtSettings
 from providers.libvirt.storage import console, images
 from providers.libvirt.storage.gauge import Gauge
 from providers.libvirt.storage.pool import Pool, Refreshes
+from providers.libvirt.storage.saves import Saves
 
 
 class Host:
@@ -39,6 +40,7 @@ class Host:
         self.capabilities = CapabilitiesCache()
         self.room = Room(self.settings, self.capabilities)
         self.digests = images.Digests()
+        self.saves = Saves(lambda connection: self.pool(connection).free_space(0))
         self._boots = Boots()
         self._refreshes = Refreshes()
         self._free_disk = Gauge(self._measure_pool)

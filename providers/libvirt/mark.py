@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import Self
 from xml.etree.ElementTree import Element
 
-from cloudprovider.sdk import MisconfiguredError, Record, Size
+from cloudprovider.sdk import MisconfiguredError, Record, Size, SleepMode
 from providers.libvirt.elements import element
 
 NAMESPACE = "urn:hotnode:machine"
@@ -118,6 +118,8 @@ class Mark:
     """Parts of its definition as they were, until it has started with its headroom."""
     move: Move | None = None
     traces: tuple[Trace, ...] = ()
+    asleep: SleepMode | None = None
+    """From before it is put to sleep until it has been woken."""
 
     @property
     def stem(self) -> str:
@@ -160,6 +162,8 @@ class Mark:
         )
         if self.adopted:
             machine.set("adopted", "yes")
+        if self.asleep:
+            machine.set("asleep", self.asleep)
         return machine
 
     def to_metadata(self) -> Element:
@@ -205,6 +209,7 @@ class Mark:
                 undo=found.findtext(f"{{{NAMESPACE}}}undo", ""),
                 move=Move.read(found),
                 traces=tuple(map(Trace.read, found.iterfind(f"{{{NAMESPACE}}}trace"))),
+                asleep=SleepMode(found.attrib["asleep"]) if "asleep" in found.attrib else None,
             )
         except (KeyError, ValueError) as error:
             raise MisconfiguredError(f"{subject} is damaged ({error}): use virsh edit") from error
@@ -219,6 +224,12 @@ def stem_of(domain: Element) -> str | None:
     """Return the `Mark.stem` of a domain that is a machine of any cluster."""
     found = _find(domain)
     return None if found is None else _stem(found.get("name", ""), found.get("uuid", ""))
+
+
+def is_marked_saved(domain: Element) -> bool:
+    """For a machine of any cluster."""
+    found = _find(domain)
+    return found is not None and found.get("asleep") == SleepMode.SAVED
 
 
 def balloon_of(domain: Element) -> Balloon | None:

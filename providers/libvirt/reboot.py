@@ -19,7 +19,7 @@ from providers.libvirt.mark import Phase
 def reboot(host: Host, machine: Machine) -> None:
     with host.connections.use() as connection:
         guest = host.guest(connection, machine)
-        _refuse_unless_startable(host, guest)
+        refuse_unless_startable(host, guest)
         handle = guest.domain.handle
         with partly_done():
             if handle.state()[0] == libvirt.VIR_DOMAIN_RUNNING:
@@ -32,7 +32,7 @@ def reboot(host: Host, machine: Machine) -> None:
             handle.createWithFlags(libvirt.VIR_DOMAIN_START_FORCE_BOOT)
 
 
-def _refuse_unless_startable(host: Host, guest: Guest) -> None:
+def refuse_unless_startable(host: Host, guest: Guest) -> None:
     name, move = guest.mark.name, guest.mark.move
     if guest.mark.phase is Phase.DRAFT:
         raise RefusedError(f"{name} is not fully made")

@@ -65,7 +65,7 @@ class Room:
     def for_arrival(
         self, connection: libvirt.virConnect, domain: Domain
     ) -> AbstractContextManager[None]:
-        """For a domain of another host, which is about to migrate to this one."""
+        """For a domain of another host, which is about to migrate here, or for a saved sleeper."""
         size = _ordinary(domain, domain.claim)
         return self._promising(connection, domain.uuid, size, more=size)
 

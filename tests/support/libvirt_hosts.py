@@ -87,7 +87,8 @@ def contents(host):
     nvram = (file.name for file in host.directory.glob("lib/qemu/nvram/*"))
     reservations = re.findall(r"(?:host mac='|^)([0-9a-f:]{17})", text, re.MULTILINE)
     other_pool = (file.name for file in host.directory.glob("lib/other/*.hotnode-*"))
-    return {*host.domains(), *host.volumes(), *other_pool, *nvram, *reservations}
+    saves = (file.name for file in host.directory.glob("lib/qemu/save/*"))
+    return {*host.domains(), *host.volumes(), *other_pool, *nvram, *reservations, *saves}
 
 
 def clear(host):

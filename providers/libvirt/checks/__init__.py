@@ -8,7 +8,7 @@ from functools import partial
 import libvirt
 
 from cloudprovider.sdk import BackendError, Finding, GroupSpec
-from providers.libvirt.checks import hardware, hypervisor, network, storage
+from providers.libvirt.checks import hardware, hypervisor, network, standby, storage
 from providers.libvirt.connections.connection import in_background
 from providers.libvirt.connections.drivers import how_to_start, is_missing_driver
 from providers.libvirt.domains import all_domains, guests
@@ -85,6 +85,8 @@ def _inspect(host: Host, groups: Groups) -> _Report:
                 ("nodedev", hardware.devices(host, connection, groups, report.cannot_start)),
             ):
                 report.findings += _unless_missing(driver, connection, findings)
+            if host.settings.pool in report.volumes:
+                report.findings += standby.findings(host, connection, groups)
             _inspect_domains(host, connection, report)
     except BackendError as error:
         problem = str(error).removeprefix(f"{host.name}: ")
@@ -110,8 +112,13 @@ def _inspect_domains(host: Host, connection: libvirt.virConnect, report: _Report
     domains = all_domains(connection)
     report.stems = {stem for domain in domains if (stem := stem_of(domain.saved_xml))}
     for guest in guests(domains, host.cluster):
-        name = guest.domain.handle.name()
-        if guest.domain.active and not (guest.mark.adopted or guest.domain.handle.autostart()):
+        handle = guest.domain.handle
+        name, autostart = handle.name(), handle.autostart()
+        is_asleep = guest.mark.asleep and handle.state()[0] != libvirt.VIR_DOMAIN_RUNNING
+        if is_asleep and autostart:
+            problem = f"{name} is on standby, but will wake with its host"
+            report.findings.append(Finding("warning", problem, f"virsh autostart --disable {name}"))
+        elif guest.domain.active and not (is_asleep or guest.mark.adopted or autostart):
             problem = f"{name} will not start with its host"
             report.findings.append(Finding("warning", problem, f"virsh autostart {name}"))
 

@@ -1,15 +1,21 @@
-"""Hardware that cannot work with the way in which its group is resized."""
+"""Hardware that cannot work with the way in which its group is resized, or sleeps."""
 
 import math
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
-from cloudprovider.sdk import GiB, GroupSpec
+from cloudprovider.sdk import GiB, GroupSpec, SleepMode
 from providers.libvirt.settings.machines import MachineSettings
 from providers.libvirt.sizes import boot_size, ceiling, is_ballooned
 
 _MOST_MAPPED = 120 * GiB
 """VFIO maps each 2Mi block of virtio-mem by itself, and allows 65,535 mappings in all."""
+_UNSAVEABLE = {
+    "devices/filesystem": "a directory of the host",
+    "devices/shmem": "memory that it shares with the host",
+    "launchSecurity": "encrypted memory",
+    "cpu[@migratable='off']": "a CPU that is not migratable",
+}
 
 
 def conflicts(group: GroupSpec[MachineSettings]) -> Iterator[str]:
@@ -23,6 +29,17 @@ def conflicts(group: GroupSpec[MachineSettings]) -> Iterator[str]:
         yield "with a PCI device, virtio-mem can add 120Gi at most: set machine.memoryHotplug: dimm"
     if machine.domain_xml:
         yield from _with_domain_xml(machine.domain_xml.root, group, bool(elastic))
+    if group.standby is SleepMode.SAVED:
+        for what in _unsaveable(machine):
+            yield f"libvirt cannot save a machine with {what}: set standby.mode: paused"
+
+
+def _unsaveable(machine: MachineSettings) -> Iterator[str]:
+    if machine.devices:
+        yield "a PCI device"
+    if machine.domain_xml:
+        root = machine.domain_xml.root
+        yield from (what for path, what in _UNSAVEABLE.items() if root.find(path) is not None)
 
 
 def _with_domain_xml(

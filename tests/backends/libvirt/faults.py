@@ -13,6 +13,7 @@ CHANGES = {
     libvirt.virDomain: [
         "create",
         "destroy",
+        "managedSave",
         "migrate3",
         "setAutostart",
         "setMetadata",

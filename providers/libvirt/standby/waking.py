@@ -1,0 +1,56 @@
+"""Making a sleeper a machine like any other again, from whatever state it is in by now."""
+
+import time
+from contextlib import nullcontext, suppress
+from dataclasses import replace
+
+import libvirt
+
+from cloudprovider.sdk import Machine, RefusedError, TryAgainError
+from providers.libvirt.domains import Guest
+from providers.libvirt.errors import is_disconnect, kind_of, partly_done
+from providers.libvirt.host import Host
+from providers.libvirt.reboot import refuse_unless_startable
+
+
+def wake(host: Host, machine: Machine) -> None:
+    with host.connections.use() as connection:
+        guest = host.guest(connection, machine)
+        if guest.mark.adopted:
+            raise RefusedError(f"{machine.name} is adopted, and never sleeps")
+        refuse_unless_startable(host, guest)
+        domain, handle = guest.domain, guest.domain.handle
+        with nullcontext() if domain.takes_room else host.room.for_arrival(connection, domain):
+            if not domain.active:
+                _start(handle)
+        with partly_done():
+            # Also after a start: libvirt-guests saves a paused guest, and it is restored paused.
+            if handle.state()[0] == libvirt.VIR_DOMAIN_PAUSED:
+                handle.resume()
+        _set_clock(handle)
+        mark_awake(guest)
+
+
+def mark_awake(guest: Guest) -> None:
+    """This also brings the running definition's mark up to date, which is as old as the save."""
+    with partly_done():
+        guest.domain.handle.setAutostart(True)
+        guest.save(replace(guest.mark, asleep=None))
+
+
+def _start(handle: libvirt.virDomain) -> None:
+    try:
+        handle.create()
+    except libvirt.libvirtError as error:
+        is_unexplained = kind_of(error) is TryAgainError and not is_disconnect(error)
+        if not (is_unexplained and handle.hasManagedSaveImage()):
+            raise
+        # QEMU cannot load the file, as after a change of its host's CPU. No workload is lost.
+        handle.createWithFlags(libvirt.VIR_DOMAIN_START_FORCE_BOOT)
+
+
+def _set_clock(handle: libvirt.virDomain) -> None:
+    """It stood still. Without a guest agent, the wake hook sets it from the hardware clock."""
+    seconds, nanoseconds = divmod(time.time_ns(), 10**9)
+    with suppress(libvirt.libvirtError):
+        handle.setTime({"seconds": seconds, "nseconds": nanoseconds})
