@@ -27,12 +27,12 @@ from providers.ec2.adoption import Adopter
 from providers.ec2.api import Api, Json, is_shortage
 from providers.ec2.catalog import Catalog
 from providers.ec2.instances import Instances, reason_of, state_of
-from providers.ec2.launching import Launcher
-from providers.ec2.notices import Inbox
-from providers.ec2.queue import Queue
+from providers.ec2.interruptions.notices import Inbox
+from providers.ec2.interruptions.queue import Queue
+from providers.ec2.launch.launching import Launcher
+from providers.ec2.launch.shortages import Shortages
 from providers.ec2.retyping import suitable_types
 from providers.ec2.settings import Ec2Group, Ec2Machine, Ec2Settings
-from providers.ec2.shortages import Shortages
 
 _WAIT_LIMIT = 120
 """Seconds that `stop` and `start` wait, before they let the core look at its own deadline."""

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from cloudprovider.sdk import BackendError, Finding, Launch, TryAgainError
 from providers.ec2.api import Api, SetupError
-from providers.ec2.blueprint import Blueprint, resolve
 from providers.ec2.catalog import Catalog
 from providers.ec2.instances import Instances
-from providers.ec2.queue import Queue
-from providers.ec2.request import run_request
+from providers.ec2.interruptions.queue import Queue
+from providers.ec2.launch.blueprint import Blueprint, resolve
+from providers.ec2.launch.request import run_request
 from providers.ec2.settings import Ec2Group
 
 _FEW_ADDRESSES = 16

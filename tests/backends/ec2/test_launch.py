@@ -14,7 +14,7 @@ from cloudprovider.sdk import (
     Size,
     TryAgainError,
 )
-from providers.ec2.pacing import Pacer
+from providers.ec2.launch.pacing import Pacer
 from tests.support.ec2 import IMAGE, ZONES
 from tests.support.ec2_groups import group_of, instance_id, launch_of, listed, running
 from tests.support.waiting import until

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from providers.ec2.api import NO_SPOT_ROLE
-from providers.ec2.blueprint import Offer
+from providers.ec2.launch.blueprint import Offer
 from providers.ec2.recent import Recent
 
 _REMEMBERED_FOR = 3 * 60

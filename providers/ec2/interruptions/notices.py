@@ -8,11 +8,12 @@ import time
 from contextlib import suppress
 
 from cloudprovider.sdk import BackendError, MachineState, Notice, NoticeKind, TryAgainError
-from providers.ec2 import events, tags
+from providers.ec2 import tags
 from providers.ec2.instances import Instances, provider_id_of, state_of
-from providers.ec2.queue import Message, Queue
+from providers.ec2.interruptions import events
+from providers.ec2.interruptions.queue import Message, Queue
+from providers.ec2.launch.shortages import Shortages
 from providers.ec2.recent import Recent
-from providers.ec2.shortages import Shortages
 
 _LONG_POLL = 20
 _RECEIPTS_KEPT_FOR = 10 * 60

@@ -14,14 +14,14 @@ from cloudprovider.sdk import (
 )
 from providers.ec2 import tags
 from providers.ec2.api import NO_SPOT_ROLE, Api, Json, code_of
-from providers.ec2.blueprint import Blueprint, resolve
 from providers.ec2.catalog import Catalog
 from providers.ec2.instances import Instances, reason_of, state_of
-from providers.ec2.pacing import Pacer
+from providers.ec2.launch.blueprint import Blueprint, resolve
+from providers.ec2.launch.pacing import Pacer
+from providers.ec2.launch.request import run_request
+from providers.ec2.launch.shortages import Shortages
 from providers.ec2.recent import Recent
-from providers.ec2.request import run_request
 from providers.ec2.settings import Ec2Group, Ec2Machine, Ec2Settings
-from providers.ec2.shortages import Shortages
 
 
 class Launcher:

@@ -5,7 +5,7 @@ import gzip
 from cloudprovider.sdk import KiB, Launch
 from providers.ec2 import tags
 from providers.ec2.api import Json, SetupError
-from providers.ec2.blueprint import Blueprint, root_volume
+from providers.ec2.launch.blueprint import Blueprint, root_volume
 from providers.ec2.settings import Ec2Machine
 
 _USER_DATA_LIMIT = 16 * KiB

@@ -1,0 +1,1 @@
+"""Spot warnings and maintenance notices, from EventBridge through SQS."""

@@ -1,0 +1,1 @@
+"""From a group's settings to a running instance."""
