@@ -20,6 +20,7 @@ from cloudprovider.sdk import (
     RefusedError,
     ResizeMode,
     Shape,
+    SleepMode,
     TryAgainError,
 )
 from providers.ec2 import preflight, tags
@@ -41,7 +42,7 @@ _CONSOLE_TAIL = 8192
 
 
 class Ec2Backend(Backend[Ec2Settings, Ec2Machine]):
-    """Also a `RestartResize`, `Adoption`, `Reboot`, `Notices`, `Lookup` and `Console`."""
+    """Also a `RestartResize`, `Adoption`, `Reboot`, `Sleep`, `Notices`, `Lookup` and `Console`."""
 
     settings_model = Ec2Settings
     machine_model = Ec2Machine
@@ -78,6 +79,10 @@ class Ec2Backend(Backend[Ec2Settings, Ec2Machine]):
             )
         if group.resize and group.machine.market == "spot":
             raise ValueError("a spot instance cannot change type: remove resize, or market: spot")
+        if group.standby is SleepMode.PAUSED:
+            raise ValueError("EC2 cannot pause an instance, only stop it: set standby.mode: saved")
+        if group.standby and "spot" in group.machine.markets:
+            raise ValueError("a spot instance cannot be stopped for standby: set market: on-demand")
 
     def hosts(self) -> Sequence[str]:
         return self._catalog.zones()
@@ -166,6 +171,17 @@ class Ec2Backend(Backend[Ec2Settings, Ec2Machine]):
             # EC2 resets a guest that has not shut down within a few minutes.
             self._api.call("reboot_instances", InstanceIds=identities)
 
+    def sleep(self, machine: Machine, mode: SleepMode) -> None:
+        self._api.call("stop_instances", InstanceIds=[self._launched(machine)["InstanceId"]])
+
+    def wake(self, machine: Machine) -> None:
+        self._launched(machine)
+        # EC2 refuses a start until the stop has ended, which can outlast the core's retries.
+        if all(instance["State"]["Name"] == "stopping" for instance in self._watch(machine)):
+            raise TryAgainError(f"{machine.name} is still stopping")
+        # Also if it seems to run, as that may be a stale read. A shortage can show only later.
+        self.start(machine)
+
     def receive_notices(self) -> Sequence[Notice]:
         return self._inbox.receive() if self._inbox else ()
 
@@ -203,6 +219,12 @@ class Ec2Backend(Backend[Ec2Settings, Ec2Machine]):
         instance = self._instances.get(machine)
         if tags.is_adopted(instance, self.cluster):
             self._adopter.require_consent(instance)
+        return instance
+
+    def _launched(self, machine: Machine) -> Json:
+        instance = self._instances.get(machine)
+        if tags.is_adopted(instance, self.cluster):
+            raise RefusedError(f"{machine.name} is adopted, and never sleeps")
         return instance
 
     def _listing(self, instances: list[Json]) -> Listing:

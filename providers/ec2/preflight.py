@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from cloudprovider.sdk import BackendError, Finding, Launch, TryAgainError
-from providers.ec2.api import Api, SetupError
+from providers.ec2 import tags
+from providers.ec2.api import Api, Json, SetupError, code_of
 from providers.ec2.catalog import Catalog
 from providers.ec2.instances import Instances
 from providers.ec2.interruptions.queue import Queue
@@ -18,12 +19,15 @@ def findings(
     api: Api, catalog: Catalog, instances: Instances, cluster: str, groups: Sequence[Ec2Group]
 ) -> Iterator[Finding]:
     try:
-        for zone in catalog.zones():
-            for instance in instances.find(zone):
-                instances.as_machine(instance)
+        ours = [instance for zone in catalog.zones() for instance in instances.find(zone)]
+        for instance in ours:
+            instances.as_machine(instance)
     except BackendError as error:
         yield _finding("", error)
         return
+    launched = (each for each in ours if tags.is_launched(each, cluster))
+    if any(group.standby for group in groups) and (sample := next(launched, None)):
+        yield from _standby_permissions(api, sample)
     for group in groups:
         where = f"group {group.name}: "
         try:
@@ -44,6 +48,16 @@ def queue_findings(queue: Queue) -> Iterator[Finding]:
     if "events.amazonaws.com" not in policy:
         problem = "its policy does not let EventBridge send to it, so no notice may arrive"
         yield Finding("warning", where + problem, "set the policy that docs/ec2.md gives")
+
+
+def _standby_permissions(api: Api, instance: Json) -> Iterator[Finding]:
+    """The policy goes by an instance's tags, so a dry run needs one of ours."""
+    for action in ("stop_instances", "start_instances"):
+        try:
+            api.rehearse(action, InstanceIds=[instance["InstanceId"]])
+        except BackendError as error:
+            if code_of(error) == "UnauthorizedOperation":
+                yield _finding("standby: ", error)
 
 
 def _group(api: Api, catalog: Catalog, cluster: str, group: Ec2Group) -> Iterator[Finding]:
