@@ -80,7 +80,7 @@ def test_what_is_absent_is_skipped_by_name(subject_for):
     bare = Subject(backend=full.backend, group=full.group)
     protocols = ["LiveResize", "RestartResize", "Ballooning", "MemoryGauge", "NUMA"]
     protocols += ["Ping", "Pricing", "Console", "ImageStore", "Adoption", "Headroom", "LiveHosts"]
-    protocols += ["Reboot", "Migration", "zones in its listings"]
+    protocols += ["Reboot", "Migration", "Sleep", "zones in its listings"]
     hooks = "oversized_group", "misconfigured_group", "silence hook", "resources hook"
     hooks += ("group with static addresses",)
     assert {outcome(rule, bare) for rule in RULES} == {

@@ -22,6 +22,7 @@ from cloudprovider.sdk import (
     ResizeMode,
     Shape,
     Size,
+    SleepMode,
     TryAgainError,
 )
 
@@ -147,7 +148,7 @@ class Sound(Minimal):
 
     def list_machines(self, host):
         listing = super().list_machines(host)
-        used = sum((each.size for each in listing.machines), Size(0, 0))
+        used = sum((each.size for each in listing.machines if each.takes_room), Size(0, 0))
         everything = list(self.settings.machines.items())
         others = [each for key, each in everything if key[0] != self.cluster and each.host == host]
         foreign = tuple(address for each in others for address in each.addresses)
@@ -196,6 +197,12 @@ class Sound(Minimal):
 
     def reboot(self, machine):
         self.change(machine, state=MachineState.RUNNING)
+
+    def sleep(self, machine, mode):
+        self.change(machine, state=MachineState.STOPPED, takes_room=mode is SleepMode.PAUSED)
+
+    def wake(self, machine):
+        self.change(machine, state=MachineState.RUNNING, takes_room=True)
 
     def host_of(self, machine):
         self.change(machine)

@@ -8,9 +8,8 @@ class TestMyBackend(Conformance):
 
 import pytest
 
-pytest.register_assert_rewrite(
-    *(f"{__name__}.{module}" for module in ("adoption", "lab", "optional", "required", "upkeep"))
-)
+_MODULES = "adoption", "lab", "optional", "required", "sleep", "upkeep"
+pytest.register_assert_rewrite(*(f"{__name__}.{module}" for module in _MODULES))
 
 from cloudprovider.sdk.conformance.lab import Subject  # noqa: E402
 from cloudprovider.sdk.conformance.suite import Conformance  # noqa: E402
