@@ -44,6 +44,9 @@ def kubelet_flags(group: Group, shape: Shape, provider_id: str) -> dict[str, str
     }
     if group.joining_taints:
         flags["register-with-taints"] = taints(group)
+    if group.for_standby:
+        # A woken Node is Ready at kubelet's next look at itself. It still reports only changes.
+        flags["node-status-update-frequency"] = "2s"
     if kubelet.memory_manager_policy == "Static":
         flags["reserved-memory"] = f"0:memory={kubelet.withheld('memory', shape.size.memory)}"
     if (limit := kubelet.max_allowable_numa_nodes) != DEFAULT_NUMA_LIMIT:

@@ -30,13 +30,26 @@ def hook_installer(policy: ResizePolicy) -> str:
         "/etc/hotnode/initramfs.sh": guest_file("initramfs.sh"),
         f"{_UNITS}/hotnode-initramfs.service": guest_file("hotnode-initramfs.service"),
     }
-    directories = sorted({posixpath.dirname(path) for path in contents})
     return (
-        f"#!/bin/sh\nset -e\nmkdir -p {' '.join(directories)}\n"
-        + "".join(f"cat > {path} <<'EOF'\n{text}EOF\n" for path, text in contents.items())
+        _writing(contents)
         + "udevadm control --reload\n"
         + "systemctl enable --quiet --no-reload --now hotnode-resize.service hotnode-initramfs\n"
     )
+
+
+def wake_hook_installer() -> str:
+    contents = {
+        "/etc/hotnode/wake.sh": guest_file("wake.sh"),
+        f"{_UNITS}/hotnode-wake.service": guest_file("hotnode-wake.service"),
+    }
+    return _writing(contents) + "systemctl enable --quiet --no-reload --now hotnode-wake.service\n"
+
+
+def _writing(contents: dict[str, str]) -> str:
+    """The start of a script that writes these files."""
+    directories = sorted({posixpath.dirname(path) for path in contents})
+    files = "".join(f"cat > {path} <<'EOF'\n{text}EOF\n" for path, text in contents.items())
+    return f"#!/bin/sh\nset -e\nmkdir -p {' '.join(directories)}\n{files}"
 
 
 def identity_recorder(identity_script: str) -> str:

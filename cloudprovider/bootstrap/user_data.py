@@ -11,7 +11,6 @@ from cloudprovider.bootstrap.kubeadm import JOIN_SCRIPT, Join, join_files
 from cloudprovider.fleet.settings.groups import Group
 from cloudprovider.sdk import Shape
 
-_HOOK_INSTALLER = "/etc/hotnode/install-resize-hook.sh"
 # By default a later cloud-config replaces the lists of an earlier one.
 _APPEND = "list(append)+dict(no_replace,recurse_list)+str()"
 
@@ -34,9 +33,10 @@ def render_user_data(
 def _built_in(group: Group, shape: Shape, name: str, provider_id: str, join: Join | None) -> str:
     config: dict[str, Any] = {} if shape.identity_script else {"hostname": name}
     files, commands = {}, []
-    if hook := _hook(group):
-        files[_HOOK_INSTALLER] = hook
-        commands.append(["sh", _HOOK_INSTALLER])
+    for hook, installer in _hooks(group).items():
+        path = f"/etc/hotnode/install-{hook}-hook.sh"
+        files[path] = installer
+        commands.append(["sh", path])
     if (bootstrap := group.settings.bootstrap) and bootstrap.api_server:
         if join is None:
             raise ValueError(f"group {group.name} joins with kubeadm, which needs a token")
@@ -64,8 +64,7 @@ def _with_our_parts(own: str, group: Group, shape: Shape) -> str:
     parts = []
     if shape.identity_script:
         parts.append(_part("00-hotnode-identity", scripts.identity_recorder(shape.identity_script)))
-    if hook := _hook(group):
-        parts.append(_part("00-hotnode-resize", hook))
+    parts += (_part(f"00-hotnode-{hook}", installer) for hook, installer in _hooks(group).items())
     parts.append(own if template.is_mime(own) else _part("user-data", own))
     if keys := _ssh_keys(group):
         parts.append(_part("hotnode-ssh-keys", _cloud_config(keys | {"merge_how": _APPEND})))
@@ -91,9 +90,14 @@ def _part(filename: str, text: str) -> str:
     return f"{headers}Content-Transfer-Encoding: base64\n\n{encoded}"
 
 
-def _hook(group: Group) -> str | None:
-    policy = group.settings.resize
-    return scripts.hook_installer(policy) if policy and group.settings.mode.has_guest_hook else None
+def _hooks(group: Group) -> dict[str, str]:
+    """The script that installs each of those that the machine needs."""
+    hooks = {}
+    if (policy := group.settings.resize) and group.settings.mode.has_guest_hook:
+        hooks["resize"] = scripts.hook_installer(policy)
+    if group.for_standby:
+        hooks["wake"] = scripts.wake_hook_installer()
+    return hooks
 
 
 def _ssh_keys(group: Group) -> dict[str, Any]:

@@ -17,16 +17,16 @@ measure() {
     size="$present $cpus $memory"
 }
 
-# One resize arrives in pieces. Wait for a quiet second; five for a shrink, which stalls as the
-# kernel moves pages; ten while a new CPU is still offline.
+# One resize arrives in pieces. Wait for 0.4 s of quiet; 5 s for a shrink, which stalls as the
+# kernel moves pages; 10 s while a new CPU is still offline.
 settle() {
-    local quiet=0 last limit=5
+    local quiet=0 last limit=2
     while ((quiet++ < limit)); do
         last=$size
         pause
         measure
         [[ $size == "$last" ]] || quiet=0
-        limit=$((memory < ${old_memory:-0} ? 25 : 5))
+        limit=$((memory < ${old_memory:-0} ? 25 : 2))
         [[ $present == "$cpus" || $present == "${old_present:-$present}" ]] || limit=50
     done
 }
@@ -57,10 +57,13 @@ start_quickly() {
 }
 
 restart_kubelet() {
-    local units stale=()
-    units=$(systemctl list-units --plain --no-legend --state=active,activating \
-        kubelet.service k3s.service k3s-agent.service rke2-agent.service | cut -d' ' -f1)
+    local listing unit units= stale=()
+    # systemd answers while the size settles.
+    exec {listing}< <(systemctl list-units --plain --no-legend --state=active,activating \
+        kubelet.service k3s.service k3s-agent.service rke2-agent.service)
     settle
+    while read -r -u "$listing" unit _; do units+=${units:+ }$unit; done
+    exec {listing}<&-
     [[ $cpus == "$old_cpus" && $memory == "$old_memory" ]] && return
     [[ $cpus != "$old_cpus" ]] && stale+=($(static_state cpu))
     [[ $memory != "$old_memory" ]] && stale+=($(static_state memory))

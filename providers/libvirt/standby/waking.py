@@ -1,12 +1,14 @@
 """Making a sleeper a machine like any other again, from whatever state it is in by now."""
 
 import time
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 
 import libvirt
 
 from cloudprovider.sdk import Machine, RefusedError, TryAgainError
+from providers.libvirt.connections.connection import in_background
 from providers.libvirt.domains import Guest
 from providers.libvirt.errors import is_disconnect, kind_of, partly_done
 from providers.libvirt.host import Host
@@ -27,8 +29,9 @@ def wake(host: Host, machine: Machine) -> None:
             # Also after a start: libvirt-guests saves a paused guest, and it is restored paused.
             if handle.state()[0] == libvirt.VIR_DOMAIN_PAUSED:
                 handle.resume()
-        _set_clock(handle)
         mark_awake(guest)
+    # A guest agent may be slow to answer, or never do so.
+    in_background(partial(_set_clock, host, domain.uuid))
 
 
 def mark_awake(guest: Guest) -> None:
@@ -49,8 +52,9 @@ def _start(handle: libvirt.virDomain) -> None:
         handle.createWithFlags(libvirt.VIR_DOMAIN_START_FORCE_BOOT)
 
 
-def _set_clock(handle: libvirt.virDomain) -> None:
+def _set_clock(host: Host, uuid: str) -> None:
     """It stood still. Without a guest agent, the wake hook sets it from the hardware clock."""
-    seconds, nanoseconds = divmod(time.time_ns(), 10**9)
-    with suppress(libvirt.libvirtError):
+    with host.connections.use() as connection:
+        handle = connection.lookupByUUIDString(uuid)
+        seconds, nanoseconds = divmod(time.time_ns(), 10**9)
         handle.setTime({"seconds": seconds, "nseconds": nanoseconds})
