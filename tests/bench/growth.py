@@ -1,6 +1,7 @@
-"""From a new pod to a running one: by a new VM, by hot-plug, and by balloon, on real guests.
+"""From a new pod to a running one: by a new VM, hot-plug, balloon and standby, on real guests.
 
-Three machines boot, one at a time, and two of them then grow three times each, in memory only.
+Three machines boot, one at a time, and each then grows three times. Three more for each mode of
+standby sleep until their Nodes are NotReady, and are woken one at a time, each for its first pod.
 The baseline is flattered: IncreaseSize is called the moment the pod is unschedulable, where the
 autoscaler would first finish its scan interval. The balloon machine's boot includes its balloon's.
 """
@@ -16,6 +17,7 @@ import sys
 import threading
 import time
 from contextlib import closing, redirect_stdout, suppress
+from functools import partial
 
 import libvirt
 
@@ -27,10 +29,17 @@ from tests.support.cluster import NODES, is_ready
 from tests.support.waiting import until
 
 RUNS = 3
-BOOTS = (("hotplug", RUNS), ("hotplug", 0), ("balloon", RUNS))
-"""Each machine's group, and how often it grows."""
 PHASES = ("pending", "host call", "size shown", "taint off", "bound", "Running")
-WAYS = ("new VM", "hotplug", "balloon")
+NEW_VM, GROWTHS, SLEEPS = "new VM", ("memory", "vcpus", "balloon"), ("paused", "saved")
+"""Each way but the first is also the name of a group."""
+TARGETS = {
+    "memory": (10, 8),
+    "vcpus": (10, 8),
+    "balloon": (10, 7),
+    "paused": (10, 8),
+    "saved": (6, 3.5),
+}
+"""How many times as fast as a new VM each should be, and must be."""
 
 
 class History:
@@ -74,40 +83,52 @@ class Bench:
 
     def run(self, way, group):
         """Create a pod that no node has room for. Returns the seconds of each phase."""
-        name, hardware, shown = next(self._names), self._hardware(), self._size_shown(way)
-        moments = [time.monotonic()]
+        name, shown = next(self._names), self._size_shown(way)
+        on_host = self._running if way in SLEEPS else self._hardware
+        before, moments = on_host(), [time.monotonic()]
 
         def pod_is(condition):
             return self._pods.first(
                 moments[0], lambda pod: pod["metadata"]["name"] == name and condition(pod)
             )
 
-        self._lab.create_pod(name, memory="1Gi", spec={"nodeSelector": {GROUP_LABEL: group}})
+        requests = {"cpu": "900m"} if group == "vcpus" else {"memory": "1Gi"}
+        self._lab.create_pod(name, **requests, spec={"nodeSelector": {GROUP_LABEL: group}})
         moments.append(pod_is(lambda pod: pod["status"].get("conditions")))
-        if way == "new VM":
+        if way == NEW_VM:
             self._lab.provider.client.increase(group, 1)
-        until(lambda: self._hardware() != hardware, "a call to the host", interval=0.02)
+        until(lambda: on_host() != before, "a call to the host", interval=0.02)
         moments.append(time.monotonic())
-        moments.append(shown(moments[0]))
-        moments.append(moments[-1] if way == "balloon" else self._nodes.first(moments[-1], _open))
-        moments.append(pod_is(lambda pod: pod["spec"].get("nodeName")))
-        moments.append(pod_is(lambda pod: pod["status"]["phase"] not in ("Pending", "Unknown")))
-        assert self._lab.cluster.pod(name)["status"]["phase"] == "Running"
+        bound = pod_is(lambda pod: pod["spec"].get("nodeName"))
+        started = pod_is(lambda pod: pod["status"]["phase"] not in ("Pending", "Unknown"))
+        pod = self._lab.cluster.pod(name)
+        assert pod["status"]["phase"] == "Running"
+        node = pod["spec"]["nodeName"]
+        moments.append(shown(moments[0], node))
+        moments.append(moments[-1] if way == "balloon" else self._node_is(_open, moments[-1], node))
+        moments += [bound, started]
         return [after - before for before, after in itertools.pairwise(moments)]
 
+    def _node_is(self, condition, since, name):
+        return self._nodes.first(since, lambda it: it["metadata"]["name"] == name and condition(it))
+
     def _hardware(self):
-        """The memory in each saved definition, so a call counts only once libvirt has done it."""
+        """The size in each saved definition, so a call counts only once libvirt has done it."""
         domains = self._host.listAllDomains()
         texts = (domain.XMLDesc(libvirt.VIR_DOMAIN_XML_INACTIVE) for domain in domains)
-        return [re.findall(r"<(?:currentMemory|requested) .*", text) for text in texts]
+        return [re.findall(r"<(?:currentMemory|requested|vcpu) .*", text) for text in texts]
+
+    def _running(self):
+        domains = self._host.listAllDomains(libvirt.VIR_CONNECT_LIST_DOMAINS_RUNNING)
+        return {domain.name() for domain in domains}
 
     def _size_shown(self, way):
-        """Returns a function that waits for the scheduler to be shown more room than now."""
-        if way == "new VM":
-            return lambda since: self._nodes.first(since, is_ready)
+        """Returns a function that says when the scheduler was shown more room than now."""
+        if way not in GROWTHS:
+            return partial(self._node_is, is_ready)
         history, size = (self._pods, _withheld) if way == "balloon" else (self._nodes, _capacity)
         before = size(history.latest(size))
-        return lambda since: history.first(since, lambda it: size(it) not in (None, before))
+        return lambda since, _: history.first(since, lambda it: size(it) not in (None, before))
 
     def clear(self):
         lab = self._lab
@@ -117,13 +138,28 @@ class Bench:
         lab.provider.cli("delete", "--force", node["metadata"]["name"])
         eventually(lambda: not lab.cluster.nodes(), "the Node to go")
 
+    def fill_pools(self):
+        lab = self._lab
+        lab.provider.config["groups"] |= {mode: standby_group(lab, mode) for mode in SLEEPS}
+        lab.provider.restart()
+        count = RUNS * len(SLEEPS)
+        eventually(lambda: len(lab.provider.machines("standby")) == count, "the pools to fill")
+        eventually(lambda: not lab.cluster.ready_nodes(), "their Nodes to be NotReady")
+
+    def set_aside(self):
+        """Pause the woken machine, which would slow the next. Deleting it would start a refill."""
+        provider = self._lab.provider
+        eventually(lambda: provider.client.refresh() and not provider.machines("waking"))
+        for name in self._running():
+            self._lab.host.virsh("suspend", name)
+
 
 def _open(node):
     return not node["spec"].get("taints")
 
 
 def _capacity(node):
-    return node["status"]["capacity"]["memory"]
+    return node["status"]["capacity"]["cpu"], node["status"]["capacity"]["memory"]
 
 
 def _withheld(pod):
@@ -132,12 +168,23 @@ def _withheld(pod):
     return None
 
 
-def groups(lab):
-    """A node of either has room for one pod, and needs to grow for each further one."""
-    resize = {"maxMemory": "5Gi", "auto": True, "timeout": "10m"}
-    modes = {"hotplug": {}, "balloon": {"mode": "balloon", "balloonImage": WORKLOAD_IMAGE}}
-    kubelet = {"systemReserved": {"memory": "512Mi"}}
-    return {name: lab.group(kubelet=kubelet, resize=resize | mode) for name, mode in modes.items()}
+def one_pod_group(lab, **keys):
+    """Its nodes have room for one pod."""
+    return lab.group(kubelet={"systemReserved": {"memory": "512Mi"}}, **keys)
+
+
+def growing_groups(lab):
+    limits = {
+        "memory": {"maxMemory": "5Gi"},
+        "vcpus": {"maxCpu": 1 + RUNS},
+        "balloon": {"maxMemory": "5Gi", "mode": "balloon", "balloonImage": WORKLOAD_IMAGE},
+    }
+    resize = {"auto": True, "timeout": "10m"}
+    return {name: one_pod_group(lab, resize=resize | own) for name, own in limits.items()}
+
+
+def standby_group(lab, mode):
+    return one_pod_group(lab, maxSize=RUNS, standby={"count": RUNS, "mode": mode, "settle": "30s"})
 
 
 def row(label, *cells):
@@ -149,20 +196,28 @@ def figures(*seconds):
 
 
 def measure(out):
-    runs = {way: [] for way in WAYS}
+    runs = {way: [] for way in (NEW_VM, *TARGETS)}
     with (
         running_lab() as lab,
-        lab.serving(groups(lab)),
+        lab.serving(growing_groups(lab)),
         closing(libvirt.openReadOnly(lab.host.uri)) as host,
     ):
         bench = Bench(lab, host)
-        for group, growths in BOOTS:
-            for way in ["new VM", *[group] * growths]:
-                runs[way].append(phases := bench.run(way, group))
-                label = f"{way} ({group})" if way != group else way
-                cells = figures(*phases, sum(phases), os.getloadavg()[0])
-                print(row(label, *cells), file=out, flush=True)
+
+        def run(way, group):
+            runs[way].append(phases := bench.run(way, group))
+            label = f"{way} ({group})" if way != group else way
+            cells = figures(*phases, sum(phases), os.getloadavg()[0])
+            print(row(label, *cells), file=out, flush=True)
+
+        for group in GROWTHS:
+            for way in [NEW_VM, *[group] * RUNS]:
+                run(way, group)
             bench.clear()
+        bench.fill_pools()
+        for mode in SLEEPS * RUNS:
+            run(mode, mode)
+            bench.set_aside()
     return runs
 
 
@@ -176,17 +231,14 @@ def main():
     except BaseException:
         print(logs.getvalue())
         raise
-    totals = {way: statistics.median(map(sum, runs[way])) for way in WAYS}
+    totals = {way: statistics.median(map(sum, each)) for way, each in runs.items()}
     print(f"\nMedians of {RUNS}:")
-    for way in WAYS:
-        phases = map(statistics.median, zip(*runs[way], strict=True))
+    for way, each in runs.items():
+        phases = map(statistics.median, zip(*each, strict=True))
         print(row(way, *figures(*phases, totals[way])))
-    for way in WAYS[1:]:
-        call = statistics.median(phases[PHASES.index("host call")] for phases in runs[way])
-        print(
-            f"{way}: {totals['new VM'] / totals[way]:.1f} times as fast as a new VM (target 5); "
-            f"pending to host call {call:.2f} s (target under 1)"
-        )
+    for way, (aim, floor) in TARGETS.items():
+        ratio = totals[NEW_VM] / totals[way]
+        print(f"{way}: {ratio:.1f} times as fast as a new VM (aim {aim}, at least {floor})")
 
 
 if __name__ == "__main__":
