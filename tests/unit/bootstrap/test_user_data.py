@@ -23,12 +23,13 @@ PICKS_NAMES = replace(SHAPE, identity_script="NODE_NAME=i-1\nPROVIDER_ID=aws:///
 JOIN = "/etc/hotnode/join/"
 
 
-def render(own=None, shape=SHAPE, name="workers-1", **keys):
+def render(own=None, shape=SHAPE, name="workers-1", for_standby=False, **keys):
     if own is not None:
         validate_template(own)
         keys["bootstrap"] = {"userData": "file", **keys.get("bootstrap", {})}
     settings = GroupSettings.model_validate({"backend": "kvm", "maxSize": 1, **keys})
     group = Group("workers", settings, GroupSpec(name="workers", machine=Settings()), own)
+    group = replace(group, for_standby=for_standby)
     identity = {"cluster": "no", "name": name, "provider_id": f"hotnode://no/{name}"}
     return render_user_data(group, shape, **identity, join=Join(TOKEN, CA))
 
@@ -58,6 +59,15 @@ def shell(script, **options):
 def test_kubelet_is_not_given_a_type_that_can_change(keys, is_given):
     shape = replace(SHAPE, labels={"node.kubernetes.io/instance-type": "small"})
     assert ("instance-type=small" in flags(shape=shape, **keys)["node-labels"]) == is_given
+
+
+@pytest.mark.parametrize("for_standby", [False, True])
+def test_only_a_standby_machine_is_made_ready_for_a_wake(for_standby):
+    built_in = files(render(bootstrap=KUBEADM, for_standby=for_standby))
+    own = parts(render("#!/bin/sh\n", resize=GROWS, for_standby=for_standby))
+    assert ("/etc/hotnode/install-wake-hook.sh" in built_in) == for_standby
+    assert ("00-hotnode-wake" in own) == for_standby
+    assert ("node-status-update-frequency" in flags(for_standby=for_standby)) == for_standby
 
 
 def test_kubelet_is_given_everything_that_the_template_counts_on():
