@@ -13,6 +13,7 @@ from providers.libvirt.domains import Guest, find_guest
 from providers.libvirt.errors import kind_of, one_line
 from providers.libvirt.host import Host
 from providers.libvirt.storage.pool import FILE_POOLS, Pool
+from providers.libvirt.storage.saves import SAVES_POOL
 
 NVRAM_POOL = "hotnode-nvram"
 """It comes and goes while other machines move, and never holds a disk."""
@@ -41,7 +42,8 @@ class End:
         return [
             self.pool(each.name())
             for each in started
-            if each.name() != NVRAM_POOL and fromstring(each.XMLDesc()).get("type") in FILE_POOLS
+            if each.name() not in (NVRAM_POOL, SAVES_POOL)
+            and fromstring(each.XMLDesc()).get("type") in FILE_POOLS
         ]
 
     def pool_at(self, directory: PurePosixPath) -> Pool | None:

@@ -11,7 +11,8 @@ from providers.libvirt.elements import element, render
 from providers.libvirt.errors import ignoring, is_disconnect
 
 DIRECTORY = "/var/lib/libvirt/qemu/save"
-_POOL = "hotnode-saves"
+SAVES_POOL = "hotnode-saves"
+"""It comes and goes while machines are saved, and never holds a disk."""
 
 
 class Saves:
@@ -57,9 +58,9 @@ def _measure(connection: libvirt.virConnect) -> int:
         pool.refresh()
     if pool is None:
         target = element("target", element("path", DIRECTORY))
-        xml = element("pool", element("name", _POOL), target, type="dir")
+        xml = element("pool", element("name", SAVES_POOL), target, type="dir")
         pool = connection.storagePoolCreateXML(render(xml))
     free = int(pool.info()[3])
-    if pool.name() == _POOL and not pool.isPersistent():
+    if pool.name() == SAVES_POOL and not pool.isPersistent():
         pool.destroy()  # This leaves the files alone.
     return free
