@@ -139,11 +139,12 @@ class Bench:
         eventually(lambda: not lab.cluster.nodes(), "the Node to go")
 
     def fill_pools(self):
+        """Two machines at a time: six emulated boots at once come close to joinTimeout."""
         lab = self._lab
-        lab.provider.config["groups"] |= {mode: standby_group(lab, mode) for mode in SLEEPS}
-        lab.provider.restart()
-        count = RUNS * len(SLEEPS)
-        eventually(lambda: len(lab.provider.machines("standby")) == count, "the pools to fill")
+        for count in range(1, RUNS + 1):
+            lab.provider.config["groups"] |= {m: standby_group(lab, m, count) for m in SLEEPS}
+            lab.provider.restart()
+            lab.provider.wait_for(count * len(SLEEPS), "standby", PATIENCE)
         eventually(lambda: not lab.cluster.ready_nodes(), "their Nodes to be NotReady")
 
     def set_aside(self):
@@ -183,8 +184,9 @@ def growing_groups(lab):
     return {name: one_pod_group(lab, resize=resize | own) for name, own in limits.items()}
 
 
-def standby_group(lab, mode):
-    return one_pod_group(lab, maxSize=RUNS, standby={"count": RUNS, "mode": mode, "settle": "30s"})
+def standby_group(lab, mode, count):
+    standby = {"count": count, "mode": mode, "settle": "30s"}
+    return one_pod_group(lab, maxSize=RUNS, standby=standby)
 
 
 def row(label, *cells):
