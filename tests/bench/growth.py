@@ -105,8 +105,9 @@ class Bench:
         assert pod["status"]["phase"] == "Running"
         node = pod["spec"]["nodeName"]
         moments.append(shown(moments[0], node))
-        moments.append(moments[-1] if way == "balloon" else self._node_is(_open, moments[-1], node))
-        moments += [bound, started]
+        opened = moments[-1] if way == "balloon" else self._node_is(_open, moments[-1], node)
+        # A pod tolerates the last taint of a woken Node, and need not wait for that one.
+        moments += [min(opened, bound), bound, started]
         return [after - before for before, after in itertools.pairwise(moments)]
 
     def _node_is(self, condition, since, name):
