@@ -111,9 +111,11 @@ class Grower(Controller):
     def _tell_of(self, made: Change, served: Sequence[Fit]) -> None:
         pods: dict[str, list[Pod]] = defaultdict(list)
         for pod, machine in served:
-            if made.after.reservations.get(pod.uid) is not made.before.reservations.get(pod.uid):
+            was, now = (fleet.reservations.get(pod.uid) for fleet in (made.before, made.after))
+            # It may have gone while the journal took the write.
+            if now is not was and (slot := made.after.slots.get(machine)):
                 pods[machine].append(pod)
-                self._kube.tell(pod, *reservations.in_words(made.after.slots[machine]))
+                self._kube.tell(pod, *reservations.in_words(slot))
         for slot in made.slots:
             first, *others = pods[slot.name]
             more = f" and {len(others)} more" if others else ""

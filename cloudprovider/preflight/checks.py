@@ -122,6 +122,8 @@ def _kubernetes(config: Config) -> Iterator[Finding]:
     try:
         api = app.connect(config)
         assert api
+        for warning in api.warnings:
+            yield Finding("warning", warning, "correct the kubeconfig")
         lease = config.root.elects_leader
         needed = access.needed(
             api.namespace, config.root.cluster, config.groups.values(), lease=lease

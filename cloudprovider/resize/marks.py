@@ -45,7 +45,8 @@ def patch_for(slot: Slot, node: Node, balloon: Balloon | None) -> dict[str, Any]
     taints = {
         RESIZING_TAINT: (closed and not restarting) or _is_oversold(slot, node),
         BALLOON_TAINT: unsound,
-        STANDBY_TAINT: slot.is_held_back,
+        # Until it is Ready, or a pod could be bound to a machine that never wakes.
+        STANDBY_TAINT: slot.is_held_back or bool(slot.waking and not node.ready),
     }
     if slot.waking and slot.waking.returned and node.ready:
         # The node controller would take up to five seconds more to lift it.
