@@ -113,7 +113,8 @@ class Resizer(Controller):
             return self._check_requests if self._has_settled(slot, resize) else None
         if resize.step is Step.DRAIN:
             return self._drain
-        if resize.step is Step.STOP and self._is_in_service(slot):
+        # The restart of an adopted machine may have been forced, and is then never drained.
+        if resize.step is Step.STOP and not resize.headroom and self._is_in_service(slot):
             return lambda slot: self._drain(slot) and self._change_hardware(slot)
         waits = resize.step in (Step.INFLATE, Step.CONFIRM, Step.RELEASE)
         return None if waits else self._change_hardware
