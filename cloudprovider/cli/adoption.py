@@ -1,33 +1,55 @@
 """Commands that take on existing VMs, and let them go."""
 
 import sys
-from typing import Annotated
 
-import typer
+import click
 
-from cloudprovider.cli.client import Client, connected
-from cloudprovider.cli.machines import Machine, Wait, raise_problems, seconds, wait_for
+from cloudprovider.cli import options
+from cloudprovider.cli.client import Client
+from cloudprovider.cli.machines import raise_problems, seconds, wait_for
 from cloudprovider.cli.output import CommandError, err, out, printable
 from cloudprovider.cli.status import size_text
 from cloudprovider.rpc.generated import admin_pb2 as pb
 
 
-@connected
+@click.command(epilog="VM is its name, UUID or instance ID.")
+@click.argument("vm")
+@click.option(
+    "--group",
+    required=True,
+    metavar="NAME",
+    shell_complete=options.names_of("groups"),
+    help="The group that it joins.",
+)
+@click.option(
+    "--node", default="", metavar="NAME", help="Its Node, if the system UUID does not find it."
+)
+@click.option(
+    "--host",
+    default="",
+    metavar="NAME",
+    shell_complete=options.names_of("hosts"),
+    help="Its host, if several have one.",
+)
+@click.option("--restart", is_flag=True, help="Drain and restart it, to make room for hot-plug.")
+@click.option("--force", is_flag=True, help="With --restart: do not drain.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+@click.option(
+    "--timeout", default="15m", metavar="DURATION", help="Give up a restart that takes longer."
+)
+@options.wait()
+@options.connected
 def adopt(
     client: Client,
-    vm: Annotated[str, typer.Argument(metavar="VM", help="Its name, UUID or instance ID.")],
-    group: Annotated[str, typer.Option(metavar="NAME", help="The group that it joins.")],
-    node: Annotated[
-        str, typer.Option(metavar="NAME", help="Its Node, if the system UUID does not find it.")
-    ] = "",
-    host: Annotated[str, typer.Option(metavar="NAME", help="Its host, if several have one.")] = "",
-    restart: Annotated[
-        bool, typer.Option("--restart", help="Drain and restart it, to make room for hot-plug.")
-    ] = False,
-    force: Annotated[bool, typer.Option("--force", help="With --restart: do not drain.")] = False,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
-    timeout: Annotated[str, typer.Option(help="Give up a restart that takes longer.")] = "15m",
-    wait: Wait = True,
+    vm: str,
+    group: str,
+    node: str,
+    host: str,
+    restart: bool,
+    force: bool,
+    yes: bool,
+    timeout: str,
+    wait: bool,
 ) -> None:
     """Take on a VM that hotnode did not make. It can then be resized, and is never deleted."""
     request = pb.AdoptRequest(
@@ -80,8 +102,11 @@ def _settled(client: Client, begun: pb.Machine) -> pb.Machine:
     return ended[0]
 
 
-@connected
-def release(client: Client, machine: Machine, wait: Wait = True) -> None:
+@click.command(short_help="Let an adopted machine go as it is.", epilog=options.ABOUT_MACHINE)
+@options.machine
+@options.wait()
+@options.connected
+def release(client: Client, machine: str, wait: bool) -> None:
     """Let an adopted machine go as it is: running, at its present size, with its Node."""
     going = client.call(client.admin.Release, pb.ReleaseRequest(machine=machine)).machine
     if wait:
@@ -90,10 +115,16 @@ def release(client: Client, machine: Machine, wait: Wait = True) -> None:
         print(f"{printable(going.name)} released")
 
 
-def hook(
-    restart_kubelet: Annotated[bool, typer.Option(help="As resize.restartKubelet.")] = True,
-    reset_manager_state: Annotated[bool, typer.Option(help="As resize.resetManagerState.")] = False,
-) -> None:
+@click.command(short_help="Print the script that installs the resize hook.")
+@click.option(
+    "--restart-kubelet/--no-restart-kubelet", default=True, help="As resize.restartKubelet."
+)
+@click.option(
+    "--reset-manager-state/--no-reset-manager-state",
+    default=False,
+    help="As resize.resetManagerState.",
+)
+def hook(restart_kubelet: bool, reset_manager_state: bool) -> None:
     """Print the script that installs the resize hook: hotnode hook | ssh VM sudo sh"""
     from cloudprovider.bootstrap.scripts import hook_installer
     from cloudprovider.fleet.settings.resize import ResizePolicy

@@ -1,15 +1,12 @@
-"""The connection to a running provider's admin service, and the flags that describe it."""
+"""The connection to a running provider's admin service."""
 
-import functools
-import inspect
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import grpc
-import typer
 
 from cloudprovider.cli.output import CommandError
 from cloudprovider.rpc.generated import admin_pb2 as pb
@@ -22,10 +19,6 @@ _WAIT_FOR_RESTART = 60
 _OPTIONS = (("grpc.max_receive_message_length", -1), ("grpc.max_reconnect_backoff_ms", 1000))
 
 
-def _flag(name: str, text: str) -> Any:
-    return typer.Option(envvar=f"HOTNODE_{name}", help=text, rich_help_panel="Connection")
-
-
 class UnreachableError(CommandError):
     pass
 
@@ -33,14 +26,15 @@ class UnreachableError(CommandError):
 class Client:
     def __init__(
         self,
-        address: Annotated[str, _flag("ADDRESS", "The provider's address.")] = "127.0.0.1:8086",
-        cert: Annotated[Path | None, _flag("CERT", "Client certificate, for TLS.")] = None,
-        key: Annotated[Path | None, _flag("KEY", "Its key.")] = None,
-        ca: Annotated[Path | None, _flag("CA", "The CA of the provider's certificate.")] = None,
+        address: str,
+        cert: Path | None,
+        key: Path | None,
+        ca: Path | None,
+        timeout: float = _CALL_TIMEOUT,
     ) -> None:
         if not re.fullmatch(r"unix:.+|[^/]+:\d+", address):
             raise CommandError(f"--address {address} is not HOST:PORT or unix:PATH")
-        self._address, self._secure = address, bool(cert)
+        self._address, self._secure, self._timeout = address, bool(cert), timeout
         if cert and key and ca:
             chain, private_key, roots = read_pems(cert, key, ca)
             credentials = grpc.ssl_channel_credentials(roots, private_key, chain)
@@ -53,7 +47,7 @@ class Client:
 
     def call(self, method: Any, request: object) -> Any:
         try:
-            return method(request, timeout=_CALL_TIMEOUT)
+            return method(request, timeout=self._timeout)
         except grpc.RpcError as error:
             code, details = error.code(), error.details() or ""
             if code is grpc.StatusCode.DEADLINE_EXCEEDED:
@@ -98,17 +92,3 @@ class Client:
             else "does it need --cert, --key and --ca?"
         )
         return f"cannot connect to {self._address}: {details.rpartition('last error: ')[2]}; {hint}"
-
-
-def connected(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the connection flags, and pass it the Client that they describe."""
-    flags = inspect.signature(Client).parameters
-
-    @functools.wraps(command)
-    def run(**arguments: Any) -> None:
-        command(Client(**{name: arguments.pop(name) for name in flags}), **arguments)
-
-    parameters = [*list(inspect.signature(command).parameters.values())[1:], *flags.values()]
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return run

@@ -1,31 +1,25 @@
 """All that is known of one machine."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
-from typing import Annotated, Literal
 
-import typer
+import click
 
-from cloudprovider.cli import upkeep
-from cloudprovider.cli.client import Client, connected
-from cloudprovider.cli.machines import Machine
-from cloudprovider.cli.output import printable
-from cloudprovider.cli.status import print_json, size_text
+from cloudprovider.cli import options, upkeep
+from cloudprovider.cli.client import Client
+from cloudprovider.cli.output import age, print_message, printable
+from cloudprovider.cli.status import size_text
 from cloudprovider.rpc.generated import admin_pb2 as pb
 
-_UNITS = (("d", 86400), ("h", 3600), ("m", 60))
 
-
-@connected
-def describe(
-    client: Client,
-    machine: Machine,
-    output: Annotated[Literal["text", "json"], typer.Option("--output", "-o")] = "text",
-) -> None:
+@click.command(short_help="Show all that is known of one machine.", epilog=options.ABOUT_MACHINE)
+@options.machine
+@options.output("text", "json", "yaml")
+@options.connected
+def describe(client: Client, machine: str, output: str) -> None:
     """Show a machine's sizes, addresses, age, Node, problems and recent history."""
     reply = client.call(client.admin.Describe, pb.DescribeRequest(machine=machine))
-    if output == "json":
-        return print_json(reply, indent=2)
+    if output != "text":
+        return print_message(reply, output)
     for label, value in _facts(reply.machine):
         if value:
             print(f"{label + ':':13}{printable(value)}")
@@ -47,7 +41,7 @@ def _facts(machine: pb.Machine) -> Iterator[tuple[str, str]]:
     readiness = "Ready" if machine.ready else "not Ready"
     yield "Node", f"{machine.node} ({readiness})" if machine.node else "none"
     yield "Addresses", ", ".join(machine.addresses) or "unknown"
-    yield "Age", f"{_age(machine.created)} ({'adopted ' * machine.adopted}{machine.created})"
+    yield "Age", f"{age(machine.created)} ({'adopted ' * machine.adopted}{machine.created})"
     yield "Type", machine.type
     for label in ("Initial", "Wanted", "Actual", "Largest"):
         size = getattr(machine, label.lower())
@@ -55,9 +49,3 @@ def _facts(machine: pb.Machine) -> Iterator[tuple[str, str]]:
     yield "Resize", " at ".join(filter(None, (machine.resize.state, machine.resize.step)))
     yield "Upkeep", upkeep.describe(machine.upkeep)
     yield "Replaces", machine.replaces if machine.taking_over else ""
-
-
-def _age(since: str) -> str:
-    seconds = max(int((datetime.now(UTC) - datetime.fromisoformat(since)).total_seconds()), 0)
-    # Like kubectl's, it moves to a larger unit once that shows two.
-    return next((f"{seconds // n}{unit}" for unit, n in _UNITS if seconds >= 2 * n), f"{seconds}s")

@@ -4,43 +4,52 @@ import shlex
 import signal
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 from rich.text import Text
 
-from cloudprovider.cli.local import ConfigFile
+from cloudprovider.cli import options
 from cloudprovider.cli.output import CommandError, about, err, out, progress
 
-image = typer.Typer(help="Build node images, and upload them to hosts.")
+
+@click.group()
+def image() -> None:
+    """Build node images, and upload them to hosts."""
 
 
 @image.command()
+@click.option(
+    "--kubernetes",
+    required=True,
+    metavar="VERSION",
+    help="Your cluster's: 1.34.3, or 1.34 for its newest.",
+)
+@click.option(
+    "--output", "-o", type=options.FILE, metavar="FILE", help="Without it: node-VERSION.qcow2."
+)
+@click.option(
+    "--package",
+    "-p",
+    "packages",
+    multiple=True,
+    metavar="NAME",
+    help="From Debian, to add. Repeatable.",
+)
+@click.option(
+    "--file",
+    "-f",
+    "files",
+    multiple=True,
+    metavar="SOURCE:TARGET",
+    help="A file or directory to copy in. A directory alone is laid over /. Repeatable.",
+)
+@click.option("--fresh", is_flag=True, help="Install Debian again, for its updates.")
 def build(
-    kubernetes: Annotated[
-        str,
-        typer.Option(metavar="VERSION", help="Your cluster's: 1.34.3, or 1.34 for its newest."),
-    ],
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="Without it: node-VERSION.qcow2."),
-    ] = None,
-    packages: Annotated[
-        list[str] | None,
-        typer.Option("--package", "-p", metavar="NAME", help="From Debian, to add. Repeatable."),
-    ] = None,
-    files: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--file",
-            "-f",
-            metavar="SOURCE:TARGET",
-            help="A file or directory to copy in. A directory alone is laid over /. Repeatable.",
-        ),
-    ] = None,
-    fresh: Annotated[
-        bool, typer.Option("--fresh", help="Install Debian again, for its updates.")
-    ] = False,
+    kubernetes: str,
+    output: Path | None,
+    packages: tuple[str, ...],
+    files: tuple[str, ...],
+    fresh: bool,
 ) -> None:
     """Build a Debian node image with kubelet, kubeadm and containerd. Needs root."""
     from cloudprovider.image import Copy, Recipe, build
@@ -49,7 +58,7 @@ def build(
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
-    recipe = Recipe(kubernetes, packages or (), [Copy.parse(each) for each in files or ()])
+    recipe = Recipe(kubernetes, packages, [Copy.parse(each) for each in files])
     with progress() as show:
         built = build(recipe, output, fresh=fresh, report=show)
     out.print(str(built), soft_wrap=True)
@@ -57,14 +66,13 @@ def build(
 
 
 @image.command()
-def push(
-    source: Annotated[Path, typer.Argument(metavar="IMAGE", exists=True, dir_okay=False)],
-    file: ConfigFile,
-    name: Annotated[
-        str | None, typer.Option(help="Its name on the hosts, if not the file's.")
-    ] = None,
-    backend: Annotated[str | None, typer.Option(help="Only this backend's hosts.")] = None,
-) -> None:
+@click.argument(
+    "source", metavar="IMAGE", type=click.Path(exists=True, dir_okay=False, path_type=Path)
+)
+@options.config
+@click.option("--name", metavar="NAME", help="Its name on the hosts, if not the file's.")
+@click.option("--backend", metavar="NAME", help="Only this backend's hosts.")
+def push(source: Path, file: Path, name: str | None, backend: str | None) -> None:
     """Upload a base image to every host. An image that is already there is never overwritten."""
     from cloudprovider import app, config
     from cloudprovider.sdk import BackendError, ImageStore

@@ -6,30 +6,34 @@ They import the provider when they run, so that the other commands start quickly
 import signal
 import threading
 from pathlib import Path
-from typing import Annotated, Literal
 
-import typer
-import yaml
+import click
 from rich.text import Text
 
-from cloudprovider.cli import signals
+from cloudprovider.cli import options, signals
 from cloudprovider.cli.output import CommandError, out
 
-ConfigFile = Annotated[
-    Path, typer.Option("--config", "-c", metavar="FILE", help="The config file.")
-]
 
-
-def serve(
-    file: Annotated[
-        Path | None,
-        typer.Option("--config", "-c", metavar="FILE", help="Without it: one simulated group."),
-    ] = None,
-    log_format: Annotated[
-        Literal["console", "json"], typer.Option(envvar="HOTNODE_LOG_FORMAT")
-    ] = "console",
-    log_level: Literal["debug", "info", "warning", "error"] = "info",
-) -> None:
+@click.command()
+@click.option(
+    "--config",
+    "-c",
+    "file",
+    type=options.FILE,
+    metavar="FILE",
+    help="Without it: one simulated group.",
+)
+@click.option(
+    "--log-format",
+    type=click.Choice(("console", "json")),
+    default="console",
+    envvar="HOTNODE_LOG_FORMAT",
+    show_envvar=True,
+)
+@click.option(
+    "--log-level", type=click.Choice(("debug", "info", "warning", "error")), default="info"
+)
+def serve(file: Path | None, log_format: str, log_level: str) -> None:
     """Run the provider."""
     stopping = threading.Event()
     signals.catch((signal.SIGTERM, signal.SIGINT), lambda _: stopping.set())
@@ -40,23 +44,19 @@ def serve(
     serving.serve(config.load(file) if file else config.default_config(), file, stopping)
 
 
-def check(
-    file: ConfigFile,
-    launch: Annotated[
-        bool,
-        typer.Option(
-            "--launch",
-            help="Also boot, join, grow, shrink and delete a machine for each group and host.",
-        ),
-    ] = False,
-    group: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="With --launch: only this group.")
-    ] = None,
-    host: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="With --launch: only this host.")
-    ] = None,
-) -> None:
+@click.command(short_help="Validate a config and what it points to.")
+@options.config
+@click.option(
+    "--launch",
+    is_flag=True,
+    help="Also boot, join, grow, shrink and delete a machine for each group and host.",
+)
+@click.option("--group", multiple=True, metavar="NAME", help="With --launch: only this group.")
+@click.option("--host", multiple=True, metavar="NAME", help="With --launch: only this host.")
+def check(file: Path, launch: bool, group: tuple[str, ...], host: tuple[str, ...]) -> None:
     """Validate a config and what it points to. Without --launch, it changes nothing."""
+    import yaml
+
     from cloudprovider import config, preflight
     from cloudprovider.cli import trials
     from cloudprovider.sdk import Shape
@@ -73,7 +73,7 @@ def check(
     if errors:
         raise CommandError(f"{file} has {errors} problem(s)")
     if launch:
-        trials.run(loaded, group or [], host or [])
+        trials.run(loaded, list(group), list(host))
     print(f"{file} is ready: {', '.join(loaded.groups) or 'no groups'}")
     print("\nRun cluster-autoscaler with:", *preflight.autoscaler_flags(loaded, shapes), sep="\n  ")
     lines = yaml.safe_dump(preflight.cloud_config(loaded)).splitlines()

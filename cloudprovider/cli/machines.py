@@ -3,16 +3,15 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from typing import Annotated
 
-import typer
+import click
 
-from cloudprovider.cli import upkeep
-from cloudprovider.cli.client import Client, connected
+from cloudprovider.cli import options, upkeep
+from cloudprovider.cli.client import Client
 from cloudprovider.cli.output import CommandError, err, out, progress
 from cloudprovider.cli.status import size_text
 from cloudprovider.rpc.generated import admin_pb2 as pb
-from cloudprovider.sdk.units import parse_duration
+from cloudprovider.units import parse_duration
 
 _LARGEST = 2**31 - 1
 _STEPS = {
@@ -27,19 +26,13 @@ _STEPS = {
     "release": "opening the node to pods",
 }
 
-Machine = Annotated[str, typer.Argument(help="A name or a provider ID.")]
-Force = Annotated[bool, typer.Option("--force", help="Do not drain first.")]
-DrainTimeout = Annotated[str, typer.Option(help="Keep the machine if its drain takes longer.")]
-Wait = Annotated[bool, typer.Option(help="Wait for the outcome.")]
 
-
-@connected
-def add(
-    client: Client,
-    group: str,
-    count: Annotated[int, typer.Argument(metavar="N", min=1, max=_LARGEST)],
-    wait: Wait = False,
-) -> None:
+@click.command()
+@click.argument("group", shell_complete=options.names_of("groups"))
+@click.argument("count", metavar="N", type=click.IntRange(1, _LARGEST))
+@options.wait(default=False)
+@options.connected
+def add(client: Client, group: str, count: int, wait: bool) -> None:
     """Add N machines to a group, and print their names."""
     added = client.call(client.admin.Add, pb.AddRequest(group=group, count=count)).machines
     for machine in added:
@@ -52,23 +45,22 @@ def add(
         )
 
 
-@connected
+@click.command(epilog=options.ABOUT_MACHINE)
+@click.argument(
+    "machines",
+    metavar="MACHINE...",
+    nargs=-1,
+    required=True,
+    shell_complete=options.names_of("machines"),
+)
+@options.drain
+@options.wait()
+@options.connected
 def delete(
-    client: Client,
-    machines: Annotated[
-        list[str], typer.Argument(metavar="MACHINE...", help="Names or provider IDs.")
-    ],
-    force: Force = False,
-    timeout: DrainTimeout = "10m",
-    wait: Wait = True,
+    client: Client, machines: tuple[str, ...], force: bool, timeout: str, wait: bool
 ) -> None:
     """Drain machines, then delete them."""
-    remove(client, machines, force, seconds(timeout), wait)
-
-
-def remove(
-    client: Client, machines: list[str], force: bool, drain_timeout: float, wait: bool
-) -> None:
+    drain_timeout = seconds(timeout)
     request = pb.DeleteRequest(machines=machines, force=force, drain_timeout_seconds=drain_timeout)
     going = client.call(client.admin.Delete, request).machines
     if wait:
@@ -78,16 +70,15 @@ def remove(
         raise_problems(f"{machine.name}: {machine.last_error}" for machine in kept)
 
 
-@connected
+@click.command(epilog=options.ABOUT_MACHINE)
+@options.machine
+@click.option("--cpu", metavar="N", help="The new vCPU count.")
+@click.option("--memory", metavar="QUANTITY", help="The new memory, such as 8Gi.")
+@click.option("--force", is_flag=True, help="Shrink or restart with no Kubernetes connection.")
+@options.wait()
+@options.connected
 def resize(
-    client: Client,
-    machine: Machine,
-    cpu: Annotated[str | None, typer.Option(metavar="N", help="The new vCPU count.")] = None,
-    memory: Annotated[str | None, typer.Option(help="The new memory, such as 8Gi.")] = None,
-    force: Annotated[
-        bool, typer.Option("--force", help="Shrink or restart with no Kubernetes connection.")
-    ] = False,
-    wait: Wait = True,
+    client: Client, machine: str, cpu: str | None, memory: str | None, force: bool, wait: bool
 ) -> None:
     """Change a machine's size, and wait until its Node shows it."""
     if (cpu and not re.fullmatch("[1-9][0-9]{0,5}", cpu)) or (memory or "").startswith("+"):

@@ -1,15 +1,19 @@
 """The terminal: results go to standard output, progress to standard error."""
 
+import json
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 
+from google.protobuf.message import Message
 from rich.console import Console, ConsoleOptions, RenderableType
 from rich.segment import Segment
 from rich.text import Text
 
 _CONTROLS = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_AGE_UNITS = (("d", 86400), ("h", 3600), ("m", 60))
 
 
 def printable(text: str) -> str:
@@ -39,6 +43,26 @@ class CommandError(Exception):
 def about(host: str, error: str) -> str:
     """A backend may have named the host already."""
     return f"{host}: {error.removeprefix(f'{host}: ')}"
+
+
+def age(since: str) -> str:
+    seconds = max(int((datetime.now(UTC) - datetime.fromisoformat(since)).total_seconds()), 0)
+    # Like kubectl's, it moves to a larger unit once that shows two.
+    larger = (f"{seconds // n}{unit}" for unit, n in _AGE_UNITS if seconds >= 2 * n)
+    return next(larger, f"{seconds}s")
+
+
+def print_message(message: Message, output: str, *, one_of_many: bool = False) -> None:
+    """As `json` or `yaml`. One of many is a line of JSON, or a YAML document."""
+    from google.protobuf.json_format import MessageToDict
+
+    fields = MessageToDict(message, always_print_fields_with_no_presence=True)
+    if output == "json":
+        print(json.dumps(fields, indent=None if one_of_many else 2, sort_keys=True), flush=True)
+    else:
+        import yaml
+
+        print(yaml.safe_dump(fields, explicit_start=one_of_many), end="", flush=True)
 
 
 @contextmanager

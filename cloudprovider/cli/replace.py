@@ -1,31 +1,30 @@
 """Has the provider replace machines, one at a time."""
 
-from typing import Annotated
+import click
 
-import typer
-
-from cloudprovider.cli.client import Client, connected
-from cloudprovider.cli.machines import DrainTimeout, Force, raise_problems, seconds, wait_for
+from cloudprovider.cli import options
+from cloudprovider.cli.client import Client
+from cloudprovider.cli.machines import raise_problems, seconds, wait_for
 from cloudprovider.cli.output import CommandError, out
 from cloudprovider.rpc.generated import admin_pb2 as pb
 
 
-@connected
-def replace(
-    client: Client,
-    targets: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="[GROUP|MACHINE]...",
-            help="A group stands for its outdated machines. With none, every outdated machine.",
-        ),
-    ] = None,
-    force: Force = False,
-    timeout: DrainTimeout = "10m",
-) -> None:
-    """Replace machines one at a time: add a new one, drain the old one, delete it."""
+@click.command(short_help="Replace machines one at a time.")
+@click.argument(
+    "targets",
+    metavar="[GROUP|MACHINE]...",
+    nargs=-1,
+    shell_complete=options.names_of("groups", "machines"),
+)
+@options.drain
+@options.connected
+def replace(client: Client, targets: tuple[str, ...], force: bool, timeout: str) -> None:
+    """Replace machines one at a time: add a new one, drain the old one, delete it.
+
+    A group stands for its outdated machines. With no argument, it replaces every outdated machine.
+    """
     drain_timeout, report = seconds(timeout), client.status()
-    chosen = _choose(report, targets or [group.name for group in report.groups])
+    chosen = _choose(report, list(targets) or [group.name for group in report.groups])
     if chosen and not (report.kubernetes or force):
         raise CommandError("nothing can be drained with no Kubernetes connection; use --force")
     for old in chosen:

@@ -1,32 +1,48 @@
 """Commands for maintenance and emergencies."""
 
-from typing import Annotated
+import click
 
-import typer
-
-from cloudprovider.cli import upkeep
-from cloudprovider.cli.client import Client, connected
-from cloudprovider.cli.machines import Wait, raise_problems
+from cloudprovider.cli import options, upkeep
+from cloudprovider.cli.client import Client
+from cloudprovider.cli.machines import raise_problems
 from cloudprovider.cli.output import CommandError, out, progress
 from cloudprovider.rpc.generated import admin_pb2 as pb
 
 _DRAIN_POLL = 1.5
 
-host = typer.Typer(help="Take hosts out of service, and put them back.")
+_group = click.option(
+    "--group",
+    default="",
+    metavar="NAME",
+    shell_complete=options.names_of("groups"),
+    help="Only this group.",
+)
+_deletions = click.option("--deletions", is_flag=True, help="Only deletions.")
+_host = click.argument("name", metavar="HOST", shell_complete=options.names_of("hosts"))
 
-OneGroup = Annotated[str, typer.Option(metavar="NAME", help="Only this group.")]
-Deletions = Annotated[bool, typer.Option("--deletions", help="Only deletions.")]
-Host = Annotated[str, typer.Argument(metavar="HOST", help="Its name, or BACKEND/NAME.")]
+
+@click.group()
+def host() -> None:
+    """Take hosts out of service, and put them back.
+
+    HOST is its name, or BACKEND/NAME.
+    """
 
 
-@connected
-def pause(client: Client, group: OneGroup = "", deletions: Deletions = False) -> None:
+@click.command(short_help="Start nothing new until resumed.")
+@_group
+@_deletions
+@options.connected
+def pause(client: Client, group: str, deletions: bool) -> None:
     """Start no launch, deletion, resize or upkeep until resumed. A pause survives a restart."""
     _show(client.call(client.admin.Pause, pb.PauseRequest(group=group, deletions=deletions)))
 
 
-@connected
-def resume(client: Client, group: OneGroup = "", deletions: Deletions = False) -> None:
+@click.command()
+@_group
+@_deletions
+@options.connected
+def resume(client: Client, group: str, deletions: bool) -> None:
     """End one pause or, with no option, all of them."""
     _show(client.call(client.admin.Resume, pb.PauseRequest(group=group, deletions=deletions)))
 
@@ -36,16 +52,19 @@ def _show(reply: pb.PauseResponse) -> None:
 
 
 @host.command()
-@connected
-def cordon(client: Client, name: Host) -> None:
+@_host
+@options.connected
+def cordon(client: Client, name: str) -> None:
     """Give a host no new machines and no growth. Its machines keep running."""
     client.call(client.admin.CordonHost, pb.CordonHostRequest(host=name, cordoned=True))
     out.print(f"{name} cordoned")
 
 
-@host.command()
-@connected
-def drain(client: Client, name: Host, wait: Wait = True) -> None:
+@host.command(short_help="Cordon a host and empty it.")
+@_host
+@options.wait()
+@options.connected
+def drain(client: Client, name: str, wait: bool) -> None:
     """Cordon a host and empty it: by live migration where that works, or else by replacement."""
     found = client.call(client.admin.DrainHost, pb.DrainHostRequest(host=name))
     if not wait:
@@ -75,20 +94,19 @@ def _left_on(report: pb.StatusResponse, drained: pb.DrainHostResponse) -> list[p
 
 
 @host.command()
-@connected
-def uncordon(client: Client, name: Host) -> None:
+@_host
+@options.connected
+def uncordon(client: Client, name: str) -> None:
     """Let a host take machines again, and stop draining it."""
     client.call(client.admin.CordonHost, pb.CordonHostRequest(host=name, cordoned=False))
     out.print(f"{name} uncordoned")
 
 
-@host.command()
-@connected
-def forget(
-    client: Client,
-    name: Host,
-    yes: Annotated[bool, typer.Option("--yes", help="They are off, and will stay off.")] = False,
-) -> None:
+@host.command(short_help="Declare a dead host's machines gone.")
+@_host
+@click.option("--yes", is_flag=True, help="They are off, and will stay off.")
+@options.connected
+def forget(client: Client, name: str, yes: bool) -> None:
     """Declare gone a dead host's machines, or those that a host no longer lists."""
     request = pb.ForgetHostRequest(host=name, dry_run=not yes)
     machines = client.call(client.admin.ForgetHost, request).machines

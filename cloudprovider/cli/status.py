@@ -2,65 +2,73 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Annotated, Literal
 
-import typer
-import yaml
-from google.protobuf.json_format import MessageToDict
-from google.protobuf.message import Message
+import click
 from rich.console import Group, RenderableType
-from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from cloudprovider.cli import upkeep
-from cloudprovider.cli.client import Client, connected
-from cloudprovider.cli.output import about, out, printable
+from cloudprovider.cli import options, upkeep
+from cloudprovider.cli.client import Client
+from cloudprovider.cli.output import about, age, out, print_message, printable
 from cloudprovider.rpc.generated import admin_pb2 as pb
-from cloudprovider.sdk.units import GiB, parse_quantity
+from cloudprovider.units import GiB, parse_quantity
 
 _STYLES = {"running": "green", "standby": "blue"} | dict.fromkeys(
     ("failed", "unreachable", "missing", "stopped", "notReady"), "red"
 )
+_MACHINE_COLUMNS = ("MACHINE", "STATE", "HOST", "INITIAL", "WANTED", "ACTUAL", "ADDRESS")
+_WIDE_COLUMNS = ("LARGEST", "TYPE", "GROUP", "NODE", "AGE", "PROVIDER ID")
 _FAILURES_SHOWN = 5
 _CONSOLE_LINES = 10
 
 
-@connected
-def status(
-    client: Client,
-    output: Annotated[Literal["table", "json"], typer.Option("--output", "-o")] = "table",
-    watch: Annotated[bool, typer.Option("--watch", "-w", help="Keep it up to date.")] = False,
-) -> None:
+@click.command()
+@options.output("table", "wide", "json", "yaml")
+@click.option("--watch", "-w", is_flag=True, help="Keep it up to date.")
+@options.connected
+def status(client: Client, output: str, watch: bool) -> None:
     """Show groups, machines and hosts."""
     report = client.status()
     if not watch:
-        return _print(report, output, indent=2)
-    if output == "table" and out.is_terminal:
-        with Live(Group(*_sections(report)), console=out, auto_refresh=False) as live:
+        return _print(report, output, one_of_many=False)
+    if output in ("table", "wide") and out.is_terminal:
+        from rich.live import Live
+
+        with Live(Group(*_sections(report, output)), console=out, auto_refresh=False) as live:
             for report in client.follow(every=1):
-                live.update(Group(*_sections(report)), refresh=True)
+                live.update(Group(*_sections(report, output)), refresh=True)
     shown = None
     for report in client.follow(every=1):
         if report != shown:
-            _print(shown := report, output, indent=None)
+            _print(shown := report, output, one_of_many=True)
     return None
 
 
-@connected
-def template(client: Client, group: str) -> None:
+@click.command(short_help="Print the Node from which the autoscaler plans.")
+@click.argument("group", shell_complete=options.names_of("groups"))
+@options.output("yaml", "json")
+@options.connected
+def template(client: Client, group: str, output: str) -> None:
     """Print the Node from which the autoscaler plans for a group."""
     reply = client.call(client.admin.Template, pb.TemplateRequest(group=group))
+    node = json.loads(reply.node_json)
+    if output == "json":
+        return print(json.dumps(node, indent=2))
+    import yaml
+
     source = "recorded from real nodes" if reply.recorded else "estimated, until a node has joined"
-    print(f"# {source}\n{yaml.safe_dump(json.loads(reply.node_json), sort_keys=False)}", end="")
+    return print(f"# {source}\n{yaml.safe_dump(node, sort_keys=False)}", end="")
 
 
-@connected
-def explain(
-    client: Client,
-    pod: Annotated[str, typer.Argument(metavar="POD", help="NAME, pod/NAME or NAMESPACE/NAME.")],
-    namespace: Annotated[str, typer.Option("--namespace", "-n")] = "default",
-) -> None:
+@click.command(
+    short_help="Say what growth will do for a pod.",
+    epilog="POD is NAME, pod/NAME or NAMESPACE/NAME.",
+)
+@click.argument("pod")
+@click.option("--namespace", "-n", default="default", metavar="NAME")
+@options.connected
+def explain(client: Client, pod: str, namespace: str) -> None:
     """Say what growth will do for a pod, or why no node can grow for it."""
     prefix, _, name = pod.rpartition("/")
     # kubectl prints a pod's name as pod/NAME.
@@ -72,19 +80,14 @@ def size_text(size: pb.Size) -> str:
     return f"{size.cpu} CPU, {size.memory}" if size.memory else "-"
 
 
-def print_json(message: Message, indent: int | None) -> None:
-    fields = MessageToDict(message, always_print_fields_with_no_presence=True)
-    print(json.dumps(fields, indent=indent, sort_keys=True), flush=True)
-
-
-def _print(report: pb.StatusResponse, output: str, indent: int | None) -> None:
-    if output == "json":
-        print_json(report, indent)
+def _print(report: pb.StatusResponse, output: str, *, one_of_many: bool) -> None:
+    if output in ("json", "yaml"):
+        print_message(report, output, one_of_many=one_of_many)
     else:
-        out.print(Group(*_sections(report)))
+        out.print(Group(*_sections(report, output)), crop=False)
 
 
-def _sections(report: pb.StatusResponse) -> Iterator[RenderableType]:
+def _sections(report: pb.StatusResponse, output: str) -> Iterator[RenderableType]:
     yield _table(
         ("GROUP", "BACKEND", "SIZE", "MIN", "MAX", "RESIZED", "STANDBY", "NEW MACHINE", "TEMPLATE"),
         (
@@ -104,10 +107,11 @@ def _sections(report: pb.StatusResponse) -> Iterator[RenderableType]:
     )
     if report.machines:
         yield ""
-        yield _table(
-            ("MACHINE", "STATE", "HOST", "INITIAL", "WANTED", "ACTUAL", "ADDRESS"),
-            map(_row, report.machines),
-        )
+        if output == "wide":
+            rows = ((*_row(machine), *_wide_row(machine)) for machine in report.machines)
+            yield _unfolded(_table((*_MACHINE_COLUMNS, *_WIDE_COLUMNS), rows))
+        else:
+            yield _table(_MACHINE_COLUMNS, map(_row, report.machines))
     yield ""
     yield _table(
         ("HOST", "BACKEND", "STATE", "MACHINES", "FREE", "POOL FREE", "ZONE"),
@@ -139,6 +143,18 @@ def _row(machine: pb.Machine) -> tuple[object, ...]:
     renamed = machine.node not in ("", machine.name)
     name = f"{machine.name}\n({machine.node})" if renamed else machine.name
     return name, state, machine.host or "-", *map(size_text, sizes), "\n".join(machine.addresses)
+
+
+def _wide_row(machine: pb.Machine) -> tuple[object, ...]:
+    names = machine.type, machine.group, machine.node or "-"
+    since = machine.created and age(machine.created)
+    return size_text(machine.largest), *names, since, machine.provider_id
+
+
+def _unfolded(table: Table) -> Table:
+    """Like kubectl's, it runs past the terminal's edge, where folding would leave it unreadable."""
+    table.width = out.measure(table, options=out.options.update_width(10_000)).maximum
+    return table
 
 
 def _host_state(host: pb.Host) -> Text:

@@ -5,9 +5,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import grpc
-import structlog
-
-log = structlog.get_logger()
 
 
 class TlsError(Exception):
@@ -54,7 +51,9 @@ def is_valid_for(cert: Path, key: Path, host: str) -> bool:
 
 
 def server_credentials(cert: Path, key: Path, client_ca: Path) -> grpc.ServerCredentials:
-    current = read_pems(cert, key, client_ca)
+    import structlog  # Only here, since the command line's client reads its files with this module.
+
+    log, current = structlog.get_logger(), read_pems(cert, key, client_ca)
 
     def configuration() -> grpc.ServerCertificateConfiguration:
         return grpc.ssl_server_certificate_configuration([(current[1], current[0])], current[2])
