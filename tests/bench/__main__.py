@@ -7,7 +7,7 @@ import sys
 
 from tests.support import machine
 
-NAMES = ("site", "loop", "planner", "reaction", "growth")
+NAMES = ("site", "loop", "planner", "reaction", "growth", "startup")
 
 machine.isolate()
 # So that the servers are stopped, and their directories removed.
