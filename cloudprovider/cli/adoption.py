@@ -7,7 +7,7 @@ import click
 from cloudprovider.cli import options
 from cloudprovider.cli.client import Client
 from cloudprovider.cli.machines import raise_problems, seconds, wait_for
-from cloudprovider.cli.output import CommandError, err, out, printable
+from cloudprovider.cli.output import CommandError, note, printable, say
 from cloudprovider.cli.status import size_text
 from cloudprovider.rpc.generated import admin_pb2 as pb
 
@@ -65,10 +65,10 @@ def adopt(
     plan = client.call(client.admin.Adopt, request)
     name = printable(plan.machine.name)
     if plan.changes:
-        out.print(f"For {name} on {printable(plan.machine.host)}, hotnode will:")
+        say(f"For {name} on {printable(plan.machine.host)}, hotnode will:")
         print(*(f"  - {printable(change)}" for change in plan.changes), sep="\n", flush=True)
     for warning in plan.warnings:
-        err.print(f"warning: {printable(warning)}", soft_wrap=True)
+        note(f"warning: {printable(warning)}")
     if plan.changes:
         if not yes:
             _confirm()

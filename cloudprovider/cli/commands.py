@@ -19,7 +19,13 @@ _SECTIONS: dict[str, tuple[click.Command, ...]] = {
 }
 
 
-class _Sectioned(click.Group):
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            ctx.exit(130)  # click itself would print a line.
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         placed = [command for commands in _SECTIONS.values() for command in commands]
         others = [command for command in self.commands.values() if command not in placed]
@@ -29,7 +35,7 @@ class _Sectioned(click.Group):
 
 
 @click.group(
-    cls=_Sectioned,
+    cls=_Commands,
     commands=[command for commands in _SECTIONS.values() for command in commands],
     context_settings={"help_option_names": ("-h", "--help"), "show_default": True},
 )

@@ -6,10 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 import click
-from rich.text import Text
 
 from cloudprovider.cli import options
-from cloudprovider.cli.output import CommandError, about, err, out, progress
+from cloudprovider.cli.output import CommandError, about, note, paint, progress, say
 
 
 @click.group()
@@ -61,8 +60,8 @@ def build(
     recipe = Recipe(kubernetes, packages, [Copy.parse(each) for each in files])
     with progress() as show:
         built = build(recipe, output, fresh=fresh, report=show)
-    out.print(str(built), soft_wrap=True)
-    err.print(f"Next: hotnode image push --config FILE {shlex.quote(str(built))}")
+    say(str(built))
+    note(f"Next: hotnode image push --config FILE {shlex.quote(str(built))}")
 
 
 @image.command()
@@ -93,9 +92,9 @@ def push(source: Path, file: Path, name: str | None, backend: str | None) -> Non
             with progress() as show:
                 sent = _in_tenths(show, f"{host}: uploading", source.stat().st_size)
                 uploaded = store.push_image(host, name, source, sent)
-            out.print(f"{host}: {name} {'uploaded' if uploaded else 'is already there'}")
+            say(f"{host}: {name} {'uploaded' if uploaded else 'is already there'}")
         except BackendError as error:
-            out.print(Text(about(host, str(error)), "red"), soft_wrap=True)
+            say(paint((about(host, str(error)), "red")))
             failed.append(host)
     if failed:
         raise CommandError(f"{name} was not uploaded to {', '.join(failed)}")

@@ -8,10 +8,9 @@ import threading
 from pathlib import Path
 
 import click
-from rich.text import Text
 
 from cloudprovider.cli import options, signals
-from cloudprovider.cli.output import CommandError, out
+from cloudprovider.cli.output import CommandError, paint, say
 
 
 @click.command()
@@ -68,8 +67,8 @@ def check(file: Path, launch: bool, group: tuple[str, ...], host: tuple[str, ...
     for finding in preflight.findings(loaded, shapes):
         errors += finding.severity == "error"
         style = "red" if finding.severity == "error" else "yellow"
-        out.print(Text(f"{finding.severity}: {finding.problem}", style), soft_wrap=True)
-        out.print(f"  fix: {finding.fix}", soft_wrap=True)
+        say(paint((f"{finding.severity}: {finding.problem}", style)))
+        say(f"  fix: {finding.fix}")
     if errors:
         raise CommandError(f"{file} has {errors} problem(s)")
     if launch:

@@ -8,7 +8,7 @@ import click
 
 from cloudprovider.cli import options, upkeep
 from cloudprovider.cli.client import Client
-from cloudprovider.cli.output import CommandError, err, out, progress
+from cloudprovider.cli.output import CommandError, note, progress, say
 from cloudprovider.cli.status import size_text
 from cloudprovider.rpc.generated import admin_pb2 as pb
 from cloudprovider.units import parse_duration
@@ -36,7 +36,7 @@ def add(client: Client, group: str, count: int, wait: bool) -> None:
     """Add N machines to a group, and print their names."""
     added = client.call(client.admin.Add, pb.AddRequest(group=group, count=count)).machines
     for machine in added:
-        out.print(machine.name)
+        say(machine.name)
     if wait:
         ended = wait_for(client, added, is_coming)
         raise_problems(_why_not_running(m) for m in ended if m.state != "running")
@@ -66,7 +66,7 @@ def delete(
     if wait:
         kept = wait_for(client, going, lambda machine: machine.state in ("draining", "deleting"))
         for name in sorted({m.name for m in going} - {m.name for m in kept}):
-            out.print(f"{name} deleted")
+            say(f"{name} deleted")
         raise_problems(f"{machine.name}: {machine.last_error}" for machine in kept)
 
 
@@ -87,7 +87,7 @@ def resize(
     request = pb.ResizeRequest(machine=machine, cpu=count, memory=memory, force=force)
     accepted = client.call(client.admin.Resize, request)
     for warning in accepted.warnings:
-        err.print(f"warning: {warning}")
+        note(f"warning: {warning}")
     begun = accepted.machine
     if not wait:
         return
@@ -106,7 +106,7 @@ def resize(
         raise CommandError(f"resizing {begun.name} failed: {after.resize.error}; {left}")
     if after.resize.id != begun.resize.id and after.actual != begun.wanted:
         raise CommandError(f"{begun.name} has {size_text(after.actual)}; see hotnode status")
-    out.print(f"{begun.name} now has {size_text(begun.wanted)}")
+    say(f"{begun.name} now has {size_text(begun.wanted)}")
 
 
 def is_coming(machine: pb.Machine) -> bool:

@@ -5,7 +5,7 @@ import click
 from cloudprovider.cli import options
 from cloudprovider.cli.client import Client
 from cloudprovider.cli.machines import raise_problems, seconds, wait_for
-from cloudprovider.cli.output import CommandError, out
+from cloudprovider.cli.output import CommandError, say
 from cloudprovider.rpc.generated import admin_pb2 as pb
 
 
@@ -31,7 +31,7 @@ def replace(client: Client, targets: tuple[str, ...], force: bool, timeout: str)
         if any(now.state != "deleting" for now in client.status([old.name]).machines):
             _replace_one(client, old.name, force, drain_timeout)
     if not chosen:
-        out.print("no machine is outdated")
+        say("no machine is outdated")
 
 
 def _choose(report: pb.StatusResponse, targets: list[str]) -> list[pb.Machine]:
@@ -65,7 +65,7 @@ def _replace_one(client: Client, name: str, force: bool, drain_timeout: float) -
 
     if kept := wait_for(client, [old], is_under_way):
         raise CommandError(f"{name}: {kept[0].last_error or 'its replacement was called off'}")
-    out.print(f"{name} deleted")
+    say(f"{name} deleted")
     # With no extra machine, the successor is only now on its way.
     added = [machine for machine in client.status().machines if machine.replaces == name]
     ended = wait_for(client, added, lambda machine: machine.taking_over) if added else []
@@ -76,4 +76,4 @@ def _replace_one(client: Client, name: str, force: bool, drain_timeout: float) -
     new = max(ready, key=lambda machine: machine.created)
     if new.last_error:
         raise CommandError(f"{name} has gone, and its successor {new.name}: {new.last_error}")
-    out.print(f"{name} replaced by {new.name}")
+    say(f"{name} replaced by {new.name}")

@@ -5,7 +5,7 @@ import click
 from cloudprovider.cli import options, upkeep
 from cloudprovider.cli.client import Client
 from cloudprovider.cli.machines import raise_problems
-from cloudprovider.cli.output import CommandError, out, progress
+from cloudprovider.cli.output import CommandError, progress, say
 from cloudprovider.rpc.generated import admin_pb2 as pb
 
 _DRAIN_POLL = 1.5
@@ -48,7 +48,7 @@ def resume(client: Client, group: str, deletions: bool) -> None:
 
 
 def _show(reply: pb.PauseResponse) -> None:
-    out.print(f"paused: {', '.join(reply.pauses) or 'nothing'}")
+    say(f"paused: {', '.join(reply.pauses) or 'nothing'}")
 
 
 @host.command()
@@ -57,7 +57,7 @@ def _show(reply: pb.PauseResponse) -> None:
 def cordon(client: Client, name: str) -> None:
     """Give a host no new machines and no growth. Its machines keep running."""
     client.call(client.admin.CordonHost, pb.CordonHostRequest(host=name, cordoned=True))
-    out.print(f"{name} cordoned")
+    say(f"{name} cordoned")
 
 
 @host.command(short_help="Cordon a host and empty it.")
@@ -68,7 +68,7 @@ def drain(client: Client, name: str, wait: bool) -> None:
     """Cordon a host and empty it: by live migration where that works, or else by replacement."""
     found = client.call(client.admin.DrainHost, pb.DrainHostRequest(host=name))
     if not wait:
-        return out.print(f"{name} is being drained")
+        return say(f"{name} is being drained")
     stuck_before: list[pb.Machine] = []
     with progress() as show:
         for report in client.follow(every=_DRAIN_POLL):
@@ -80,7 +80,7 @@ def drain(client: Client, name: str, wait: bool) -> None:
             stuck_before = left if all(machine.upkeep.stuck for machine in left) else []
             first = min(left, key=lambda machine: (not machine.upkeep.stage, machine.upkeep.stuck))
             show(f"{len(left)} to go; {first.name}: {upkeep.doing(first.upkeep)}")
-    return out.print(f"{name} is empty")
+    return say(f"{name} is empty")
 
 
 def _left_on(report: pb.StatusResponse, drained: pb.DrainHostResponse) -> list[pb.Machine]:
@@ -99,7 +99,7 @@ def _left_on(report: pb.StatusResponse, drained: pb.DrainHostResponse) -> list[p
 def uncordon(client: Client, name: str) -> None:
     """Let a host take machines again, and stop draining it."""
     client.call(client.admin.CordonHost, pb.CordonHostRequest(host=name, cordoned=False))
-    out.print(f"{name} uncordoned")
+    say(f"{name} uncordoned")
 
 
 @host.command(short_help="Declare a dead host's machines gone.")
@@ -115,6 +115,4 @@ def forget(client: Client, name: str, yes: bool) -> None:
             f"this deletes the Nodes of {len(machines)} machine(s); if {name} still runs them, "
             "their pods will run twice. Make sure that they are off, then add --yes"
         )
-    out.print(
-        "\n".join(f"{machine} forgotten" for machine in machines) or f"{name} has no machines"
-    )
+    say("\n".join(f"{machine} forgotten" for machine in machines) or f"{name} has no machines")

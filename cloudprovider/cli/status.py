@@ -1,16 +1,24 @@
 """Commands that show things."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+import sys
+from collections.abc import Iterator
 
 import click
-from rich.console import Group, RenderableType
-from rich.table import Table
-from rich.text import Text
 
 from cloudprovider.cli import options, upkeep
 from cloudprovider.cli.client import Client
-from cloudprovider.cli.output import about, age, out, print_message, printable
+from cloudprovider.cli.output import (
+    Painted,
+    about,
+    age,
+    paint,
+    print_message,
+    printable,
+    say,
+    shown,
+    table,
+)
 from cloudprovider.rpc.generated import admin_pb2 as pb
 from cloudprovider.units import GiB, parse_quantity
 
@@ -32,16 +40,18 @@ def status(client: Client, output: str, watch: bool) -> None:
     report = client.status()
     if not watch:
         return _print(report, output, one_of_many=False)
-    if output in ("table", "wide") and out.is_terminal:
+    if output in ("table", "wide") and sys.stdout.isatty():
         from rich.live import Live
+        from rich.text import Text
 
-        with Live(Group(*_sections(report, output)), console=out, auto_refresh=False) as live:
+        with Live(auto_refresh=False) as live:
             for report in client.follow(every=1):
-                live.update(Group(*_sections(report, output)), refresh=True)
-    shown = None
+                lines = map(shown, _sections(report, output))
+                live.update(Text.from_ansi("\n".join(lines)), refresh=True)
+    last = None
     for report in client.follow(every=1):
-        if report != shown:
-            _print(shown := report, output, one_of_many=True)
+        if report != last:
+            _print(last := report, output, one_of_many=True)
     return None
 
 
@@ -84,11 +94,11 @@ def _print(report: pb.StatusResponse, output: str, *, one_of_many: bool) -> None
     if output in ("json", "yaml"):
         print_message(report, output, one_of_many=one_of_many)
     else:
-        out.print(Group(*_sections(report, output)), crop=False)
+        say(*_sections(report, output))
 
 
-def _sections(report: pb.StatusResponse, output: str) -> Iterator[RenderableType]:
-    yield _table(
+def _sections(report: pb.StatusResponse, output: str) -> Iterator[str]:
+    yield from table(
         ("GROUP", "BACKEND", "SIZE", "MIN", "MAX", "RESIZED", "STANDBY", "NEW MACHINE", "TEMPLATE"),
         (
             (
@@ -109,11 +119,11 @@ def _sections(report: pb.StatusResponse, output: str) -> Iterator[RenderableType
         yield ""
         if output == "wide":
             rows = ((*_row(machine), *_wide_row(machine)) for machine in report.machines)
-            yield _unfolded(_table((*_MACHINE_COLUMNS, *_WIDE_COLUMNS), rows))
+            yield from table((*_MACHINE_COLUMNS, *_WIDE_COLUMNS), rows)
         else:
-            yield _table(_MACHINE_COLUMNS, map(_row, report.machines))
+            yield from table(_MACHINE_COLUMNS, map(_row, report.machines))
     yield ""
-    yield _table(
+    yield from table(
         ("HOST", "BACKEND", "STATE", "MACHINES", "FREE", "POOL FREE", "ZONE"),
         (
             (
@@ -134,11 +144,13 @@ def _sections(report: pb.StatusResponse, output: str) -> Iterator[RenderableType
 
 
 def _row(machine: pb.Machine) -> tuple[object, ...]:
-    state = Text(machine.state, _STYLES.get(machine.state, "yellow"))
-    state.append(", outdated" if machine.outdated else "", "yellow")
     is_bound_for_pool = machine.standby and machine.state not in ("settling", "standby")
-    state.append(", for standby" if is_bound_for_pool else "")
-    state.append(", adopted" if machine.adopted else "")
+    state = paint(
+        (machine.state, _STYLES.get(machine.state, "yellow")),
+        (", outdated" if machine.outdated else "", "yellow"),
+        (", for standby" if is_bound_for_pool else "", None),
+        (", adopted" if machine.adopted else "", None),
+    )
     sizes = (machine.initial, machine.wanted, machine.actual)
     renamed = machine.node not in ("", machine.name)
     name = f"{machine.name}\n({machine.node})" if renamed else machine.name
@@ -151,17 +163,11 @@ def _wide_row(machine: pb.Machine) -> tuple[object, ...]:
     return size_text(machine.largest), *names, since, machine.provider_id
 
 
-def _unfolded(table: Table) -> Table:
-    """Like kubectl's, it runs past the terminal's edge, where folding would leave it unreadable."""
-    table.width = out.measure(table, options=out.options.update_width(10_000)).maximum
-    return table
-
-
-def _host_state(host: pb.Host) -> Text:
-    state = Text("answering", "green") if host.answering else Text("silent", "red")
+def _host_state(host: pb.Host) -> Painted:
+    state = ("answering", "green") if host.answering else ("silent", "red")
     if host.draining:
-        return state.append(", draining" if host.machines else ", drained", "yellow")
-    return state.append(", cordoned" if host.cordoned else "", "yellow")
+        return paint(state, (", draining" if host.machines else ", drained", "yellow"))
+    return paint(state, (", cordoned" if host.cordoned else "", "yellow"))
 
 
 def _room(free: pb.Size) -> str:
@@ -172,11 +178,11 @@ def _gibibytes(quantity: str) -> str:
     return quantity and f"{parse_quantity(quantity) / GiB:.1f}Gi"
 
 
-def _notes(report: pb.StatusResponse) -> Iterator[Text]:
-    yield from (Text(f"warning: {warning}", "yellow") for warning in report.warnings)
-    yield from (Text(f"group {g.name}: {g.error}", "red") for g in report.groups if g.error)
-    yield from (Text(f"host {about(h.name, h.error)}", "red") for h in report.hosts if h.error)
-    yield from map(Text, upkeep.summary(report))
+def _notes(report: pb.StatusResponse) -> Iterator[str]:
+    yield from (paint((f"warning: {warning}", "yellow")) for warning in report.warnings)
+    yield from (paint((f"group {g.name}: {g.error}", "red")) for g in report.groups if g.error)
+    yield from (paint((f"host {about(h.name, h.error)}", "red")) for h in report.hosts if h.error)
+    yield from upkeep.summary(report)
     for machine in report.machines:
         if machine.last_error:
             yield _failure(machine.name, machine.last_error, machine.failure.console)
@@ -185,19 +191,6 @@ def _notes(report: pb.StatusResponse) -> Iterator[Text]:
         yield _failure(subject, past.failure.message, past.failure.console)
 
 
-def _failure(subject: str, message: str, console: str) -> Text:
+def _failure(subject: str, message: str, console: str) -> Painted:
     tail = "".join(f"\n  | {line}" for line in console.splitlines()[-_CONSOLE_LINES:])
-    return Text.assemble((f"{subject}: {message}", "red"), (tail, "dim"))
-
-
-def _table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
-    """A column with nothing in it is left out."""
-    table, cells = Table(box=None, pad_edge=False), list(rows)
-    columns = [at for at in range(len(headers)) if not cells or any(row[at] != "" for row in cells)]
-    for at in columns:
-        # A name is there to be copied, so the first column is the last to give way.
-        table.add_column(headers[at], overflow="fold", no_wrap=at == 0)
-    for row in cells:
-        shown = (row[at] for at in columns)
-        table.add_row(*(cell if isinstance(cell, Text) else Text(str(cell)) for cell in shown))
-    return table
+    return paint((f"{subject}: {message}", "red"), (tail, None))

@@ -7,11 +7,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from rich.text import Text
-
 from cloudprovider import logs, preflight
 from cloudprovider.cli import signals
-from cloudprovider.cli.output import CommandError, out, progress
+from cloudprovider.cli.output import CommandError, paint, progress, say
 from cloudprovider.config import Config
 
 _CONSOLE_LINES = 25
@@ -48,20 +46,19 @@ class _Printer:
 
     def ended(self, report: preflight.Report) -> None:
         took = "" if report.seconds is None else f" in {report.seconds:.1f} s"
-        line = Text(f"{report.subject}: {report.phase} ")
-        line.append(report.outcome, _STYLES[report.outcome])
-        line.append(f"{took}{': ' if report.detail else ''}{report.detail}")
+        rest = f"{took}{': ' if report.detail else ''}{report.detail}"
         if report.outcome == "failed":
             self.failed[report.subject] = None
-            line.append(f"\n  fix: {report.fix}")
+            rest += f"\n  fix: {report.fix}"
         if ending := [text for text in report.console.splitlines() if text.strip()]:
-            line.append("\n  | ".join(["\n  its console ends with:", *ending[-_CONSOLE_LINES:]]))
+            rest += "\n  | ".join(["\n  its console ends with:", *ending[-_CONSOLE_LINES:]])
+        outcome = report.outcome, _STYLES[report.outcome]
         with self._printing():
-            out.print(line, soft_wrap=True)
+            say(paint((f"{report.subject}: {report.phase} ", None), outcome, (rest, None)))
 
     @contextmanager
     def _printing(self) -> Iterator[None]:
-        # The terminal may have gone. rich exits on a closed pipe.
+        # The terminal may have gone. The spinner exits on a closed pipe.
         with self._lock, suppress(OSError, SystemExit):
             yield
 

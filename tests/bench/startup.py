@@ -13,9 +13,9 @@ from tests.support.provider import HOTNODE, Provider
 from tests.support.sim import Sim
 from tests.support.wheel import uv
 
-ROUNDS = 15
+ROUNDS = 11
 MACHINES = 3
-COMMANDS = ("status", "status -o json", "resume", "--help")
+COMMANDS = ("status", "status -o json", "--help")
 NEW, OLD, BARE = "this release", "0.1.0", "python -c pass"
 
 

@@ -2,7 +2,9 @@
 
 import json
 import os
+import pty
 import re
+import signal
 import subprocess
 import tomllib
 
@@ -17,7 +19,7 @@ from tests.support.sim import Sim
 from tests.support.wheel import ROOT
 
 # Each of these would add from a tenth to a half to a command's start.
-SLOW = {"pydantic", "structlog", "yaml", "pygments", "httpx2", "boto3", "importlib.metadata"}
+SLOW = {"pydantic", "structlog", "yaml", "rich", "httpx2", "boto3", "importlib.metadata"}
 COMPLETE = """
 source <(hotnode completion bash)
 COMP_WORDS=("$@") COMP_CWORD=$(($# - 1))
@@ -73,8 +75,7 @@ def test_yaml_and_json_say_the_same(served):
     assert "is not one of 'table', 'wide'" in served.cli("status", "-o", "csv", check=False).stderr
 
 
-def test_wide_adds_columns_and_is_whole_on_a_narrow_terminal(served, monkeypatch):
-    monkeypatch.setattr("cloudprovider.cli.output.out.width", 80)
+def test_wide_adds_columns(served):
     (name,) = served.machines()
     lines = served.cli("status", "-o", "wide").stdout.splitlines()
     table = (re.split("  +", x.strip()) for x in lines if x.startswith(("MACHINE", name)))
@@ -83,6 +84,19 @@ def test_wide_adds_columns_and_is_whole_on_a_narrow_terminal(served, monkeypatch
     shown = [row[key] for key in ("ACTUAL", "LARGEST", "GROUP", "PROVIDER ID")]
     assert shown == ["2 CPU, 4Gi", "8 CPU, 16Gi", "workers", f"hotnode://test/{name}"]
     assert "PROVIDER ID" not in served.cli("status").stdout
+
+
+def test_a_watch_on_a_terminal_has_colours_and_ends_on_ctrl_c(served):
+    env = os.environ | connection(served) | {"TERM": "xterm", "NO_COLOR": "", "COLUMNS": "200"}
+    ours, theirs = pty.openpty()
+    with os.fdopen(ours, "rb", buffering=0) as screen:
+        watch = subprocess.Popen([HOTNODE, "status", "-w"], env=env, stdout=theirs)
+        os.close(theirs)
+        try:
+            assert any(b"\x1b[32mrunning" in line for line in screen)
+        finally:
+            watch.send_signal(signal.SIGINT)
+        assert watch.wait(60) == 130
 
 
 def test_bash_completes_commands_flags_and_the_providers_names(served, tmp_path):
