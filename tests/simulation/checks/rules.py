@@ -27,6 +27,12 @@ class Rules:
         self._sent, self._deleting, self.let_go = set(), set(), set()
         self._sound_at, self._not_ready_at = {}, {}
         self._acting = None
+        self._extra = set()
+        """The successors of machines that seemed gone, and came back to a full group."""
+
+    def note_successor(self, name, predecessor):
+        if predecessor in self.let_go | self._extra:
+            self._extra.add(name)
 
     def takes_over(self, process):
         self._acting = process
@@ -64,7 +70,7 @@ class Rules:
             other.name
             for other in self._hosts.ours()
             if other.group == vm.group and not self._may_go(other.name)
-            if other.name not in self._world.upkeep.given_a_successor
+            if other.name not in self._world.upkeep.given_a_successor | self._extra
             if not self._world.standby.is_unseen(other.name)
         ]
         within = len(staying) <= self._world.site.groups[vm.group]["maxSize"]

@@ -68,6 +68,7 @@ class Upkeep:
             return
         if old is None and new.succession:
             self._ledger.note_successor(new.name, new.record.group)
+            self._world.rules.note_successor(new.name, new.replaces)
         if old and old.succession and not new.succession and new.leaving and not old.leaving:
             self.handed_over.setdefault(new.name, False)
         was, now = old and old.disruption, new.disruption
