@@ -122,13 +122,12 @@ class _Placer:
 
     def _placed(self, slot: Slot, group: Group, shape: Shape) -> Slot:
         assert slot.launch
-        refused = slot.launch.refused
+        if group.name not in self._spread:
+            machines = self._fleet.members(group.name) + self._fleet.pool(group.name)
+            self._spread[group.name] = Spread(shape, machines)
         for option in _shapes_to_try(slot, shape):
-            like = group.name, refused, slot.succession and option
-            if not (self._ranked and self._ranked[0] == like):
-                self._ranked = like, *self._rank(group, option, refused)
-            _, untried, ranking = self._ranked
-            if best := ranking.take():
+            untried, ranking = self._ranking(group, option, slot.launch.refused)
+            if best := ranking.take(self._spread[group.name]):
                 record = replace(
                     new_record(self._fleet, group, self._now),
                     created=slot.record.created,
@@ -156,24 +155,22 @@ class _Placer:
             taken.append(address)
         return replace(slot, addresses=tuple(taken))
 
-    def _rank(
+    def _ranking(
         self, group: Group, shape: Shape, refused: tuple[Placement, ...]
     ) -> tuple[list[Placement], Ranking]:
         """Also returns the placements that are allowed and have not been tried."""
-        fleet, backend, pack = (
-            self._fleet,
-            group.settings.backend,
-            group.settings.placement == "pack",
-        )
-        if group.name not in self._spread:
-            machines = fleet.members(group.name) + fleet.pool(group.name)
-            self._spread[group.name] = Spread(shape, machines)
-        allowed = (each for each in shape.placements if (backend, each.host) not in fleet.cordons)
-        untried = [option for option in allowed if option not in refused]
-        ranking = Ranking(backend, shape.size, self._spread[group.name], self._room, pack=pack)
-        for option in untried:
-            if (backend, option.host) in self._fresh:
-                ranking.offer(option)
+        backend, pack = group.settings.backend, group.settings.placement == "pack"
+        like = backend, pack, refused, shape.size, shape.placements, shape.zones
+        if self._ranked and self._ranked[0] == like:
+            _, untried, ranking = self._ranked
+        else:
+            cordons = self._fleet.cordons
+            allowed = (each for each in shape.placements if (backend, each.host) not in cordons)
+            untried = [option for option in allowed if option not in refused]
+            fresh = [option for option in untried if (backend, option.host) in self._fresh]
+            ranking = Ranking(backend, shape, fresh, self._room, pack=pack)
+        # Only the last is kept, because taking from one puts the others out of date.
+        self._ranked = like, untried, ranking
         return untried, ranking
 
     def _host(self, slot: Slot, option: Placement) -> Host:

@@ -2,6 +2,7 @@
 
 import heapq
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 
 from cloudprovider.fleet.slots import HostKey, Slot
 from cloudprovider.sdk import Placement, Shape, Size
@@ -29,38 +30,54 @@ class Spread:
 
 
 class Ranking:
-    """The placements that are open to a run of like launches. Taking one takes its room."""
+    """The placements that are open to a run of like launches. Taking one takes its room.
+
+    The launches may be of many groups: turning to the next costs only the hosts that the two use.
+    """
 
     def __init__(
-        self, backend: str, size: Size, spread: Spread, room: dict[HostKey, Size], *, pack: bool
+        self,
+        backend: str,
+        shape: Shape,
+        options: list[Placement],
+        room: dict[HostKey, Size],
+        *,
+        pack: bool,
     ) -> None:
-        self._backend, self._size, self._spread, self._room = backend, size, spread, room
-        self._pack = pack
-        self._options: list[Placement] = []
+        self._backend, self._size, self._room, self._pack = backend, shape.size, room, pack
+        self._options, self._spread = options, Spread(shape, [])
+        self._on_host: dict[str, list[int]] = defaultdict(list)
+        self._preferences: dict[int, _Preference | None] = {}
         self._by_zone: dict[str, list[tuple[_Preference, int]]] = defaultdict(list)
+        """Heaps, in which an entry that differs from `_preferences` is out of date."""
+        for position, option in enumerate(options):
+            self._on_host[option.host].append(position)
+        self._rank(self._on_host)
 
-    def offer(self, option: Placement) -> None:
-        self._options.append(option)
-        self._push(len(self._options) - 1)
-
-    def take(self) -> Placement | None:
-        while zones := [zone for zone, heap in self._by_zone.items() if heap]:
-            preference, position = heapq.heappop(self._by_zone[min(zones, key=self._urgency)])
-            option = self._options[position]
-            # Another placement on the same host may have been taken since.
-            if is_fresh := preference == self._preference(option):
-                self._spread.add(option.host)
-                if (key := (self._backend, option.host)) in self._room:
-                    self._room[key] -= self._size
-            self._push(position)
-            if is_fresh:
-                return option
-        return None
-
-    def _push(self, position: int) -> None:
+    def take(self, spread: Spread) -> Placement | None:
+        if spread is not self._spread:
+            before, self._spread = self._spread, spread
+            self._rank(before.on_host.keys() | spread.on_host.keys())
+        for heap in self._by_zone.values():
+            while heap and heap[0][0] != self._preferences[heap[0][1]]:
+                heapq.heappop(heap)
+        if not (zones := [zone for zone, heap in self._by_zone.items() if heap]):
+            return None
+        _, position = self._by_zone[min(zones, key=self._urgency)][0]
         option = self._options[position]
-        if preference := self._preference(option):
-            heapq.heappush(self._by_zone[self._spread.zone_of(option.host)], (preference, position))
+        spread.add(option.host)
+        if (key := (self._backend, option.host)) in self._room:
+            self._room[key] -= self._size
+        self._rank([option.host])
+        return option
+
+    def _rank(self, hosts: Iterable[str]) -> None:
+        for host in hosts:
+            heap = self._by_zone[self._spread.zone_of(host)]
+            for position in self._on_host.get(host, ()):
+                preference = self._preferences[position] = self._preference(self._options[position])
+                if preference:
+                    heapq.heappush(heap, (preference, position))
 
     def _urgency(self, zone: str) -> tuple[int, int, tuple[_Preference, int]]:
         best = self._by_zone[zone][0]

@@ -41,6 +41,24 @@ def test_pack_fills_the_fullest_host_first():
     assert landed(world) == {"c": 4, "b": 2}
 
 
+@pytest.mark.parametrize("placement", ["spread", "pack"])
+@pytest.mark.parametrize("hosts", [THREE, ZONED])
+def test_groups_that_are_placed_together_land_as_they_would_one_by_one(hosts, placement):
+    def hosts_by_group(together):
+        world = World(hosts=hosts, placement=placement)
+        world.groups |= dict.fromkeys("xy", world.groups["workers"])
+        with_hosts(world, hosts)
+        for group, count in (("x", 2), ("y", 4), ("x", 3), ("workers", 1), ("y", 1)):
+            world.client.increase(group, count)
+            if not together:
+                world.run()
+        machines = world.run().machines().items()
+        return Counter((name.partition("-")[0], machine.host) for name, machine in machines)
+
+    assert hosts_by_group(together=True) == hosts_by_group(together=False)
+    assert hosts_by_group(together=True).total() == 11
+
+
 def test_a_group_keeps_to_its_hosts_and_hears_of_one_that_does_not_exist():
     world = World(hosts=THREE, groups=None)
     world.groups["workers"]["hosts"] = ["b", "c", "nosuch"]
