@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import structlog
 
@@ -80,10 +79,7 @@ class Grower(Controller):
         served += [fit for fit in plan.fitting if reservations.awaits(planned, plan, fit)]
         if not served:
             return
-        groups = {
-            pod.uid: reservations.groups_asked_for(pod, planned.slots[machine], snapshot.templates)
-            for pod, machine in served
-        }
+        proposals = reservations.propose(planned, served, snapshot.templates)
 
         def decide(fleet: Fleet) -> Fleet:
             if not fleet.slots.has_same_members(planned.slots):
@@ -98,13 +94,13 @@ class Grower(Controller):
             following = frozenset() if overtaken else plan.following
             if begun:
                 fleet = limits.note(fleet, begun, now)
-            made = {
-                pod.uid: reservations.reserve(fleet.slots[machine], pod, groups[pod.uid], now)
-                for pod, machine in served
-                if machine not in overtaken
-                if reservations.is_coming(fleet.slots[machine]) or pod.uid in following
-            }
-            return replace(fleet, reservations={**fleet.reservations, **made}) if made else fleet
+            standing = [
+                each
+                for each in proposals
+                if each.machine not in overtaken
+                if reservations.is_coming(fleet.slots[each.machine]) or each.pod.uid in following
+            ]
+            return reservations.reserve(fleet, standing, now)
 
         self._tell_of(self._context.state.commit(decide), served)
 

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from cloudprovider.fleet.k8s.pods import Pod
 from cloudprovider.fleet.phases import Phase
@@ -35,7 +36,30 @@ def awaits(fleet: Fleet, plan: planner.Plan, fit: planner.Fit) -> bool:
     return is_early and fit.pod.uid not in fleet.reservations
 
 
-def reserve(slot: Slot, pod: Pod, groups: tuple[str, ...], now: float) -> Reservation:
+class Proposal(NamedTuple):
+    """A pod's place on a machine, before it is reserved."""
+
+    pod: Pod
+    machine: str
+    groups: tuple[str, ...]
+
+
+def propose(fleet: Fleet, fits: Iterable[planner.Fit], templates: NewNodes) -> list[Proposal]:
+    return [
+        Proposal(pod, machine, groups_asked_for(pod, fleet.slots[machine], templates))
+        for pod, machine in fits
+    ]
+
+
+def reserve(fleet: Fleet, proposals: Iterable[Proposal], now: float) -> Fleet:
+    made = {
+        pod.uid: _reservation(fleet.slots[machine], pod, groups, now)
+        for pod, machine, groups in proposals
+    }
+    return replace(fleet, reservations={**fleet.reservations, **made}) if made else fleet
+
+
+def _reservation(slot: Slot, pod: Pod, groups: tuple[str, ...], now: float) -> Reservation:
     resize = WHOLE_MACHINE if slot.waking else EXISTING_ROOM
     if slot.record.resize:
         resize = slot.record.resize.id

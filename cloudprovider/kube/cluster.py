@@ -128,6 +128,11 @@ class Cluster:
         found = self.api.items(_PODS, fieldSelector=selector)
         return [pod for item in found if (pod := self._workload(item))]
 
+    def is_in_use(self, node: Node, *, fetch: bool = False) -> bool:
+        """Whether it has a pod that would have to move before the node could stop."""
+        pods = self.fetch_pods_on(node) if fetch else self.pods_on(node)
+        return any(pod.is_workload for pod in pods)
+
     def _workload(self, item: Json) -> Pod | None:
         """Our balloons are accounted for apart. Anyone can put their label on another pod."""
         return None if self.balloons.is_ours(item) else parse.pod(item)

@@ -124,7 +124,7 @@ class Resizer(Controller):
         kube, node = self._context.kube, self._context.node_of(slot)
         if not (kube and node and node.ready):
             return False
-        return not node.unschedulable or any(pod.is_workload for pod in kube.pods_on(node))
+        return not node.unschedulable or kube.is_in_use(node)
 
     def _run(self, work: Callable[[Slot], bool], slot: Slot) -> None:
         try:

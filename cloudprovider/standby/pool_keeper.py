@@ -71,7 +71,7 @@ class PoolKeeper(Controller):
 
     def _is_in_use(self, slot: Slot) -> bool:
         node = self._context.node_of(slot)
-        return bool(node and any(pod.is_workload for pod in self._kube.pods_on(node)))
+        return bool(node and self._kube.is_in_use(node))
 
     def _back_off(self, group: Group) -> None:
         now, last = self._context.now(), self._backoffs.get(group.name)

@@ -31,7 +31,7 @@ class Sleeper(Controller):
         group = context.fleet.groups.get(slot.record.group)
         if not (group and node and self._kube.is_current) or context.fleet.is_paused(group.name):
             self.forget(slot.name)
-        elif any(pod.is_workload for pod in self._kube.pods_on(node)):
+        elif self._kube.is_in_use(node):
             context.state.commit_slots(partial(self._claimed, slot))
         elif slot.is_asleep:
             self.forget(slot.name)
@@ -64,7 +64,7 @@ class Sleeper(Controller):
         assert slot.machine
         assert slot.record.standby
         context, node = self._context, self._context.node_of(slot)
-        if node is None or any(pod.is_workload for pod in self._kube.fetch_pods_on(node)):
+        if node is None or self._kube.is_in_use(node, fetch=True):
             context.jobs.rest(slot, Owner.SLEEP)
             return
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 
 from cloudprovider.fleet.k8s.pods import Pod
 from cloudprovider.fleet.phases import Phase
@@ -25,10 +24,7 @@ def wake_for_pods(
     fits = snapshot.fitting_on(sleepers, pods)[: max(reservations.places_left(context.fleet), 0)]
     if not fits:
         return pods
-    groups = {
-        pod.uid: reservations.groups_asked_for(pod, planned.slots[machine], snapshot.templates)
-        for pod, machine in fits
-    }
+    proposals = reservations.propose(planned, fits, snapshot.templates)
     chosen = [planned.slots[name] for name in dict.fromkeys(fit.machine for fit in fits)]
 
     def decide(fleet: Fleet) -> Fleet:
@@ -37,18 +33,14 @@ def wake_for_pods(
             return fleet
         now = context.now()
         woken = (waking.woken(fleet.slots[slot.name], now, for_pods=True) for slot in chosen)
-        fleet = fleet.with_slots(woken)
-        made = {
-            pod.uid: reservations.reserve(fleet.slots[machine], pod, groups[pod.uid], now)
-            for pod, machine in fits
-        }
-        return replace(fleet, reservations={**fleet.reservations, **made})
+        return reservations.reserve(fleet.with_slots(woken), proposals, now)
 
     if not context.state.commit(decide):
         return pods
     for pod, machine in fits:
         kube.tell(pod, *reservations.in_words(planned.slots[machine]))
-    return [pod for pod in pods if pod.uid not in groups]
+    served = {fit.pod.uid for fit in fits}
+    return [pod for pod in pods if pod.uid not in served]
 
 
 def _within_max_size(fleet: Fleet, context: Context) -> list[Slot]:

@@ -98,7 +98,7 @@ class Waker(Controller):
 
     def _give_up(self, slot: Slot, why: str) -> None:
         context, node = self._context, self._context.node_of(slot)
-        if node and (node.is_open or any(p.is_workload for p in self._kube.fetch_pods_on(node))):
+        if node and (node.is_open or self._kube.is_in_use(node, fetch=True)):
             self._finish(slot, f"it is in use, so it is kept, although {why}", warning=True)
             return
 
