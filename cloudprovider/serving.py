@@ -20,6 +20,7 @@ from cloudprovider.kube.lease import Lease, identity
 from cloudprovider.rpc import tls
 from cloudprovider.rpc.http import Probes
 from cloudprovider.rpc.server import Server
+from cloudprovider.runtime.leader_label import POD_VARIABLE, LeaderLabel
 from cloudprovider.runtime.loops import Loop, Runtime
 from cloudprovider.sdk import Backend
 
@@ -46,38 +47,34 @@ def serve(config: Config, file: Path | None, stopping: threading.Event) -> None:
         log.warning(warning)
     if root.metrics:
         probes.serve(root.metrics.listen)
-    lease = None
-    if api and root.elects_leader:
-        # A connection of its own, which no other call can crowd or be mistaken for.
-        lease = Lease(
-            connect(config) or api,
-            root.cluster,
-            identity(root.listen),
-            partial(_stop_dead, _LOST_LEASE),
-        )
-        if not lease.acquire(stopping):
+    lease = _lease(config)
+    runtime = Runtime(lease.check) if lease else Runtime()
+    label = _leader_label(root.cluster, runtime, stopping)
+    if api and lease:
+        if not lease.acquire(stopping, on_wait=lambda _: probes.stand_by()):
             return
         api.before_writing = lease.check
-    runtime = Runtime(lease.check) if lease else Runtime()
     store = _open_store(config, api, stopping)
     load = partial(Provider, config, backends, store, runtime, api)
     if (provider := _once_the_api_answers(load, stopping)) is None:
         return
     metrics = provider.context.metrics
     server = Server(root.listen, credentials, provider.service, provider.admin, metrics.calls)
+    watcher = Watcher(file, config, provider.configure, provider.reject_config) if file else None
+    if watcher and probes.stood_by:
+        _catch_up(watcher, stopping)
     provider.start(stopping)
-    if file:
-        watcher = Watcher(file, config, provider.configure, provider.reject_config)
-        loop = Loop(watcher, provider.context.state, runtime)
-        runtime.spawn("config", partial(loop.run, stopping))
     # What exists now mostly stays, and collections that walk it would hold up the RPCs.
     gc.freeze()
     server.start()
+    for controller in filter(None, (watcher, label)):
+        loop = Loop(controller, provider.context.state, runtime)
+        runtime.spawn(loop.name, partial(loop.run, stopping))
     probes.registry, probes.is_alive, probes.ready = metrics.registry, provider.is_alive, True
     log.info("serving", address=root.listen, cluster=root.cluster, journal=str(store))
 
     stopping.wait()
-    probes.ready = False
+    probes.ready = probes.stood_by = False
     server.stop()
     try:
         provider.context.state.flush()
@@ -87,6 +84,32 @@ def serve(config: Config, file: Path | None, stopping: threading.Event) -> None:
         lease.release()
     _close(backends.values())
     log.info("stopped")
+
+
+def _lease(config: Config) -> Lease | None:
+    root = config.root
+    # A connection of its own, which no other call can crowd or be mistaken for.
+    if root.elects_leader and (api := connect(config)):
+        return Lease(api, root.cluster, identity(root.listen), partial(_stop_dead, _LOST_LEASE))
+    return None
+
+
+def _leader_label(cluster: str, runtime: Runtime, stopping: threading.Event) -> LeaderLabel | None:
+    """Takes the label off our pod, so one that lacks the right stops before it is ever Ready."""
+    if not (pod := os.environ.get(POD_VARIABLE)):
+        return None
+    # The pod's own cluster and namespace, which need not be those of the config.
+    api = Api(kubeconfig=None)
+    label = LeaderLabel(api, pod, cluster)
+    _once_the_api_answers(label.remove, stopping)
+    api.before_writing = runtime.check_lease
+    return label
+
+
+def _catch_up(watcher: Watcher, stopping: threading.Event) -> None:
+    """A standby read its config long ago, and must not launch or replace by that."""
+    while (pause := watcher.reconcile()) and not stopping.wait(pause):
+        pass
 
 
 def _close(backends: Iterable[Backend[Any, Any]]) -> None:
@@ -129,6 +152,6 @@ def _once_the_api_answers(read: Callable[[], T], stopping: threading.Event) -> T
         except KubeError as error:
             if error.status in (401, 403):
                 raise
-            log.warning("waiting for the Kubernetes API, which has the journal", error=str(error))
+            log.warning("waiting for the Kubernetes API", error=str(error))
             stopping.wait(2)
     return None

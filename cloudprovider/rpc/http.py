@@ -14,7 +14,12 @@ class Probes:
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
         self.ready = False
+        self.stood_by = False
+        """It stays so while a standby takes over, or the Service would wait for a probe."""
         self.is_alive: Callable[[], bool] = lambda: True
+
+    def stand_by(self) -> None:
+        self.stood_by = True
 
     def serve(self, address: str) -> None:
         probes = self
@@ -24,7 +29,7 @@ class Probes:
             timeout = 10
 
             def do_GET(self) -> None:
-                code, body = probes.answer(self.path.partition("?")[0])
+                code, body = probes.answer(self.path)
                 self.send_response(code)
                 self.send_header("Content-Type", CONTENT_TYPE_LATEST)
                 self.send_header("Content-Length", str(len(body)))
@@ -43,11 +48,14 @@ class Probes:
             raise ListenError(f"cannot serve metrics on {address}: {error.strerror}") from error
         threading.Thread(target=server.serve_forever, args=(60,), name="http", daemon=True).start()
 
-    def answer(self, path: str) -> tuple[int, bytes]:
+    def answer(self, target: str) -> tuple[int, bytes]:
+        path, _, query = target.partition("?")
         if path == "/metrics":
             return 200, generate_latest(self.registry)
         if path == "/healthz":
             return (200, b"alive\n") if self.is_alive() else (503, b"a loop is stuck or dead\n")
+        if (path, query) == ("/readyz", "standbyok") and self.stood_by and not self.ready:
+            return 200, b"standing by\n"
         if path == "/readyz":
             return (200, b"serving\n") if self.ready else (503, b"starting, or a standby\n")
         return 404, b"try /metrics, /healthz or /readyz\n"

@@ -3,6 +3,7 @@
 from collections import Counter as Tally
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import product
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
@@ -17,6 +18,8 @@ from cloudprovider.runtime.stalls import Stalls
 from cloudprovider.runtime.store import StateStore
 
 _SECONDS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320, 640)
+# A counter that is born at 3 has not increased, so those that alerts watch start at 0.
+_ALERTED = ("LaunchFailed", "ResizeFailed", "ReplacementFailed")
 
 
 class Metrics(Collector):
@@ -25,6 +28,8 @@ class Metrics(Collector):
         self.calls: dict[tuple[str, str], int] = defaultdict(int)
         """By method and status. A plain dict, because a Counter's lock would tax every read."""
         self.registry = registry = CollectorRegistry()
+        # First, because collecting adds series to `events`.
+        registry.register(self)
         self.launch_seconds = Histogram(
             "hotnode_launch_phase_seconds",
             "Time that a launch spent in each phase: queue, create and join.",
@@ -52,7 +57,6 @@ class Metrics(Collector):
             registry=registry,
         )
         ProcessCollector(registry=registry)
-        registry.register(self)
 
     def collect(self) -> Iterator[Metric]:
         calls = CounterMetricFamily("hotnode_calls", "gRPC calls.", labels=["method", "code"])
@@ -60,6 +64,8 @@ class Metrics(Collector):
             calls.add_metric(labels, count)
         yield calls
         fleet = self._state.fleet
+        for group, reason in product(fleet.groups, _ALERTED):
+            self.events.labels(group, reason)
         yield from _groups(fleet)
         yield from _upkeep(fleet)
         yield from _hosts(fleet)

@@ -14,7 +14,7 @@ components:
   # - components/topology     # numa.publishTopology
 
 images:
-  - {name: hotnode, newName: registry.example.com/hotnode, newTag: 0.1.0}
+  - {name: hotnode, newName: registry.example.com/hotnode, newTag: 0.2.0}
 
 configMapGenerator:
   - {name: hotnode, namespace: hotnode, files: [hotnode.yaml]}

@@ -13,8 +13,13 @@ from cloudprovider.kube import access
 from tests.support.deployment import (
     COMPONENTS,
     DEPLOY,
+    FEATURES,
     NAMESPACE,
+    PODS,
     apply,
+    find,
+    granted_by,
+    remove_workloads,
     render,
     restricted_access,
 )
@@ -23,19 +28,8 @@ from tests.support.provider import hotnode_in_process
 from tests.support.sim import WORKERS
 from tests.support.waiting import until
 
-APPS = f"/apis/apps/v1/namespaces/{NAMESPACE}"
-PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
-FEATURES = {
-    "standby": {"standby": {"count": 1}},
-    "kubeadm": {"bootstrap": {"type": "kubeadm", "apiServer": "api.example.com:6443"}},
-    "growth": {"resize": {"maxCpu": 4, "auto": True}},
-    "balloon": {
-        "resize": {"mode": "balloon", "maxCpu": 4, "maxMemory": "8Gi"},
-        "kubelet": {"systemReserved": {"memory": "512Mi"}},
-    },
-    "upkeep": {"repair": {}, "rollout": {"auto": True}},
-    "topology": {"numa": {"publishTopology": True}},
-}
+IMAGE = "registry.example.com/hotnode:0.2.0"
+LABEL_THE_LEADER = access.Right("patch", "pods", namespace=NAMESPACE)
 
 
 @pytest.fixture(scope="module")
@@ -45,23 +39,11 @@ def shipped(control_plane):
 
 @pytest.fixture
 def deployed(cluster):
-    """Every component. Nothing collects garbage here, so the fixture does."""
+    """Every component."""
     objects = render(cluster.plane, COMPONENTS)
     apply(cluster.plane, [each for each in objects if "cert-manager" not in each["apiVersion"]])
     yield
-    cluster.api.delete(f"{APPS}/deployments")
-
-    def is_empty():
-        found = cluster.api.items(f"{APPS}/replicasets")
-        cluster.api.delete(f"{APPS}/replicasets")
-        return not found
-
-    until(is_empty)
-
-
-def find(objects, kind, name):
-    (found,) = (o for o in objects if (o["kind"], o["metadata"]["name"]) == (kind, name))
-    return found
+    remove_workloads(cluster)
 
 
 def config_in(objects):
@@ -72,19 +54,7 @@ def config_in(objects):
 def needed_by(loaded):
     groups, lease = loaded.groups.values(), loaded.root.elects_leader
     needed = access.needed(NAMESPACE, loaded.root.cluster, groups, lease=lease)
-    return {*needed, *access.wanted(groups)}
-
-
-def granted_by(objects):
-    return {
-        access.Right(verb, resource, group, role["metadata"].get("namespace", ""), name)
-        for role in objects
-        for rule in role.get("rules", ())
-        for verb in rule["verbs"]
-        for resource in rule["resources"]
-        for group in rule["apiGroups"]
-        for name in rule.get("resourceNames", [""])
-    }
+    return {*needed, *access.wanted(groups), LABEL_THE_LEADER}
 
 
 def source_of(path, deployment):
@@ -95,12 +65,12 @@ def source_of(path, deployment):
     return volume["secret"]["secretName"] if "secret" in volume else volume["configMap"]["name"]
 
 
-def pods_once_there_are(cluster, count, image):
+def wait_for_pods_of(cluster, *images):
     def current():
         pods = [p for p in cluster.api.items(PODS) if "deletionTimestamp" not in p["metadata"]]
-        return [p["spec"]["containers"][0]["image"] for p in pods] == [image] * count and pods
+        return sorted(p["spec"]["containers"][0]["image"] for p in pods) == sorted(images)
 
-    return until(current, f"{count} pods of {image}, and no others")
+    until(current, f"pods of {images}, and no others")
 
 
 def test_the_shipped_rbac_is_exactly_what_the_shipped_config_needs(shipped):
@@ -156,20 +126,28 @@ def test_the_namespace_admits_the_patched_autoscaler(cluster):
 
 
 @pytest.mark.usefixtures("deployed")
-def test_the_pods_keep_off_our_nodes_and_a_rollout_replaces_the_ready_one_too(cluster):
+def test_the_pods_keep_off_our_nodes_and_a_rollout_waits_for_a_new_one_to_be_ready(cluster):
     cluster.create_node("ours", cpu=64, memory="64Gi", labels={"hotnode/group": "workers"})
-    pods_once_there_are(cluster, 2, "registry.example.com/hotnode:0.1.0")
+    wait_for_pods_of(cluster, IMAGE, IMAGE)
     until(lambda: any("node affinity" in e["message"] for e in cluster.events("FailedScheduling")))
     taint = {"key": "node-role.kubernetes.io/control-plane", "effect": "NoSchedule"}
     cluster.create_node("control", taints=[taint])
     until(lambda: [p["spec"].get("nodeName") for p in cluster.api.items(PODS)] == ["control"] * 2)
 
-    holder = cluster.api.items(PODS)[0]["metadata"]["name"]
-    ready = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
-    cluster.api.patch(f"{PODS}/{holder}/status", {"status": ready})
-    until(lambda: cluster.api.get(f"{APPS}/deployments/hotnode")["status"].get("readyReplicas"))
+    def make_ready(image):
+        ready = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+        for pod in cluster.api.items(PODS):
+            if pod["spec"]["containers"][0]["image"] == image:
+                cluster.api.patch(f"{PODS}/{pod['metadata']['name']}/status", {"status": ready})
+
+    make_ready(IMAGE)
+    cluster.plane.kubectl("rollout", "status", "-n", NAMESPACE, "deployment/hotnode")
     cluster.plane.kubectl("set", "image", "-n", NAMESPACE, "deployment/hotnode", "hotnode=next")
-    pods_once_there_are(cluster, 2, "next")
+    wait_for_pods_of(cluster, IMAGE, IMAGE, "next")
+    make_ready("next")
+    wait_for_pods_of(cluster, IMAGE, "next", "next")
+    make_ready("next")
+    wait_for_pods_of(cluster, "next", "next")
 
 
 def test_the_account_suffices_to_serve_and_every_alert_names_a_metric_that_is_served(site, shipped):

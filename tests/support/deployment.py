@@ -7,9 +7,25 @@ from pathlib import Path
 
 import yaml
 
+from cloudprovider.kube import access
+from tests.support.waiting import until
+
 DEPLOY = Path(__file__).parents[2] / "examples/deploy"
 COMPONENTS = tuple(sorted(path.name for path in (DEPLOY / "components").iterdir()))
 NAMESPACE = ACCOUNT = "hotnode"
+PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
+FEATURES = {
+    "standby": {"standby": {"count": 1}},
+    "kubeadm": {"bootstrap": {"type": "kubeadm", "apiServer": "api.example.com:6443"}},
+    "growth": {"resize": {"maxCpu": 4, "auto": True}},
+    "balloon": {
+        "resize": {"mode": "balloon", "maxCpu": 4, "maxMemory": "8Gi"},
+        "kubelet": {"systemReserved": {"memory": "512Mi"}},
+    },
+    "upkeep": {"repair": {}, "rollout": {"auto": True}},
+    "topology": {"numa": {"publishTopology": True}},
+}
+"""For each component, the keys of a group that needs it."""
 
 
 def render(plane, components=None):
@@ -27,6 +43,37 @@ def apply(plane, objects, *options):
     """For the cluster name `test`."""
     text = yaml.safe_dump_all(objects).replace("hotnode-main-", "hotnode-test-")
     return plane.kubectl("apply", "--validate=strict", *options, "--filename=-", stdin=text)
+
+
+def remove_workloads(cluster, namespace=NAMESPACE):
+    """Nothing collects garbage in the session's cluster."""
+    apps = f"/apis/apps/v1/namespaces/{namespace}"
+    cluster.api.delete(f"/apis/policy/v1/namespaces/{namespace}/poddisruptionbudgets")
+    cluster.api.delete(f"{apps}/deployments")
+
+    def is_empty():
+        found = cluster.api.items(f"{apps}/replicasets")
+        cluster.api.delete(f"{apps}/replicasets")
+        return not found
+
+    until(is_empty)
+
+
+def find(objects, kind, name):
+    (found,) = (o for o in objects if (o["kind"], o["metadata"]["name"]) == (kind, name))
+    return found
+
+
+def granted_by(objects):
+    return {
+        access.Right(verb, resource, group, role["metadata"].get("namespace", ""), name)
+        for role in objects
+        for rule in role.get("rules", ())
+        for verb in rule["verbs"]
+        for resource in rule["resources"]
+        for group in rule["apiGroups"]
+        for name in rule.get("resourceNames", [""])
+    }
 
 
 def restricted_access(cluster):
@@ -53,6 +100,8 @@ def access_without(cluster, resource):
                     named["name"] += f"-{name}"
             for rule in each.get("rules", ()):
                 rule["resources"] = [other for other in rule["resources"] if other != resource]
+            if "rules" in each:
+                each["rules"] = [rule for rule in each["rules"] if rule["resources"]]
             objects.append(each)
     apply(cluster.plane, objects)
     kubeconfig = cluster.plane.service_account_kubeconfig(f"{ACCOUNT}-{name}", NAMESPACE)

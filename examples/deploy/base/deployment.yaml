@@ -3,12 +3,9 @@ kind: Deployment
 metadata: {name: hotnode, namespace: hotnode}
 spec:
   replicas: 2
-  # Only the holder of the Lease is Ready. A rollout that kept it until a new pod was Ready would
-  # wait for ever, and Recreate would wait for a pod on a dead node.
+  # The leader stops only once a new pod stands by.
   strategy:
-    rollingUpdate: {maxUnavailable: 100%, maxSurge: 0}
-  # The largest value means no deadline, which the standby would always miss.
-  progressDeadlineSeconds: 2147483647
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   selector:
     matchLabels: {app.kubernetes.io/name: hotnode}
   template:
@@ -25,13 +22,13 @@ spec:
           requiredDuringSchedulingIgnoredDuringExecution:
             nodeSelectorTerms:
               - matchExpressions: [{key: hotnode/group, operator: DoesNotExist}]
-        podAntiAffinity:
-          preferredDuringSchedulingIgnoredDuringExecution:
-            - weight: 100
-              podAffinityTerm:
-                topologyKey: kubernetes.io/hostname
-                labelSelector:
-                  matchLabels: {app.kubernetes.io/name: hotnode}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: hotnode}
+          matchLabelKeys: [pod-template-hash]
       tolerations:
         - {key: node-role.kubernetes.io/control-plane, effect: NoSchedule}
       securityContext:
@@ -44,6 +41,9 @@ spec:
         - name: hotnode
           image: hotnode
           args: [serve, --config, /etc/hotnode/config/hotnode.yaml, --log-format, json]
+          env:
+            # Has the leader label its pod, for the Service.
+            - {name: HOTNODE_POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
           ports:
             - {name: grpc, containerPort: 8086}
             - {name: metrics, containerPort: 9086}
@@ -55,7 +55,7 @@ spec:
             httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 5
           readinessProbe:
-            httpGet: {path: /readyz, port: metrics}
+            httpGet: {path: "/readyz?standbyok", port: metrics}
             periodSeconds: 2
             timeoutSeconds: 2
           resources:
@@ -71,7 +71,6 @@ spec:
         - {name: config, configMap: {name: hotnode}}
         - {name: tls, secret: {secretName: server-tls, defaultMode: 0440}}
 ---
-# It leads to the Ready pod, which holds the Lease.
 apiVersion: v1
 kind: Service
 metadata:
@@ -79,7 +78,15 @@ metadata:
   namespace: hotnode
   labels: {app.kubernetes.io/name: hotnode}
 spec:
-  selector: {app.kubernetes.io/name: hotnode}
+  selector: {app.kubernetes.io/name: hotnode, hotnode/leader: "true"}
   ports:
     - {name: grpc, port: 8086, targetPort: grpc}
     - {name: metrics, port: 9086, targetPort: metrics}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: hotnode, namespace: hotnode}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {app.kubernetes.io/name: hotnode}

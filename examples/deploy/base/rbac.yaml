@@ -22,6 +22,7 @@ metadata: {name: hotnode, namespace: hotnode}
 rules:
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, create, update]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
+  - {apiGroups: [""], resources: [pods], verbs: [patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

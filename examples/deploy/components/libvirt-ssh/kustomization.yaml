@@ -13,6 +13,9 @@ patches:
               - name: hotnode
                 volumeMounts:
                   - {name: libvirt-ssh, mountPath: /etc/hotnode/libvirt-ssh}
-                  - {name: libvirt-ssh, mountPath: /etc/ssh/ssh_known_hosts, subPath: known_hosts}
+                  - {name: known-hosts, mountPath: /etc/ssh}
             volumes:
               - {name: libvirt-ssh, secret: {secretName: libvirt-ssh, defaultMode: 0440}}
+              # Not a subPath, which would never show the key of a host that is added later.
+              - name: known-hosts
+                secret: {secretName: libvirt-ssh, items: [{key: known_hosts, path: ssh_known_hosts}]}

@@ -1,0 +1,65 @@
+{{/*
+The text of hotnode.yaml. The chart's keys are appended to the user's text, which is not rewritten:
+Helm would turn the label value 1.10 into 1.1, and so make every machine outdated.
+*/}}
+{{- define "hotnode.config" -}}
+{{- $text := required "config is not set: add --set-file config=hotnode.yaml" (.Values.config | default "") -}}
+{{- if not (kindIs "string" $text) }}{{ $text = toYaml $text | printf "%s\n" }}{{ end -}}
+{{- $given := fromYaml (default "" $text) -}}
+{{- if $given.Error }}{{ fail (print "config is not a map in YAML (for a file, use --set-file): " $given.Error) }}{{ end -}}
+{{- range list "cluster" "backends" "groups" -}}
+  {{- if not (hasKey $given .) }}{{ fail (printf "config has no %s" .) }}{{ end -}}
+{{- end -}}
+{{- $fixed := include "hotnode.fixedKeys" . | fromYaml -}}
+{{- $added := dict -}}
+{{- range $key, $value := merge (dict "apiVersion" "hotnode/v1" "admin" (dict "clients" (list "operator"))) $fixed -}}
+  {{- if not (hasKey $given $key) -}}
+    {{- $_ := set $added $key $value -}}
+  {{- else if and (hasKey $fixed $key) (not (deepEqual $value (get $given $key))) -}}
+    {{- fail (printf "remove %s from config: the chart sets it to %s" $key (toJson $value)) -}}
+  {{- end -}}
+{{- end -}}
+{{- if $added -}}
+  {{- $text = printf "%s\n%s\n" (default "" $text | trimSuffix "\n") (toYaml $added) -}}
+  {{- if not (hasKey (fromYaml $text) (keys $added | first)) -}}
+    {{- fail "the chart cannot add its keys to config: give one YAML document, with each top-level key at the start of a line" -}}
+  {{- end -}}
+{{- end -}}
+{{- $text -}}
+{{- end }}
+
+{{- define "hotnode.fixedKeys" -}}
+listen: 0.0.0.0:8086
+metrics: {listen: "0.0.0.0:9086"}
+kubernetes: {leaderElection: true}
+tls:
+  cert: /etc/hotnode/tls/tls.crt
+  key: /etc/hotnode/tls/tls.key
+  clientCA: /etc/hotnode/tls/ca.crt
+{{- end }}
+
+{{/* What the config uses, as YAML. Rights and the autoscaler's flags follow from it. */}}
+{{- define "hotnode.uses" -}}
+{{- $config := include "hotnode.config" . | fromYaml -}}
+{{- $uses := dict "cluster" $config.cluster "startupTaints" ($config.growth).startupTaints -}}
+{{- $sleepers := 0 -}}
+{{- $longestJoin := 0 -}}
+{{- range $config.groups -}}
+  {{- if (.bootstrap).type }}{{ $_ := set $uses "kubeadm" true }}{{ end -}}
+  {{- if (.resize).auto }}{{ $_ := set $uses "growth" true }}{{ end -}}
+  {{- if eq (toString (.resize).mode) "balloon" }}{{ $_ := set $uses "balloon" true }}{{ end -}}
+  {{- if (.numa).publishTopology }}{{ $_ := set $uses "topology" true }}{{ end -}}
+  {{- if .hostLabel }}{{ $_ := set $uses "hostLabel" true }}{{ end -}}
+  {{- if int .minSize }}{{ $_ := set $uses "minSize" true }}{{ end -}}
+  {{- $most := int (.standby).count -}}
+  {{- range .schedules -}}
+    {{- if int .minSize }}{{ $_ := set $uses "minSize" true }}{{ end -}}
+    {{- $most = max $most .standby -}}
+  {{- end -}}
+  {{- $sleepers = add $sleepers $most -}}
+  {{- /* A date is the only thing that Helm can add a duration to. */ -}}
+  {{- $epoch := toDate "2006-01-02Z07:00" "1970-01-01Z" -}}
+  {{- $longestJoin = dateModify (toString .joinTimeout) $epoch | unixEpoch | max $longestJoin -}}
+{{- end -}}
+{{- merge $uses (dict "sleepers" $sleepers "longestJoin" $longestJoin) | toYaml -}}
+{{- end }}
