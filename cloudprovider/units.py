@@ -14,6 +14,10 @@ _QUANTITY = re.compile(rf"([+-]?{_NUMBER}(?:[eE][+-]?[0-9]{{1,2}})?)([KMGTPE]i|[
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _DURATION_PART = re.compile(rf"({_NUMBER})(ms|s|m|h)")
 
+# For JSON Schema.
+QUANTITY = f"^{_QUANTITY.pattern}$"
+DURATION = f"^(0|({_DURATION_PART.pattern})+)$"
+
 
 def parse_quantity(text: str) -> Decimal:
     """Return the exact value of a quantity such as `500m`, `4Gi` or `1e3`."""

@@ -6,12 +6,22 @@ import sys
 import click
 from click.shell_completion import get_completion_class
 
-from cloudprovider.cli import adoption, describe, image, local, machines, replace, safety, status
+from cloudprovider.cli import (
+    adoption,
+    authoring,
+    describe,
+    image,
+    local,
+    machines,
+    replace,
+    safety,
+    status,
+)
 from cloudprovider.cli.output import CommandError, printable
 
 _PROGRAM = "hotnode"
 _SECTIONS: dict[str, tuple[click.Command, ...]] = {
-    "Setting up": (image.image, local.check, local.serve),
+    "Setting up": (authoring.init, authoring.schema, image.image, local.check, local.serve),
     "Looking": (status.status, describe.describe, status.template, status.explain),
     "Machines": (machines.add, machines.delete, machines.resize, replace.replace),
     "Existing VMs": (adoption.adopt, adoption.release, adoption.hook),

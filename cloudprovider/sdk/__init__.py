@@ -18,6 +18,7 @@ from cloudprovider.sdk.backend import (
     RestartResize,
     Sleep,
 )
+from cloudprovider.sdk.discovery import Commented, Discovery, Inquiry, Proposal
 from cloudprovider.sdk.errors import (
     BackendError,
     MisconfiguredError,
@@ -58,13 +59,16 @@ __all__ = [
     "BackendError",
     "Ballooning",
     "Bytes",
+    "Commented",
     "ConfigPath",
     "Console",
+    "Discovery",
     "Finding",
     "GiB",
     "GroupSpec",
     "Headroom",
     "ImageStore",
+    "Inquiry",
     "KiB",
     "Launch",
     "Listing",
@@ -85,6 +89,7 @@ __all__ = [
     "Ping",
     "Placement",
     "Pricing",
+    "Proposal",
     "Reboot",
     "Record",
     "RefusedError",

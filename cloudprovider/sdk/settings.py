@@ -9,10 +9,17 @@ import re
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationInfo,
+    WithJsonSchema,
+)
 from pydantic.alias_generators import to_camel
 
-from cloudprovider.sdk.units import parse_bytes, parse_duration
+from cloudprovider.units import DURATION, QUANTITY, parse_bytes, parse_duration
 
 _VARIABLE = re.compile(r"\$[{(]?\w+[})]?")
 
@@ -49,10 +56,18 @@ def _beside_config(path: Path, info: ValidationInfo) -> Path:
     return whole
 
 
-Bytes = Annotated[int, BeforeValidator(_bytes)]
+Bytes = Annotated[
+    int,
+    BeforeValidator(_bytes),
+    WithJsonSchema({"type": ["string", "integer"], "pattern": QUANTITY}),
+]
 """An amount such as `4Gi`, in bytes."""
 
-Seconds = Annotated[float, BeforeValidator(_seconds)]
+Seconds = Annotated[
+    float,
+    BeforeValidator(_seconds),
+    WithJsonSchema({"type": ["string", "integer"], "pattern": DURATION, "maximum": 0}),
+]
 """A duration such as `5m`, in seconds."""
 
 ConfigPath = Annotated[Path, AfterValidator(_beside_config)]

@@ -8,6 +8,7 @@ from cloudprovider.sdk import (
     Adoptee,
     Backend,
     Finding,
+    Inquiry,
     Launch,
     Listing,
     Machine,
@@ -16,6 +17,7 @@ from cloudprovider.sdk import (
     MachineType,
     NoCapacityError,
     Notice,
+    Proposal,
     Record,
     RefusedError,
     ResizeMode,
@@ -23,7 +25,7 @@ from cloudprovider.sdk import (
     SleepMode,
     TryAgainError,
 )
-from providers.ec2 import preflight, tags
+from providers.ec2 import discovery, preflight, tags
 from providers.ec2.adoption import Adopter
 from providers.ec2.api import Api, Json, is_shortage
 from providers.ec2.catalog import Catalog
@@ -83,6 +85,10 @@ class Ec2Backend(Backend[Ec2Settings, Ec2Machine]):
             raise ValueError("EC2 cannot pause an instance, only stop it: set standby.mode: saved")
         if group.standby and "spot" in group.machine.markets:
             raise ValueError("a spot instance cannot be stopped for standby: set market: on-demand")
+
+    @classmethod
+    def discover(cls, inquiry: Inquiry) -> Proposal:
+        return discovery.propose(inquiry)
 
     def hosts(self) -> Sequence[str]:
         return self._catalog.zones()

@@ -10,12 +10,14 @@ from cloudprovider.sdk import (
     Backend,
     Finding,
     GroupSpec,
+    Inquiry,
     Launch,
     Listing,
     Machine,
     MachineRef,
     MisconfiguredError,
     Placement,
+    Proposal,
     Record,
     RefusedError,
     ResizeMode,
@@ -49,12 +51,9 @@ class LibvirtBackend(Backend[LibvirtSettings, MachineSettings]):
 
     def __init__(self, cluster: str, settings: LibvirtSettings) -> None:
         super().__init__(cluster, settings)
-        try:
-            from providers.libvirt.host import Host
-        except ImportError as error:
-            raise MisconfiguredError(
-                f"the libvirt backend needs an extra: pip install 'hotnode[libvirt]' ({error})"
-            ) from error
+        _require_extra()
+        from providers.libvirt.host import Host
+
         self._new_host = partial(Host, cluster)
         self._hosts: dict[str, Host] = {}
         self.set_hosts(settings)
@@ -78,6 +77,13 @@ class LibvirtBackend(Backend[LibvirtSettings, MachineSettings]):
         if (group.resize.max_memory or 0) > initial.memory == most.memory:
             step = format_bytes(memory_step(initial.memory, group.numa_cells))
             raise ValueError(f"memory grows in steps of {step}: raise maxMemory or remove it")
+
+    @classmethod
+    def discover(cls, inquiry: Inquiry) -> Proposal:
+        _require_extra()
+        from providers.libvirt.discovery.proposal import propose
+
+        return propose(inquiry)
 
     def hosts(self) -> Sequence[str]:
         return tuple(self._hosts)
@@ -211,3 +217,12 @@ class LibvirtBackend(Backend[LibvirtSettings, MachineSettings]):
         if not (host := self._hosts.get(name)):
             raise MisconfiguredError(f"the config has no libvirt host named {name}")
         return host
+
+
+def _require_extra() -> None:
+    try:
+        import libvirt  # noqa: F401
+    except ImportError as error:
+        raise MisconfiguredError(
+            f"the libvirt backend needs an extra: pip install 'hotnode[libvirt]' ({error})"
+        ) from error

@@ -11,6 +11,7 @@ from cloudprovider.sdk import (
     Finding,
     GiB,
     GroupSpec,
+    Inquiry,
     Launch,
     Listing,
     Machine,
@@ -19,6 +20,7 @@ from cloudprovider.sdk import (
     MisconfiguredError,
     NoCapacityError,
     Placement,
+    Proposal,
     Record,
     RefusedError,
     ResizeMode,
@@ -27,6 +29,7 @@ from cloudprovider.sdk import (
     SleepMode,
     TryAgainError,
 )
+from providers.sim import discovery
 from providers.sim.copies import Copies
 from providers.sim.faults import Faults
 from providers.sim.settings import SimMachine, SimSettings
@@ -48,6 +51,10 @@ class SimBackend(Backend[SimSettings, SimMachine]):
         self.copies = Copies(settings.state_dir)
         self._lock = threading.Lock()
         self.set_hosts(settings)
+
+    @classmethod
+    def discover(cls, inquiry: Inquiry) -> Proposal:
+        return discovery.propose(inquiry)
 
     def set_hosts(self, settings: SimSettings) -> None:
         self._hosts = {host.name: host for host in settings.hosts}

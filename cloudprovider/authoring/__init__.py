@@ -1,0 +1,1 @@
+"""Help with writing a config: `hotnode init` and `hotnode schema`."""
