@@ -1,26 +1,29 @@
 """The package as users get it: outside the checkout, and without libvirt."""
 
-import sys
+import json
 
 import pytest
 
-from tests.support.provider import Provider, hotnode
+from tests.support.provider import Provider, hotnode, hotnode_in_process
 from tests.support.sim import Sim
-from tests.support.wheel import ROOT, build_wheel, uv
+from tests.support.wheel import build_wheel, first_machine, install
 
 
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
     directory = tmp_path_factory.mktemp("install")
-    wheel = build_wheel(directory)
-    uv("venv", "--python", sys.executable, directory / "venv")
-    uv("pip", "install", "--python", directory / "venv", "-c", ROOT / "requirements.lock", wheel)
-    return directory / "venv/bin/hotnode"
+    return install(build_wheel(directory), directory)
 
 
-def test_the_wheel_serves_a_scale_up(installed, tmp_path):
-    with Provider(tmp_path, Sim(tmp_path).config(), program=installed) as provider:
-        assert provider.cli("add", "workers", "1", "--wait").stdout.startswith("workers-")
+def test_the_wheel_takes_a_user_from_init_to_a_first_machine(installed, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with first_machine(installed, "sim") as name:
+        assert list(Sim(tmp_path / "hotnode-sim").machines()) == [name]
+
+
+def test_the_wheel_has_the_whole_schema(installed):
+    packaged = hotnode("schema", program=installed).stdout
+    assert json.loads(packaged) == json.loads(hotnode_in_process("schema").stdout)
 
 
 def test_a_libvirt_config_says_which_extra_it_needs(installed, tmp_path):

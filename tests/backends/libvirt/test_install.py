@@ -1,0 +1,16 @@
+"""From an installation outside the checkout to a first VM."""
+
+import pytest
+
+from tests.support.libvirt_hosts import BRIDGE
+from tests.support.wheel import build_wheel, first_machine, git_url, install
+
+SOURCES = {"wheel": lambda directory: build_wheel(directory).as_uri(), "git": git_url}
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_init_check_serve_and_a_first_machine(source, host, tmp_path, monkeypatch):
+    program = install(f"hotnode[libvirt] @ {SOURCES[source](tmp_path)}", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    with first_machine(program, "libvirt", host.uri, "--set", f"bridge={BRIDGE}") as name:
+        assert host.virsh("domstate", name).strip() == "running"
