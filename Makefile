@@ -10,10 +10,13 @@ PROTOC := $(BIN)/python -m grpc_tools.protoc -I$(GENERATED)=proto proto/*.proto
 JOURNEYS := $(wildcard tests/e2e/test_$(JOURNEY).py tests/e2e/$(JOURNEY)/test_*.py)
 TESTBED_PYTHON := PYTHONPATH=examples $(BIN)/python
 
-.PHONY: run quick test lint node-image e2e bench soak simulate testbed-up testbed-down format proto lock packages tools
+.PHONY: run demo quick test lint node-image e2e bench soak simulate testbed-up testbed-down format proto lock packages tools
 
 run: .venv/.runtime
 	$(BIN)/hotnode serve
+
+demo: .venv/.runtime
+	@$(BIN)/python -m tests.demo
 
 quick: .venv/.dev
 	$(BIN)/pytest --numprocesses auto tests/unit

@@ -69,7 +69,7 @@ class Client:
         while True:
             store.watchers[target.kind].append(changed := threading.Event())
             changes = [change for change in store.since(seen) if change.kind == target.kind]
-            events = [event for change in changes if (event := _event(change, selects))]
+            events = [event for change in changes if (event := event_of(change, selects))]
             seen, over = max(seen, store.revision), time.monotonic() >= end
             self.before_sending(target, events)
             yield from events
@@ -81,7 +81,7 @@ class Client:
                 return
 
 
-def _event(change, selects):
+def event_of(change, selects):
     if selects(change.new):
         return {"type": "MODIFIED" if selects(change.old) else "ADDED", "object": change.new}
     if selects(change.old):
