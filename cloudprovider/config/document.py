@@ -5,6 +5,8 @@ from typing import Any, NoReturn
 
 import yaml
 
+from cloudprovider.sdk import Finding
+
 MAX_BYTES = 1024 * 1024
 MAX_VALUES = 100_000
 _MAX_DEPTH = 32
@@ -44,6 +46,7 @@ class Document:
         self._budget = MAX_VALUES
         self._mistakes: dict[str, int] = {}
         """With their lines."""
+        self.doubts: dict[Finding, int] = {}
         root = self._compose(content)
         if not isinstance(root, yaml.MappingNode):
             self.fail((), "expected keys such as apiVersion, cluster, backends and groups")
@@ -51,11 +54,20 @@ class Document:
 
     def note(self, path: KeyPath, problem: str) -> None:
         """A mistake, after which the reading can go on."""
+        message, line = self._located(path, problem)
+        self._mistakes[message] = line
+
+    def doubt(self, path: KeyPath, problem: str, fix: str) -> None:
+        """A likely mistake, with which the config can still be served."""
+        message, line = self._located(path, problem)
+        self.doubts[Finding("warning", message, fix)] = line
+
+    def _located(self, path: KeyPath, problem: str) -> tuple[str, int]:
         known = (path[:length] for length in range(len(path), 0, -1))
         line = next((self._lines[part] for part in known if part in self._lines), 0)
         key = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in path).removeprefix(".")
         place = f"{self._name}:{line}" if line else self._name
-        self._mistakes[": ".join(filter(None, (place, key, problem)))] = line
+        return ": ".join(filter(None, (place, key, problem))), line
 
     def fail(self, path: KeyPath, problem: str) -> NoReturn:
         self.note(path, problem)
@@ -67,7 +79,9 @@ class Document:
 
     def error(self) -> ConfigError:
         """With all the mistakes so far."""
-        found = sorted(self._mistakes, key=self._mistakes.__getitem__)
+        doubts = {f"{each.problem}: {each.fix}": line for each, line in self.doubts.items()}
+        lines = self._mistakes | doubts
+        found = sorted(lines, key=lines.__getitem__)
         rest = [f"{self._name}: and {more} more"] if (more := len(found[_MOST_MISTAKES:])) else []
         return ConfigError(*found[:_MOST_MISTAKES], *rest)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from pydantic import create_model
 
-from cloudprovider.bootstrap import validate_template
+from cloudprovider.config import user_files
 from cloudprovider.config.document import ConfigError, Document, KeyPath, read_file
 from cloudprovider.config.schema import BackendBasics, Root
 from cloudprovider.config.validation import Validator, keys_at, nearest
@@ -18,6 +18,7 @@ from cloudprovider.fleet.settings.groups import Group, GroupSettings
 from cloudprovider.sdk import (
     Adoption,
     Backend,
+    Finding,
     GroupSpec,
     Settings,
     Size,
@@ -54,12 +55,14 @@ class Config:
     root: Root
     backends: Mapping[str, BackendChoice]
     groups: Mapping[str, Group]
+    doubts: tuple[Finding, ...] = field(default=(), compare=False)
+    """Likely mistakes that do not keep it from being served."""
 
     @cached_property
     def files(self) -> list[Path]:
         """The other files that were read with it."""
         bootstraps = (group.settings.bootstrap for group in self.groups.values())
-        user_data = [each.user_data for each in bootstraps if each and each.user_data]
+        user_data = [each.file for each in bootstraps if each and each.file]
         machines = (getattr(group.spec.machine, "files", ()) for group in self.groups.values())
         return user_data + [file for files in machines for file in files if isinstance(file, Path)]
 
@@ -81,6 +84,7 @@ class _Loader:
 
     def __init__(self, document: Document, directory: Path) -> None:
         self._document, self._validator = document, Validator(document, directory)
+        self._directory = directory
         # Keys that start with x- are a place for YAML anchors.
         self._data = {k: value for k, value in document.data.items() if not k.startswith("x-")}
         self._implementations: dict[str, type[Backend[Any, Any]]] = {}
@@ -96,7 +100,7 @@ class _Loader:
         groups = self._each("groups", partial(self._group, root))
         if root is None or self._document.has_mistakes:
             raise self._document.error()
-        return Config(root, backends, groups)
+        return Config(root, backends, groups, tuple(self._document.doubts))
 
     def _each(self, section: str, read: Callable[[str, dict[str, Any]], T]) -> dict[str, T]:
         """What is not keys and values is left for `Root` to complain of."""
@@ -143,7 +147,7 @@ class _Loader:
         settings = root.groups[name] if root else None
         with suppress(ConfigError):
             settings = settings or self._validator.validate(GroupSettings, keys, path)
-        user_data = self._user_data(name, settings) if settings else None
+        file = user_files.read(self._document, self._directory, path, keys.get("bootstrap"))
         if implementation is None:
             raise self._document.error()
         launches = settings is not None and _launches(settings, implementation)
@@ -151,7 +155,11 @@ class _Loader:
         if settings is None:
             raise self._document.error()
         spec = _spec(name, settings, machine, implementation)
-        group = Group(name, settings, spec, user_data, launches)
+        group = Group(name, settings, spec, launches=launches)
+        if file:
+            group = replace(group, user_data_template=file.text, passes_taints=file.passes_taints)
+        for doubted, problem, fix in user_files.doubts(group):
+            self._document.doubt((*path, doubted), problem, fix)
         has_kubernetes = "kubernetes" in self._data
         for key, problem in _mismatches(group, implementation, has_kubernetes=has_kubernetes):
             self._document.note((*path, *key), problem)
@@ -175,23 +183,6 @@ class _Loader:
         if isinstance(machine := keys.get("machine", {}), dict) and (launches or machine):
             return self._validator.validate(model, machine, ("groups", group, "machine"))
         return model.model_construct()
-
-    def _user_data(self, name: str, settings: GroupSettings) -> str | None:
-        if not (settings.bootstrap and settings.bootstrap.user_data):
-            return None
-        file, path = settings.bootstrap.user_data, ("groups", name, "bootstrap", "userData")
-        try:
-            text = read_file(file).decode("utf-8-sig").replace("\r\n", "\n")
-            validate_template(text)
-        except ConfigError as error:
-            self._document.note(path, str(error))
-        except UnicodeDecodeError:
-            self._document.note(path, f"{file} is not UTF-8 text")
-        except ValueError as error:
-            self._document.note(path, f"{file}: {error}")
-        else:
-            return text
-        return None
 
 
 def _mismatches(

@@ -5,7 +5,14 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    TypeAdapter,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from cloudprovider.fleet.k8s.names import Name
 from cloudprovider.fleet.safety import DeletionLimit
@@ -15,6 +22,8 @@ from cloudprovider.fleet.settings.rates import Rates
 from cloudprovider.sdk import ConfigPath, Seconds, Settings
 
 DEFAULT_ADDRESS = "127.0.0.1:8086"
+_PATH: TypeAdapter[Path] = TypeAdapter(ConfigPath)
+_LONGEST_SOCKET_PATH = 107
 
 
 def _host_and_port(address: str) -> str:
@@ -83,8 +92,15 @@ class Root(Settings):
 
     @field_validator("listen")
     @classmethod
-    def _address(cls, address: str) -> str:
-        return address if re.match("unix:.", address) else _host_and_port(address)
+    def _address(cls, address: str, info: ValidationInfo) -> str:
+        if not re.match("unix:.", address):
+            return _host_and_port(address)
+        if address.startswith("unix:/"):
+            return address
+        path = _PATH.validate_python(address.removeprefix("unix:"), context=info.context)
+        if len(bytes(path)) > _LONGEST_SOCKET_PATH:
+            raise ValueError(f"{path} is too long for a socket: give a shorter, absolute path")
+        return f"unix:{path}"
 
     @field_validator("kubernetes", "tls", "admin", mode="before")
     @classmethod

@@ -2,7 +2,7 @@
 
 The fields of these classes are stored under their own names. Add one only with a default; any
 other change needs a new format and a migration in `decode`. The SDK promises backends 16 entries,
-and the last is `extras`, which holds the record's fields from `adopted` on.
+and the last is `extras`, which holds the record's fields from `adopted` on, and its huge pages.
 """
 
 import json
@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 
-from cloudprovider.fleet.k8s.resources import NodeResources
+from cloudprovider.fleet.k8s.resources import NodeResources, huge_pages_in
 from cloudprovider.sdk import Record, Size, SleepMode
 
 FORMAT = 1
@@ -115,6 +115,11 @@ def encode(record: MachineRecord) -> Record:
     fields = {"format": FORMAT, **_ADAPTER.dump_python(record, mode="json")}
     # Even when empty, because a later record must have every key of an earlier one.
     fields["extras"] = {name: value for name in _EXTRAS if (value := fields.pop(name))}
+    if record.initial_resources and (pages := huge_pages_in(record.initial_resources.capacity)):
+        fields["extras"]["huge_pages"] = pages
+        for amounts in fields["initial_resources"].values():
+            for name in pages:
+                amounts.pop(name, None)
     if record.adopted:
         fields["format"] = ADOPTED_FORMAT
     if record.resize and not record.resize.headroom:
@@ -131,8 +136,11 @@ def decode(stored: Record) -> MachineRecord | None:
         return None
     try:
         fields = {key.replace("-", "_"): json.loads(text) for key, text in stored.items()}
+        if pages := dict(fields.get("extras", {})).get("huge_pages"):
+            amounts = dict(fields["initial_resources"])
+            fields["initial_resources"] = {key: each | pages for key, each in amounts.items()}
         record = _ADAPTER.validate_python(fields | fields.get("extras", {}))
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, KeyError):
         return None
     return record if bool(record.adopted) == (fields["format"] == ADOPTED_FORMAT) else None
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
+from cloudprovider.fleet import templates
 from cloudprovider.fleet.disruptions import Reason, Stage
 from cloudprovider.fleet.phases import Phase
 from cloudprovider.fleet.safety import doubted_backends
@@ -143,6 +144,11 @@ def warnings(fleet: Fleet) -> list[str]:
             for name, group in fleet.groups.items()
             for host in group.settings.hosts
             if fleet.shape(name) and (group.settings.backend, host) not in fleet.hosts
+        ),
+        *(
+            f"{lack.problem}{', so its launches fail' * (lack.severity == 'error')}: {lack.fix}"
+            for name, group in fleet.groups.items()
+            if (shape := fleet.shape(name)) and (lack := templates.lack_of_room(group, shape))
         ),
         *(
             f"{name} on {host} {why}; it is left alone"

@@ -17,12 +17,13 @@ from cloudprovider.fleet.k8s.resources import (
     Amounts,
     NodeResources,
     format_amounts,
+    huge_pages_in,
     parse_amounts,
 )
 from cloudprovider.fleet.records import MachineRecord
 from cloudprovider.fleet.settings.groups import Group, Taint
 from cloudprovider.fleet.state import Fleet
-from cloudprovider.sdk import GiB, MiB, Shape
+from cloudprovider.sdk import Finding, GiB, MiB, Shape
 
 _ANNOTATION_FORMAT = 1
 
@@ -75,12 +76,27 @@ def estimate(group: Group, shape: Shape) -> NodeResources:
         "memory": max(size.memory - overhead, 0) // MiB * MiB,
         "ephemeral-storage": max(storage, 0) // MiB * MiB,
         "pods": group.max_pods(shape),
+        **group.huge_pages,
     }
     allocatable = dict(capacity)
     for name in ("cpu", "memory", "ephemeral-storage"):
         withheld = group.settings.kubelet.withheld(name, capacity[name])
+        withheld += sum(group.huge_pages.values()) if name == "memory" else 0
         allocatable[name] = max(capacity[name] - withheld, 0)
     return NodeResources(capacity, allocatable)
+
+
+def lack_of_room(group: Group, shape: Shape) -> Finding | None:
+    """An error, for which launches fail, if the group's own settings leave nothing for pods."""
+    allocatable, kubelet = estimate(group, shape).allocatable, group.settings.kubelet
+    if allocatable["cpu"] and allocatable["memory"]:
+        return None
+    problem = f"a node of group {group.name} would have no CPU or memory left for pods"
+    withholds = kubelet.reserved("memory") or "memory.available" in kubelet.eviction_hard
+    if withholds or group.huge_pages or not allocatable["cpu"]:
+        return Finding("error", problem, "enlarge it, or lower its reservations or huge pages")
+    # The estimate is cautious, so a real node may yet have some.
+    return Finding("warning", problem.replace("would", "may"), "enlarge it")
 
 
 def initial_resources(record: MachineRecord, node: Node) -> NodeResources | None:
@@ -88,13 +104,14 @@ def initial_resources(record: MachineRecord, node: Node) -> NodeResources | None
     # An adopted machine starts from what it had when it was adopted.
     if not record.adopted and (annotated := _from_our_annotation(node)):
         return annotated
-    now = NodeResources(_measured(node.resources.capacity), _measured(node.resources.allocatable))
+    now = _measured_of(node.resources, huge_pages=not record.adopted)
     # Kubelet may register before it has looked at its disk.
     complete = node.ready or all(now.capacity.get(name) for name in MEASURED)
     if not (complete and now.capacity.get("memory") and now.allocatable):
         return None
     if not record.adopted and (first := _from_kubelet_annotation(node)):
-        return now.plus({k: first[k] - amount for k, amount in now.capacity.items() if k in first})
+        both = first.keys() & now.capacity.keys() & set(MEASURED)
+        return now.plus({name: first[name] - now.capacity[name] for name in sorted(both)})
     return modes.of(record).first_resources(record, now)
 
 
@@ -108,15 +125,21 @@ def annotation(resources: NodeResources) -> str:
     )
 
 
-def _measured(amounts: Amounts) -> Amounts:
-    return {name: amounts[name] for name in MEASURED if name in amounts}
+def _measured_of(resources: NodeResources, *, huge_pages: bool) -> NodeResources:
+    """Huge pages count as far as pods can have them. Only templates need them."""
+    pages = huge_pages_in(resources.allocatable) if huge_pages else {}
+    capacity, allocatable = (
+        {name: amounts[name] for name in MEASURED if name in amounts} | pages
+        for amounts in (resources.capacity, resources.allocatable)
+    )
+    return NodeResources(capacity, allocatable)
 
 
 def _from_our_annotation(node: Node) -> NodeResources | None:
     stored = _json_object(node.annotations.get(INITIAL_RESOURCES_ANNOTATION))
     capacity, allocatable = _amounts(stored.get("capacity")), _amounts(stored.get("allocatable"))
     readable = stored.get("format") == _ANNOTATION_FORMAT and capacity and allocatable
-    return NodeResources(capacity, allocatable) if readable else None
+    return _measured_of(NodeResources(capacity, allocatable), huge_pages=True) if readable else None
 
 
 def _from_kubelet_annotation(node: Node) -> Amounts:
@@ -133,6 +156,6 @@ def _json_object(text: str | None) -> dict[str, Any]:
 
 def _amounts(quantities: Any) -> Amounts:
     try:
-        return _measured(parse_amounts({name: str(text) for name, text in quantities.items()}))
+        return parse_amounts({name: str(text) for name, text in quantities.items()})
     except (AttributeError, ValueError):
         return {}

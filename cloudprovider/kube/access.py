@@ -8,6 +8,7 @@ from cloudprovider.fleet.settings.groups import Group
 from cloudprovider.kube import extras
 from cloudprovider.kube.api import Api
 from cloudprovider.kube.balloons import PRIORITY_CLASS
+from cloudprovider.kube.tokens import ca_config_map
 
 
 class Right(NamedTuple):
@@ -47,7 +48,8 @@ def needed(
         yield from rights(
             "get", "secrets", namespace=namespace, name=f"hotnode-{cluster}-token-key"
         )
-        yield from rights("get", "configmaps", namespace="kube-public", name="cluster-info")
+        for name in sorted({ca_config_map(g.distribution) for g in groups if g.distribution}):
+            yield from rights("get", "configmaps", namespace="kube-public", name=name)
     if has_standby := any(group.settings.most_standby for group in groups):
         yield from rights("patch", "nodes/status")
     if has_standby or any(g.settings.grows or g.settings.replaces_on_its_own for g in groups):

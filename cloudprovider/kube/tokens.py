@@ -1,4 +1,4 @@
-"""A kubeadm bootstrap token for each machine.
+"""A bootstrap token for each machine, which kubeadm, k3s and RKE2 all take.
 
 A token is derived from the machine's name and one secret key. So a retried launch has the same
 user-data, the journal holds no secret, and we need no right to read kube-system's Secrets.
@@ -6,7 +6,6 @@ user-data, the journal holds no secret, and we need no right to read kube-system
 
 import base64
 import hmac
-import math
 import secrets
 import string
 import threading
@@ -17,9 +16,14 @@ import yaml
 from cloudprovider.kube.api import Api, KubeError, timestamp
 
 _SECRETS = "/api/v1/namespaces/kube-system/secrets"
-_CLUSTER_INFO = "/api/v1/namespaces/kube-public/configmaps/cluster-info"
+_PUBLIC = "/api/v1/namespaces/kube-public/configmaps"
 _ALPHABET = string.ascii_lowercase + string.digits
 _KEEP_CA_FOR = 5
+
+
+def ca_config_map(distribution: str) -> str:
+    """In kube-public. Only kubeadm makes cluster-info."""
+    return "cluster-info" if distribution == "kubeadm" else "kube-root-ca.crt"
 
 
 class Tokens:
@@ -27,9 +31,9 @@ class Tokens:
         self._api, self._cluster = api, cluster
         self._lock = threading.Lock()
         self._key: bytes | None = None
-        self._ca = -math.inf, ""
+        self._cas: dict[str, tuple[float, str]] = {}
 
-    def issue(self, machine: str, ttl: float) -> str:
+    def issue(self, machine: str, ttl: float, distribution: str) -> str:
         """Make the machine's token valid for `ttl` seconds from now, and return it."""
         token_id, secret = self._derive(machine)
         body = {
@@ -45,7 +49,7 @@ class Tokens:
                 "expiration": timestamp(time.time() + ttl),
                 "usage-bootstrap-authentication": "true",
                 "usage-bootstrap-signing": "true",
-                "auth-extra-groups": "system:bootstrappers:kubeadm:default-node-token",
+                "auth-extra-groups": f"system:bootstrappers:{distribution}:default-node-token",
             },
         }
         try:
@@ -61,19 +65,22 @@ class Tokens:
     def revoke(self, machine: str) -> None:
         self._api.delete(f"{_SECRETS}/bootstrap-token-{self._derive(machine)[0]}")
 
-    def cluster_ca(self) -> str:
+    def cluster_ca(self, distribution: str) -> str:
         """Kept for a moment, so that a burst of launches reads it once."""
-        if time.monotonic() >= self._ca[0]:
-            self._ca = time.monotonic() + _KEEP_CA_FOR, self._read_ca()
-        return self._ca[1]
+        name = ca_config_map(distribution)
+        if name not in self._cas or time.monotonic() >= self._cas[name][0]:
+            self._cas[name] = time.monotonic() + _KEEP_CA_FOR, self._read_ca(name)
+        return self._cas[name][1]
 
-    def _read_ca(self) -> str:
-        info = self._api.get(_CLUSTER_INFO) or {}
+    def _read_ca(self, name: str) -> str:
+        data = (self._api.get(f"{_PUBLIC}/{name}") or {}).get("data", {})
         try:
-            (entry,) = yaml.safe_load(info["data"]["kubeconfig"])["clusters"]
+            if "ca.crt" in data:
+                return str(data["ca.crt"])
+            (entry,) = yaml.safe_load(data["kubeconfig"])["clusters"]
             return base64.b64decode(entry["cluster"]["certificate-authority-data"]).decode()
         except (KeyError, TypeError, ValueError, yaml.YAMLError) as error:
-            raise KubeError("kube-public/cluster-info is missing or names no CA", 404) from error
+            raise KubeError(f"kube-public/{name} is missing or names no CA", 404) from error
 
     def _derive(self, machine: str) -> tuple[str, str]:
         number = int.from_bytes(hmac.digest(self._load_key(), machine.encode(), "sha256"))

@@ -20,7 +20,7 @@ class JoinTokens(Controller):
         self._look_for_orphans_at = 0.0
 
     def issue(self, slot: Slot) -> Join:
-        ca_pem = self._tokens.cluster_ca()
+        ca_pem = self._tokens.cluster_ca(self._distribution(slot))
         return Join(token=self._renew(slot), ca_pem=ca_pem)
 
     def wants(self, slot: Slot) -> bool:
@@ -51,9 +51,13 @@ class JoinTokens(Controller):
         group = self._context.fleet.groups.get(slot.record.group)
         bootstrap = group.settings.bootstrap if group else None
         ttl = bootstrap.token_ttl if bootstrap else _TTL_WITHOUT_A_GROUP
-        token = self._tokens.issue(slot.name, ttl)
+        token = self._tokens.issue(slot.name, ttl, self._distribution(slot))
         self._renew_at[slot.name] = self._context.now() + ttl / 2
         return token
+
+    def _distribution(self, slot: Slot) -> str:
+        group = self._context.fleet.groups.get(slot.record.group)
+        return (group and group.distribution) or "kubeadm"
 
     def _revoke(self, name: str) -> None:
         # A launch that is still running may be about to issue it. Its end brings us back.

@@ -7,7 +7,7 @@ from typing import Any
 import structlog
 
 from cloudprovider.bootstrap import render_user_data
-from cloudprovider.fleet import placement, records
+from cloudprovider.fleet import placement, records, templates
 from cloudprovider.fleet.settings.groups import Group
 from cloudprovider.fleet.slots import Failure, FailureCode, Owner, Slot
 from cloudprovider.fleet.state import Fleet
@@ -178,6 +178,8 @@ class Launcher(Controller):
     def _request(self, slot: Slot, group: Group, shape: Shape) -> Launch[Any]:
         assert slot.launch
         assert slot.launch.placement
+        if (lack := templates.lack_of_room(group, shape)) and lack.severity == "error":
+            raise MisconfiguredError(f"{lack.problem}: {lack.fix}")
         try:
             join = self._tokens.issue(slot) if self._tokens and group.joins_by_token else None
         except KubeError as error:

@@ -3,11 +3,13 @@
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from cloudprovider.bootstrap import TYPE_LABELS, redact
 from cloudprovider.fleet import templates
 from cloudprovider.fleet.k8s.names import INITIAL_RESOURCES_ANNOTATION, as_label_value
-from cloudprovider.fleet.k8s.nodes import Node
+from cloudprovider.fleet.k8s.nodes import Node, NodeTaint
+from cloudprovider.fleet.k8s.taints import is_for_startup
 from cloudprovider.fleet.phases import Phase
 from cloudprovider.fleet.slots import Failure, FailureCode, Owner, Slot
 from cloudprovider.fleet.state import Fleet
@@ -47,9 +49,9 @@ class Registration(Controller):
     def _follow(self, slot: Slot, node: Node) -> float | None:
         context, state = self._context, self._context.state
         resources = slot.record.initial_resources
-        if metadata := self._lacking(slot, node):
+        if patch := self._patch_for(slot, node):
             with context.despite_refusal(slot, Owner.LABELS):
-                self._kube.patch_node(node, {"metadata": metadata})
+                self._kube.patch_node(node, patch)
         else:
             context.clear_problem(slot, Owner.LABELS)
         for owner in (Owner.REGISTRATION, Owner.CONSOLE):
@@ -69,7 +71,32 @@ class Registration(Controller):
         elif slot.failure and node.ready:
             # From a journal that was older than the machine's record.
             state.update_slot(slot.name, lambda s: replace(s, failure=None))
-        return RETRY if metadata else None
+        return RETRY if patch else None
+
+    def _patch_for(self, slot: Slot, node: Node) -> dict[str, Any]:
+        metadata = self._lacking(slot, node)
+        if not (taints := self._lacking_taints(slot, node)):
+            return {"metadata": metadata} if metadata else {}
+        # The list is replaced whole, so it must be the one that we have seen.
+        spec = {"taints": [taint.manifest for taint in (*node.taints, *taints)]}
+        return {"metadata": {**metadata, "resourceVersion": node.version}, "spec": spec}
+
+    def _lacking_taints(self, slot: Slot, node: Node) -> list[NodeTaint]:
+        """The group's, on a new Node whose kubelet was not given them."""
+        fleet, group = self._context.fleet, self._context.fleet.groups.get(slot.record.group)
+        if not group or (group.settings.bootstrap and group.registers_with_taints):
+            return []
+        is_new = INITIAL_RESOURCES_ANNOTATION not in node.annotations and not slot.record.adopted
+        if not is_new or group.launch_digest != slot.record.digests.launch:
+            return []
+        present = {(taint.key, taint.effect) for taint in node.taints}
+        return [
+            NodeTaint(taint.key, taint.value, taint.effect)
+            for taint in group.settings.taints
+            if (taint.key, taint.effect) not in present
+            # Its agent may have been and gone.
+            and not (node.ready and is_for_startup(taint.key, fleet.growth.startup_taints))
+        ]
 
     def _lacking(self, slot: Slot, node: Node) -> dict[str, dict[str, str]]:
         """A new Node's annotation and group labels, and at any time those of its place and type."""

@@ -34,6 +34,12 @@ _SIGNS = {
     r"hotnode: attempt \d+ to join failed": (
         "correct what kubeadm says on the console; the machine must reach bootstrap.apiServer"
     ),
+    r"hotnode: attempt \d+ to install": (
+        "let the machine reach the installer and GitHub, or put the agent in the image"
+    ),
+    r"hotnode: \S+-agent.service is not installed": (
+        "set bootstrap.version, or put the agent in the image"
+    ),
     r"(?i)cloud-init": "see on the console how far the user-data got, or raise joinTimeout",
     r"login:": "the image needs cloud-init, with this backend's data source (NoCloud on libvirt)",
     r"\S": "see on the console where the boot stops, or raise joinTimeout",

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cloudprovider import app, clock
+from cloudprovider.bootstrap import Join, render_user_data
 from cloudprovider.config import Config
 from cloudprovider.fleet import templates
 from cloudprovider.fleet.k8s.names import GROUP_LABEL, HOST_LABEL
@@ -25,18 +26,20 @@ from cloudprovider.kube import KubeError, Tokens, access
 from cloudprovider.numa.objects import Topologies
 from cloudprovider.preflight import zones
 from cloudprovider.rpc import tls
-from cloudprovider.sdk import Backend, BackendError, Finding, Shape
+from cloudprovider.sdk import Backend, BackendError, Finding, MisconfiguredError, Shape
 
 _ANY_HOST = "HOTNODE_HOST"
 # Only a backstop. A backend keeps to its own timeouts, and then says which host is slow.
 _BACKEND_TIMEOUT = 15 * 60
 _AUTOSCALER_PROVISION_TIME = 15 * 60
 _AUTOSCALER_OK_UNREADY = 3
+_FOR_NO_CA = {"kubeadm": "run: kubeadm init phase bootstrap-token, or correct bootstrap.type"}
 
 
 def findings(config: Config, shapes: dict[str, Shape]) -> Iterator[Finding]:
     """Fills `shapes` with what the backends say of the groups."""
     root = config.root
+    yield from config.doubts
     if root.tls:
         yield from _tls(config, root.tls.files)
     if root.kubernetes:
@@ -118,7 +121,6 @@ def _journal(config: Config) -> Iterator[Finding]:
 
 
 def _kubernetes(config: Config) -> Iterator[Finding]:
-    joins = any(group.joins_by_token for group in config.groups.values())
     try:
         api = app.connect(config)
         assert api
@@ -142,11 +144,12 @@ def _kubernetes(config: Config) -> Iterator[Finding]:
         yield Finding("error", f"these credentials may not {right}", "grant that with RBAC")
     if not missing:
         yield from _journal(config)
-    try:
-        if joins:
-            Tokens(api, config.root.cluster).cluster_ca()
-    except KubeError as error:
-        yield Finding("error", str(error), "run: kubeadm init phase bootstrap-token")
+    for distribution in sorted({g.distribution for g in config.groups.values() if g.distribution}):
+        try:
+            Tokens(api, config.root.cluster).cluster_ca(distribution)
+        except KubeError as error:
+            fix = _FOR_NO_CA.get(distribution, "check that the controller manager is running")
+            yield Finding("error", str(error), fix)
 
 
 def _withheld(
@@ -199,8 +202,15 @@ def _backend(
     for group in groups:
         shape = shapes[group.name] = group.on_its_hosts(backend.describe(group.spec))
         found += zones.findings(group, shape)
-        allocatable = templates.estimate(group, shape).allocatable
-        if not (allocatable["cpu"] and allocatable["memory"]):
-            problem = f"a node of group {group.name} would have no CPU or memory left for pods"
-            found.append(Finding("error", problem, "enlarge it, or lower kubelet's reservations"))
+        found += filter(None, [templates.lack_of_room(group, shape)])
+        found += _user_data(group, shape)
     return found
+
+
+def _user_data(group: Group, shape: Shape) -> Iterator[Finding]:
+    """What only the backend's answer shows."""
+    try:
+        render_user_data(group, shape, cluster="x", name="x", provider_id="x", join=Join("", ""))
+    except MisconfiguredError as error:
+        problem, _, fix = str(error).rpartition(": ")
+        yield Finding("error", f"group {group.name}: {problem}", fix)

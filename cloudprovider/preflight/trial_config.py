@@ -5,7 +5,6 @@ Their groups have other names too, which keeps the real groups' balloons off the
 """
 
 import hashlib
-import json
 from dataclasses import replace
 
 from cloudprovider.config import Config
@@ -46,8 +45,10 @@ def _for_trial(config: Config, cluster: str, group: Group) -> Group:
         "schedules": (),
         "resize": settings.resize and settings.resize.model_copy(update={"auto": False}),
     }
-    own = group.user_data_template
-    # A script may look something up by these, so it gets the real ones.
-    for key, value in (("cluster", config.root.cluster), ("group", group.name)):
-        own = own and own.replace(f"${{hotnode.{key}}}", json.dumps(value))
-    return Group(name, settings.model_copy(update=changes), replace(group.spec, name=name), own)
+    return replace(
+        group,
+        name=name,
+        settings=settings.model_copy(update=changes),
+        spec=replace(group.spec, name=name),
+        stands_for=(config.root.cluster, group.name),
+    )

@@ -131,6 +131,10 @@ class Shape:
     """For each host that has one, its failure domain as a label value."""
     address_ranges: tuple[AddressRange, ...] = ()
     """The core gives each new machine one address of each, which no other machine has."""
+    identity_template: tuple[str, str] | None = None
+    """What `identity_script` finds, as jinja over cloud-init's instance data: name, provider ID."""
+    has_user_data: bool = False
+    """Whether a machine gets user-data from elsewhere when that of its `Launch` is empty."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -7,6 +7,7 @@ components:
   - components/kubeadm        # bootstrap.type: kubeadm
   - components/libvirt-tls    # qemu+tls:// hosts
   - components/upkeep         # repair, rollout and hotnode host drain
+  # - components/k3s          # bootstrap.type: k3s or rke2
   # - components/libvirt-ssh  # qemu+ssh:// hosts
   # - components/growth       # resize.auto
   # - components/balloon      # resize.mode: balloon

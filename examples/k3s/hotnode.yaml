@@ -12,6 +12,10 @@ groups:
     memory: 4Gi
     disk: 20Gi
     labels: {pool: agents}
-    bootstrap: {userData: user-data.sh}
+    bootstrap:
+      type: k3s                         # or rke2, with port 9345 and a version like v1.34.3+rke2r1
+      apiServer: k3s.example.com:6443
+      version: v1.34.3+k3s1             # the server's; leave it out if the image has the agent
+      cloudConfig: site.yaml
     resize: {maxCpu: 8, maxMemory: 16Gi}
     machine: {image: debian-12-genericcloud-amd64.qcow2}

@@ -43,6 +43,22 @@ def test_empty_groups_are_told_apart_by_their_templates(world, cluster):
     assert world.nodes_asked_for == 2
 
 
+def test_a_pod_that_asks_for_huge_pages_scales_a_group_from_zero(world, cluster):
+    def asking(pages, memory="16Mi"):
+        limits = {"hugepages-2Mi": pages, "memory": memory}
+        return [{"name": "main", "image": "pause", "resources": {"limits": limits}}]
+
+    world.start(plain={}, paged={"resources": {"hugepages-2Mi": "1Gi"}})
+    cluster.create_pod("too-many", containers=asking("2Gi"))
+    cluster.create_pod("counts-them-twice", containers=asking("1Gi", memory="3Gi"))
+    world.wait_for_refusal("too-many")
+    world.wait_for_refusal("counts-them-twice")
+    assert world.nodes_asked_for == 0
+
+    assert world.run_pod("database", containers=asking("1Gi")).startswith("paged-")
+    assert world.nodes_asked_for == 1
+
+
 def test_an_empty_groups_template_leaves_out_what_kubelet_reserves(world, cluster):
     world.start(workers={"kubelet": {"systemReserved": {"memory": "1Gi"}}})
     cluster.create_pod("too-large", memory="3584Mi")

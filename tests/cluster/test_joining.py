@@ -1,10 +1,15 @@
+import hashlib
 import json
 import re
 import time
+from contextlib import suppress
+
+import pytest
 
 from cloudprovider.fleet import records
 from cloudprovider.fleet.k8s.resources import parse_amounts
 from cloudprovider.sdk import GiB, MachineState
+from testbed.api import ApiError
 from tests.support.provider import Provider, hotnode
 from tests.support.waiting import until
 from tests.support.wire import CREATING
@@ -147,3 +152,59 @@ def test_check_finds_missing_rights(site, cluster, tmp_path):
     assert result.returncode == 1
     assert "may not delete nodes" in result.stdout
     assert "may not create secrets in namespace kube-system" in result.stdout
+
+
+@pytest.mark.parametrize("distribution", ["k3s", "rke2"])
+def test_an_agent_gets_a_token_of_its_distributions_group(site, cluster, distribution):
+    # This control plane does not run the controller that publishes it.
+    ca = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
+    with suppress(ApiError):
+        body = {"metadata": {"name": "kube-root-ca.crt"}, "data": {"ca.crt": ca}}
+        cluster.api.create("/api/v1/namespaces/kube-public/configmaps", body)
+    provider = site.start(bootstrap={"type": distribution, "apiServer": "server.lab:9345"})
+    site.kubelets.set(join=False)
+    site.client.increase("workers", 1)
+    provider.wait_for(1, "joining")
+    (machine,) = site.sim.machines().values()
+    ca_hash, token = re.search(r"K10(\w+)::([\w.]+)", machine.user_data).groups()
+    assert ca_hash == hashlib.sha256(ca.encode()).hexdigest()
+    review = {"spec": {"token": token}}
+    found = cluster.api.create("/apis/authentication.k8s.io/v1/tokenreviews", review)["status"]
+    assert f"system:bootstrappers:{distribution}:default-node-token" in found["user"]["groups"]
+
+    site.kubelets.set(join=True)
+    provider.wait_for(1)
+    until(lambda: not cluster.tokens())
+
+
+def test_taints_that_the_user_data_leaves_out_reach_the_node_once(site, cluster):
+    (site.directory / "own").write_text("#!/bin/sh\njoin ${hotnode.providerID}\n")
+    taints = [{"key": "dedicated", "value": "batch", "effect": "NoSchedule"}]
+    provider = site.start(bootstrap={"userData": "own"}, taints=taints)
+    checked = hotnode("check", "--config", provider.config_file)
+    assert (checked.returncode, "a pod could land first" in checked.stdout) == (0, True)
+    site.kubelets.set(join=False)
+    site.client.increase("workers", 1)
+    (machine,) = provider.wait_for(1, "joining")
+    cluster.create_node(name := machine["name"], machine["providerId"], cpu=2, memory="3Gi")
+    until(lambda: "hotnode/initial-resources" in site.annotations(name))
+    assert taints[0] in cluster.node(name)["spec"]["taints"]
+
+    cluster.api.patch(f"/api/v1/nodes/{name}", {"spec": {"taints": []}})
+    provider.restart().wait_for(1)
+    site.kubelets.set(join=True)
+    site.barrier()
+    assert "dedicated" not in site.taints(name)
+
+
+def test_huge_pages_are_recorded_in_the_template_and_on_the_machine(site, cluster):
+    provider = site.start(resources={"hugepages-2Mi": "1Gi", "hugepages-1Gi": "1Gi"})
+    estimate = site.client.template_resources("workers").allocatable
+    (name,) = site.add()
+    real = parse_amounts(cluster.node(name)["status"]["allocatable"])
+    assert estimate["hugepages-2Mi"] == real["hugepages-2Mi"] == GiB
+    assert GiB < estimate["memory"] <= real["memory"] < 2 * GiB
+    until(lambda: provider.status()["groups"][0]["template"] == "recorded")
+    assert site.client.template_resources("workers").allocatable == real
+    on_machine = until(lambda: records.decode(site.sim.machines()[name].record).initial_resources)
+    assert on_machine.allocatable == real

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import yaml
 
-from cloudprovider.sdk import GiB, KiB, MachineState, MiB, Size
+from cloudprovider.sdk import GiB, KiB, MachineState, MiB, Size, format_bytes
 from cloudprovider.sdk.units import parse_quantity
 from providers.sim.store import DiskStore
 
@@ -45,6 +45,13 @@ class Guest:
             arguments = join["nodeRegistration"]["kubeletExtraArgs"]
             return {argument["name"]: argument["value"] for argument in arguments}
         return dict(re.findall(r'"--([a-z-]+)=([^"]*)"', self.user_data))
+
+    @property
+    def huge_pages(self):
+        """The bytes that its user-data asks the kernel for."""
+        asked = re.findall(r"hugepages-(\d+)kB/nr_hugepages - - - - (\d+)", self.user_data)
+        counts = {int(size) * KiB: int(count) for size, count in asked}
+        return {f"hugepages-{format_bytes(size)}": size * count for size, count in counts.items()}
 
     def _written(self, name):
         if self.user_data.startswith("#cloud-config") and name in self.user_data:
@@ -84,7 +91,9 @@ class NodeModel:
 
     def __init__(self, guest, group):
         self._guest = guest
-        self._extended = {name: str(count) for name, count in group.get("resources", {}).items()}
+        declared = group.get("resources", {}).items()
+        self._extended = {name: str(count) for name, count in declared if "/" in name}
+        self._huge_pages = guest.huge_pages
         flags, kubelet = guest.flags, group.get("kubelet", {})
         if "node-labels" in flags:
             self._labels = _pairs(flags["node-labels"])
@@ -110,7 +119,9 @@ class NodeModel:
         boot = (self._guest.boot_size or self._guest.size).memory
         memory = (size.memory - 100 * MiB - boot * 17 // 1000) // KiB * KiB
         storage = self._guest.disk * 95 // 100 // KiB * KiB
-        same = {"pods": str(self._max_pods), **self._extended}
+        pages = {name: str(amount) for name, amount in self._huge_pages.items()}
+        same = {"pods": str(self._max_pods), **self._extended, **pages}
+        ordinary = memory - sum(self._huge_pages.values())
         capacity = {
             "cpu": str(size.cpu),
             "memory": f"{memory // KiB}Ki",
@@ -118,7 +129,7 @@ class NodeModel:
         }
         allocatable = {
             "cpu": f"{self._left('cpu', size.cpu * 1000, scale=1000)}m",
-            "memory": str(self._left("memory", memory, "memory.available")),
+            "memory": str(self._left("memory", ordinary, "memory.available")),
             "ephemeral-storage": str(self._left("ephemeral-storage", storage, "nodefs.available")),
         }
         return {"capacity": capacity | same, "allocatable": allocatable | same}

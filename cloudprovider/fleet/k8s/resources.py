@@ -12,6 +12,8 @@ Amounts = Mapping[str, int]
 
 MEASURED = ("cpu", "memory", "ephemeral-storage", "pods")
 """What kubelet reports by itself. Extended resources come later, from device plugins."""
+HUGE_PAGES = "hugepages-"
+"""With a page size after it, the name of a resource. Kubelet reports these too."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +28,14 @@ class NodeResources:
 
     def plus(self, change: Amounts) -> "NodeResources":
         return NodeResources(total([self.capacity, change]), total([self.allocatable, change]))
+
+
+def huge_pages_in(amounts: Amounts) -> dict[str, int]:
+    return {name: size for name, size in amounts.items() if name.startswith(HUGE_PAGES) and size}
+
+
+def page_size(name: str) -> int:
+    return int(parse_quantity(name.removeprefix(HUGE_PAGES)))
 
 
 def amounts_of(size: Size) -> Amounts:
@@ -48,7 +58,8 @@ def format_amounts(amounts: Amounts) -> dict[str, str]:
 def _format(name: str, amount: int) -> str:
     if name == "cpu":
         return f"{amount}m" if amount % 1000 else str(amount // 1000)
-    return format_bytes(amount) if name in ("memory", "ephemeral-storage") else str(amount)
+    is_bytes = name in ("memory", "ephemeral-storage") or name.startswith(HUGE_PAGES)
+    return format_bytes(amount) if is_bytes else str(amount)
 
 
 def total(parts: Iterable[Amounts]) -> Amounts:

@@ -1,9 +1,10 @@
 """A group's `bootstrap` section."""
 
 import re
+from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from cloudprovider.sdk import (
     ConfigPath,
@@ -11,14 +12,41 @@ from cloudprovider.sdk import (
     Settings,
 )
 
+_RELEASES = {"k3s": "v1.34.3+k3s1", "rke2": "v1.34.3+rke2r1"}
 
-class Bootstrap(Settings):
-    """How a machine becomes a Node: by the built-in kubeadm join, or by the user's user-data."""
 
-    type: Literal["kubeadm"] | None = None
-    api_server: str | None = None
-    ssh_keys: tuple[str, ...] = ()
+class BootstrapFile(Settings):
+    """The keys that say which file to read, and how. It passes over the others."""
+
+    model_config = ConfigDict(extra="ignore")
+
     user_data: ConfigPath | None = None
+    raw: bool = False
+    cloud_config: ConfigPath | None = None
+
+    @property
+    def file(self) -> Path | None:
+        return self.user_data or self.cloud_config
+
+    @field_validator("user_data", "cloud_config", mode="before")
+    @classmethod
+    def _is_a_name(cls, file: object) -> object:
+        """Before anything can quote it, with the secrets that it may hold."""
+        is_text = isinstance(file, str) and ("\n" in file or file.startswith(("#", "{")))
+        if is_text or isinstance(file, dict | list):
+            raise ValueError("give a file name, and put this text into that file")
+        return file
+
+
+class Bootstrap(BootstrapFile):
+    """How a machine becomes a Node: by a built-in join, or by the user's user-data."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    type: Literal["kubeadm", "k3s", "rke2"] | None = None
+    api_server: str | None = None
+    version: str | None = None
+    ssh_keys: tuple[str, ...] = ()
     token_ttl: Seconds = Field(default=15 * 60, gt=0)
 
     @field_validator("api_server")
@@ -39,18 +67,30 @@ class Bootstrap(Settings):
             raise ValueError("give each key itself, as in ssh-ed25519 AAAA..., and not its file")
         return keys
 
-    @field_validator("user_data", mode="before")
-    @classmethod
-    def _is_a_name(cls, file: object) -> object:
-        """Before anything can quote it, with the secrets that it may hold."""
-        if isinstance(file, str) and ("\n" in file or file.startswith("#")):
-            raise ValueError("give a file name, and put this text into that file")
-        return file
-
     @model_validator(mode="after")
     def _one_way_to_join(self) -> Self:
-        if (self.type is None) == (self.user_data is None):
-            raise ValueError("give either type: kubeadm or userData: FILE")
+        if self.type and self.user_data:
+            raise ValueError("give either type or userData; with type, cloudConfig adds a file")
+        if not (self.type or self.user_data):
+            raise ValueError("give either type: kubeadm, k3s or rke2, or userData: FILE")
         if self.type and not self.api_server:
-            raise ValueError("kubeadm needs apiServer, the HOST:PORT that new machines can reach")
+            raise ValueError(f"{self.type} needs apiServer, the HOST:PORT that machines can reach")
+        if self.type == "rke2" and str(self.api_server).endswith(":6443"):
+            raise ValueError("RKE2's agents join on port 9345, not 6443: write that in apiServer")
+        if self.cloud_config and self.user_data:
+            raise ValueError("cloudConfig adds to a built-in join: put its text into userData")
+        if self.raw and not self.user_data:
+            raise ValueError("raw is for userData, which it sends with nothing added")
+        if self.raw and self.ssh_keys:
+            raise ValueError("with raw, nothing is added to the file: put the sshKeys into it")
+        return self
+
+    @model_validator(mode="after")
+    def _a_release_to_install(self) -> Self:
+        if self.version is None:
+            return self
+        if self.type not in _RELEASES:
+            raise ValueError("version is for k3s and rke2; otherwise the image decides")
+        if not re.fullmatch(rf"v\d+\.\d+\.\d+(-rc\d+)?\+{self.type}r?\d+", self.version):
+            raise ValueError(f"write version as the server reports it: {_RELEASES[self.type]}")
         return self

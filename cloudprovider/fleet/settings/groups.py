@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -22,9 +22,11 @@ from cloudprovider.fleet.k8s.names import (
     LabelValue,
     as_label_value,
 )
+from cloudprovider.fleet.k8s.resources import HUGE_PAGES, huge_pages_in
 from cloudprovider.fleet.settings.bootstrap import Bootstrap
 from cloudprovider.fleet.settings.kubelet import DEFAULT_MAX_PODS, Kubelet
 from cloudprovider.fleet.settings.resize import Cpus, ResizePolicy
+from cloudprovider.fleet.settings.resources import Resources
 from cloudprovider.fleet.settings.standby import Capacity, Count, Schedule, Standby
 from cloudprovider.fleet.settings.upkeep import DisruptionPolicy, Repair, Rollout
 from cloudprovider.sdk import (
@@ -75,7 +77,7 @@ class GroupSettings(Settings):
     disk: Bytes | None = Field(default=None, gt=0)
     labels: dict[LabelKey, LabelValue] = Field(default_factory=dict)
     taints: tuple[Taint, ...] = ()
-    resources: dict[LabelKey, Annotated[int, Field(ge=0)]] = Field(default_factory=dict)
+    resources: Resources = Field(default_factory=dict)
     kubelet: Kubelet = Kubelet()
     bootstrap: Bootstrap | None = None
     join_timeout: Seconds = Field(default=10 * 60, gt=0)
@@ -101,14 +103,6 @@ class GroupSettings(Settings):
         if not hosts:
             raise ValueError("name at least one host, or remove the key to use them all")
         return hosts
-
-    @field_validator("resources")
-    @classmethod
-    def _only_extended(cls, resources: dict[str, int]) -> dict[str, int]:
-        for name in resources:
-            if "/" not in name:
-                raise ValueError(f"{name!r} is not an extended resource such as nvidia.com/gpu")
-        return resources
 
     @field_validator("labels")
     @classmethod
@@ -216,10 +210,15 @@ class Group:
     settings: GroupSettings
     spec: GroupSpec[Any]
     user_data_template: str | None = None
+    """The text of `bootstrap.userData` or `bootstrap.cloudConfig`."""
     launches: bool = True
     """Otherwise it holds only adopted machines, and the autoscaler does not see it."""
     for_standby: bool = False
     """Set in a copy, from which a standby machine's user-data is made."""
+    passes_taints: bool = True
+    """False if its file has no placeholder that would get the taints to kubelet."""
+    stands_for: tuple[str, str] | None = None
+    """In a trial, the real cluster and group, by which a script may look something up."""
 
     @cached_property
     def hardware_digest(self) -> str:
@@ -228,7 +227,8 @@ class Group:
         machine = self.spec.machine.model_dump(mode="json", exclude_defaults=True)
         ceiling = self.spec.resize and (self.spec.resize.max_cpu, self.spec.resize.max_memory)
         layout = self.spec.numa_cells, self.settings.balloons
-        return _digest(self._dump(parts), machine, ceiling, layout, self.user_data_template)
+        settings = self._dump(parts) | self.huge_pages
+        return _digest(settings, machine, ceiling, layout, self.user_data_template)
 
     @cached_property
     def launch_digest(self) -> str:
@@ -237,14 +237,19 @@ class Group:
             "labels": True,
             "taints": True,
             "resources": True,
-            "bootstrap": {"type", "api_server", "ssh_keys"},
+            "bootstrap": {"type", "api_server", "ssh_keys", "version", "raw"},
             "resize": {"mode", "restart_kubelet", "reset_manager_state"},
         }
         return _digest(self.hardware_digest, self._dump(parts))
 
     @property
+    def distribution(self) -> str | None:
+        """Whose built-in join it uses."""
+        return self.settings.bootstrap.type if self.settings.bootstrap else None
+
+    @property
     def joins_by_token(self) -> bool:
-        return self.settings.bootstrap is not None and self.settings.bootstrap.type == "kubeadm"
+        return self.distribution is not None
 
     @property
     def kubernetes_feature(self) -> tuple[str, ...] | None:
@@ -271,7 +276,11 @@ class Group:
 
     def extended_resources(self, shape: Shape) -> dict[str, int]:
         declared = {**shape.resources, **self.settings.resources}
-        return {name: count for name, count in declared.items() if count}
+        return {name: n for name, n in declared.items() if n and not name.startswith(HUGE_PAGES)}
+
+    @property
+    def huge_pages(self) -> dict[str, int]:
+        return huge_pages_in(self.settings.resources)
 
     def max_pods(self, shape: Shape) -> int:
         return self.settings.kubelet.max_pods or shape.max_pods or DEFAULT_MAX_PODS
@@ -318,9 +327,7 @@ class Group:
 
     @property
     def registers_with_taints(self) -> bool:
-        """The user's own user-data gets our taints to kubelet only through a placeholder."""
-        own = self.user_data_template
-        return own is None or "${hotnode.taints}" in own or "${hotnode.kubeletArgs}" in own
+        return self.joins_by_token or self.passes_taints
 
 
 def _digest(*parts: object) -> str:

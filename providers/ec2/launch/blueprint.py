@@ -34,6 +34,7 @@ imds_zone=$(imds meta-data/placement/availability-zone -H "$imds_header") || exi
 NODE_NAME=$(imds meta-data/instance-id -H "$imds_header") || exit 1
 PROVIDER_ID="aws:///$imds_zone/$NODE_NAME"
 """
+IDENTITY_TEMPLATE = "{{ v1.instance_id }}", "aws:///{{ v1.availability_zone }}/{{ v1.instance_id }}"
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,8 @@ class Blueprint:
             max_pods=min(kind.max_pods for kind in self.types),
             memory_overhead=first.memory_overhead,
             identity_script=IDENTITY_SCRIPT,
+            identity_template=IDENTITY_TEMPLATE,
+            has_user_data=bool(self.template.get("UserData")),
             zones={zone: zone for zone in sorted(zones)},
         )
 

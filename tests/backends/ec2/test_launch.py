@@ -1,3 +1,4 @@
+import base64
 import gzip
 import secrets
 from dataclasses import replace
@@ -170,6 +171,14 @@ def test_a_launch_template_is_enough_and_keeps_its_say(ec2, backend):
         "MetadataOptions.HttpPutResponseHopLimit": "2",
     }
     assert expected.items() <= ec2.requests("RunInstances")[0].items()
+
+
+@pytest.mark.parametrize("bootstrap", [{}, {"bootstrap": {"userData": "own"}}])
+def test_only_a_bootstrap_replaces_the_templates_user_data(ec2, serve, tmp_path, bootstrap):
+    (tmp_path / "own").write_text("#!/bin/sh\njoin\n")
+    keys = template(ec2, UserData=base64.b64encode(b"#!/bin/sh\n").decode())
+    serve({"burst": {"machine": keys | {"subnets": ec2.subnets}, **bootstrap}}).add("burst")
+    assert ("UserData" in ec2.requests("RunInstances")[0]) == bool(bootstrap)
 
 
 def test_the_groups_keys_override_its_templates(ec2, backend):

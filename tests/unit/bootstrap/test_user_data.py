@@ -8,24 +8,20 @@ from pathlib import Path
 import pytest
 import yaml
 
-from cloudprovider.bootstrap import Join, render_user_data, validate_template
+from cloudprovider.bootstrap import Join, render_user_data
 from cloudprovider.fleet.k8s.names import BALLOON_TAINT
 from cloudprovider.fleet.settings.groups import Group, GroupSettings
-from cloudprovider.sdk import GiB, GroupSpec, MiB, Settings, Shape, Size
+from cloudprovider.sdk import GiB, GroupSpec, MiB, Settings
 from tests.support.cluster import find_tools
+from tests.support.user_data import CA, PICKS_NAMES, SHAPE, TOKEN
 
-TOKEN = "abcdef.0123456789abcdef"
-CA = "-----BEGIN CERTIFICATE-----\n" + "A" * 1500 + "\n-----END CERTIFICATE-----\n"
 KUBEADM = {"type": "kubeadm", "apiServer": "api.lab:6443"}
 GROWS = {"maxCpu": 8}
-SHAPE = Shape(size=Size(2, 4 * GiB), placements=())
-PICKS_NAMES = replace(SHAPE, identity_script="NODE_NAME=i-1\nPROVIDER_ID=aws:///zone/i-1")
 JOIN = "/etc/hotnode/join/"
 
 
 def render(own=None, shape=SHAPE, name="workers-1", for_standby=False, **keys):
     if own is not None:
-        validate_template(own)
         keys["bootstrap"] = {"userData": "file", **keys.get("bootstrap", {})}
     settings = GroupSettings.model_validate({"backend": "kvm", "maxSize": 1, **keys})
     group = Group("workers", settings, GroupSpec(name="workers", machine=Settings()), own)
@@ -225,84 +221,11 @@ def test_a_failed_join_is_reset_and_retried_without_showing_the_token(tmp_path):
 def test_a_backend_that_picks_names_has_them_filled_in_at_boot(tmp_path):
     join(tmp_path, "v1.30.0", PICKS_NAMES)
     node = json.loads((tmp_path / "config.json").read_text())["nodeRegistration"]
-    assert (node["name"], node["kubeletExtraArgs"]["provider-id"]) == ("i-1", "aws:///zone/i-1")
+    assert node["name"] == "i-0abc"
+    assert node["kubeletExtraArgs"]["provider-id"] == "aws:///zone-a/i-0abc"
     assert "workers-1" not in render(bootstrap=KUBEADM, shape=PICKS_NAMES)
-
-
-def test_own_user_data_reads_picked_names_from_the_guest(tmp_path):
-    own = "#!/bin/sh\necho ${hotnode.name} ${hotnode.providerID}\n"
-    scripts = sorted(parts(render(own, PICKS_NAMES)).items())
-    output = [shell(text.replace("/etc/hotnode", str(tmp_path))) for _, text in scripts]
-    assert output == ["", "i-1 aws:///zone/i-1\n"]
-
-
-def test_placeholders_are_text_in_yaml():
-    own = "#cloud-config\na: ${hotnode.name}\nb: [${hotnode.cluster}, ${hotnode.taints}]\n"
-    assert yaml.safe_load(render(own, name="1e3")) == {"a": "1e3", "b": ["no", ""]}
-
-
-def test_placeholders_are_words_in_a_shell():
-    words = shell(render("#!/bin/sh\nprintf '%s\\n' ${hotnode.kubeletArgs}\n")).splitlines()
-    expected = flags() | {"provider-id": "hotnode://no/workers-1"}
-    assert words == [f"--{flag}={value}" for flag, value in expected.items()]
 
 
 def test_shell_variables_and_jinja_are_left_alone():
     own = "## template: jinja\n#!/bin/sh\necho $HOME ${name:-x} $$ {{ v1.region }} {% raw %}\n"
     assert render(own) == own
-
-
-@pytest.mark.parametrize("own", ["#cloud-config\nruncmd: [ls]\n", "#!/bin/sh\necho né → ok"])
-def test_own_user_data_arrives_whole_after_the_hook(own):
-    user_data = render(own, resize=GROWS)
-    assert user_data.isascii()
-    assert list(parts(user_data)) == ["00-hotnode-resize", "user-data"]
-    assert parts(user_data)["user-data"] == own
-
-
-def test_own_multipart_is_nested_and_ssh_keys_are_appended():
-    own = (
-        'Content-Type: multipart/mixed; boundary="b"\nMIME-Version: 1.0\n\n--b\n'
-        "Content-Type: text/x-shellscript\nContent-Disposition: attachment; filename=a\n\n"
-        "echo ${hotnode.group}\n--b--\n"
-    )
-    found = parts(render(own, bootstrap={"sshKeys": ["ssh-ed25519 A"]}))
-    keys = yaml.safe_load(found["hotnode-ssh-keys"])
-    assert found["a"] == 'echo "workers"'
-    assert keys["ssh_authorized_keys"] == ["ssh-ed25519 A"]
-    assert "list(append)" in keys["merge_how"]
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("", "line 1: cloud-init would ignore this file: start it with #cloud-config"),
-        ("runcmd: [ls]\n", "line 1: cloud-init would ignore"),
-        ("# cloud-config\nruncmd: [ls]\n", "line 1: cloud-init would ignore"),
-        ("\ufeff#cloud-config\na: b\n", "line 1: .* byte order mark"),
-        ("## template: jinja\na: b\n", "line 2: cloud-init would ignore"),
-        ("#cloud-config\na: b\n  c: hunter2\n", "line 3: .* fix its YAML"),
-        ("#cloud-config\n- ls\n", "line 2: .* give it keys"),
-        ("#cloud-config\na: ${hotnode.kubeletArgs}\n", "line 2: .* fix its YAML"),
-        ("#!/bin/sh\n\necho ${hotnode.providerId}", r"line 3: .* write \$\{hotnode.providerID\}"),
-        ("#!/bin/sh\necho ${hotnode.zzz}", "line 2: .* use one of cluster, group"),
-        ("#!/bin/sh\necho ${hotnode.name hunter2", "line 2: "),
-        ('#!/bin/sh\necho "${hotnode.name}"', "line 2: .* no quotes"),
-        ("#cloud-config\nfqdn: a-${hotnode.name}", "line 2: .* a word of its own"),
-    ],
-)
-def test_user_data_that_cannot_work_is_refused_with_its_line(text, message):
-    with pytest.raises(ValueError, match=message) as refusal:
-        validate_template(text)
-    assert "hunter2" not in str(refusal.value)
-    assert "\n" not in str(refusal.value)
-
-
-def test_the_k3s_example_writes_the_groups_settings_into_its_config(tmp_path):
-    example = (Path(__file__).parents[3] / "examples/k3s/user-data.sh").read_text()
-    configure, _installer = render(example, labels={"pool": "a"}).split("curl")
-    shell(configure.replace("/etc/rancher/k3s", str(tmp_path)))
-    config = yaml.safe_load((tmp_path / "config.yaml").read_text())
-    assert config["node-name"] == "workers-1"
-    assert "provider-id=hotnode://no/workers-1" in config["kubelet-arg"]
-    assert "node-labels=hotnode/group=workers,pool=a" in config["kubelet-arg"]

@@ -132,7 +132,7 @@ def test_a_label_value_is_what_was_typed(value):
         ("cluster: lab", "cluster: lab\nstateDir: ~no-one/s", "~no-one is not the home of a user"),
         (
             "cpu: 2",
-            "cpu: 2\n    bootstrap: {userData: u, sshKeys: [~/.ssh/id.pub]}",
+            "cpu: 2\n    bootstrap: {type: kubeadm, sshKeys: [~/.ssh/id.pub]}",
             "sshKeys: give each key itself",
         ),
         (
@@ -140,6 +140,11 @@ def test_a_label_value_is_what_was_typed(value):
             "cpu: 2\n    bootstrap:\n      userData: |\n        #!/bin/sh\n        join secret",
             "userData: give a file name, and put this text into that file",
         ),
+        ("cpu: 2", "cpu: 2\n    resources: {hugepages-2M: 1Gi}", "such as hugepages-2Mi"),
+        ("cpu: 2", "cpu: 2\n    resources: {hugepages-2048Ki: 1Gi}", "hugepages-2Mi: write that"),
+        ("cpu: 2", "cpu: 2\n    resources: {hugepages-2Mi: 3Mi}", "not a whole number of pages"),
+        ("cpu: 2", "cpu: 2\n    resources: {hugepages-2Mi: 512}", "has no unit"),
+        ("cluster: lab", f"cluster: lab\nlisten: unix:{'a' * 108}", "too long for a socket"),
         ("pool: a", "pool:", "labels.pool: has no value"),
         ("pool: a", "pool: <b>", "'<b>' is not a valid value"),
         ("pool: a", "a b: c", "'a b' is not a valid key"),
@@ -253,3 +258,9 @@ def test_paths_start_at_the_config_file_and_user_data_loses_its_crlf(tmp_path):
     parsed = parse(f"{CLEAN}    bootstrap: {{userData: user-data}}\nstateDir: journal", tmp_path)
     assert parsed.root.state_dir == tmp_path / "journal"
     assert parsed.groups["workers"].user_data_template == "#cloud-config\nruncmd: []\n"
+
+
+def test_a_socket_is_beside_the_config_file():
+    assert (
+        parse(f"{CLEAN}listen: unix:hn.sock", Path("/etc/hn")).root.listen == "unix:/etc/hn/hn.sock"
+    )

@@ -91,6 +91,7 @@ def test_the_node_annotation_opens_whole(world):
 )
 def test_the_largest_record_keeps_to_what_backends_are_promised(world, kind):
     huge, amounts = Size(4096, 2**50), dict.fromkeys(RESOURCES.capacity, 2**50)
+    amounts |= {f"hugepages-{size}": 2**50 for size in ("64Ki", "2Mi", "32Mi", "1Gi")}
     resize = Resize(
         id=10**6,
         step=Step.RELEASE,

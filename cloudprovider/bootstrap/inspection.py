@@ -1,0 +1,158 @@
+"""Reads a user's file when the config is loaded, and finds all that is wrong with it."""
+
+import json
+import re
+import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import yaml
+
+from cloudprovider.bootstrap import compression, parts
+from cloudprovider.bootstrap.languages import jinja
+from cloudprovider.bootstrap.languages.cloud_config import COMMAND_KEYS
+from cloudprovider.bootstrap.languages.text import code
+from cloudprovider.bootstrap.languages.yaml_text import items_of, keys_of, masked
+from cloudprovider.bootstrap.parts import Kind, Part
+from cloudprovider.bootstrap.placeholders import NAMES, Mistake, Values, misspellings
+from cloudprovider.bootstrap.template import RENDERED_BY_JINJA, Filler
+
+_START = "start it with #cloud-config or #!/bin/sh"
+_OTHER_SYSTEMS = {
+    "a Talos config": r"^(machine:|version: *v1alpha1)",
+    "an Ignition config": r'"ignition"\s*:',
+    "Bottlerocket's settings": r"^\[settings\b",
+}
+_SIGNS = {
+    r"^variant: *\w": "it is for Butane, so give what butane makes of it, and set raw: true",
+    r"\A```": "remove the Markdown fence",
+    r"\A[A-Za-z0-9+/=\n]{40,}\Z": "it is in base64, so decode it",
+    r"\A## *template *: *jinja": f"write its first line as {jinja.HEADER}",
+}
+
+
+@dataclass(frozen=True)
+class Inspection:
+    text: str
+    """Enters the group's digest, so it is the same however the file was saved."""
+    mistakes: list[Mistake]
+    passes_taints: bool
+
+
+def inspect_file(content: bytes, name: str, *, raw: bool = False) -> Inspection:
+    """Raise ValueError if it is not text."""
+    text = _decoded(content)
+    blank_lines = 0
+    if not raw:
+        blank_lines = text.count("\n", 0, len(text) - len(text.lstrip()))
+        text = textwrap.dedent(text).lstrip() if text[:1].isspace() else text
+    filler = Filler(Values({name: ["x"] for name in NAMES}))
+    mistakes = list(misspellings(text))
+    try:
+        if raw:
+            filler.raw(name, text)
+        else:
+            mistakes += _in_parts(text, filler)
+    except RecursionError:
+        mistakes.append(Mistake(1, "it is nested too deep"))
+    mistakes = [each._replace(line=each.line + blank_lines) for each in sorted(mistakes)]
+    return Inspection(text, mistakes, bool(filler.values.used & {"taints", "kubeletArgs"}))
+
+
+def _decoded(content: bytes) -> str:
+    try:
+        text = compression.unpacked(content).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text[:2]:  # UTF-16 with no byte order mark
+        raise ValueError("it is not UTF-8 text: save it as UTF-8")
+    return text.replace("\r\n", "\n")
+
+
+def _in_parts(text: str, filler: Filler) -> Iterator[Mistake]:
+    found = parts.split(text)
+    if not found:
+        problem = "no part starts with the boundary that Content-Type names"
+        yield Mistake(1, f"cloud-init would ignore this file: {problem}")
+    known = {each.problem for each in misspellings(text)}
+    # A part handler can take any kind.
+    handles_all = any(part.kind == Kind.PART_HANDLER for part in found)
+    for part in found:
+        what = "this file" if len(found) == 1 else "this part"
+        flaws = [] if handles_all and part.kind == Kind.UNSTATED else _flaws(part)
+        for line, problem, is_whole in flaws:
+            yield Mistake(
+                part.line + (0 if part.is_encoded else line - 1),
+                f"cloud-init would ignore {what}: {problem}" if is_whole else problem,
+                is_fatal=is_whole and len(found) == 1,
+            )
+        for each in misspellings(filler.part(part).text):
+            if each.problem not in known:
+                yield Mistake(part.line, f"in encoded text, {each.problem}", is_fatal=False)
+
+
+def _flaws(part: Part) -> Iterator[Mistake]:
+    """With the part's own lines. A fatal one makes cloud-init ignore the part."""
+    if part.kind == Kind.UNSTATED:
+        yield Mistake(1, _why_unknown(part.text))
+    elif part.kind == Kind.JINJA:
+        output = jinja.after_statements(part.text.removeprefix(jinja.HEADER))
+        if parts.kind_of(output) not in RENDERED_BY_JINJA:
+            line = part.text.removesuffix(output).count("\n") + 1
+            yield Mistake(line, f"after {jinja.HEADER}, {_START}")
+    elif part.kind == Kind.JSON_PATCH:
+        yield from _in_json_patch(part.text)
+    elif part.kind == Kind.ARCHIVE:
+        fix = "make it a list of parts, each with its content"
+        yield _yaml_mistake(part.text) or Mistake(2, fix)
+    elif part.kind == Kind.CLOUD_CONFIG:
+        yield from _in_cloud_config(part.text)
+
+
+def _why_unknown(text: str) -> str:
+    signs = {sign: f"it is {what}, so set raw: true" for what, sign in _OTHER_SYSTEMS.items()}
+    causes = (why for sign, why in (signs | _SIGNS).items() if re.search(sign, text, re.MULTILINE))
+    return next(causes, f"{_START}, or set raw: true if it is not for cloud-init")
+
+
+def _in_json_patch(text: str) -> Iterator[Mistake]:
+    patch = text.removeprefix(parts.FIRST_LINES[Kind.JSON_PATCH])
+    try:
+        if not isinstance(json.loads(code(patch, Values({n: ["x"] for n in NAMES}))), list):
+            yield Mistake(2, "make it a list of JSON Patch operations")
+    except json.JSONDecodeError as error:
+        yield Mistake(error.lineno, f"fix its JSON ({error.msg})")
+
+
+def _in_cloud_config(text: str) -> Iterator[Mistake]:
+    if mistake := _yaml_mistake(text):
+        yield mistake
+    elif not isinstance(root := yaml.compose(masked(text), yaml.SafeLoader), yaml.MappingNode):
+        yield Mistake(2, "give it keys, such as runcmd")
+    else:
+        for key in COMMAND_KEYS:
+            for command in items_of(keys_of(root).get(key)):
+                if isinstance(command, yaml.MappingNode):
+                    problem = f"a colon makes this a mapping, so all of {key} would fail: quote it"
+                    yield Mistake(command.start_mark.line + 1, problem, is_fatal=False)
+
+
+def _yaml_mistake(text: str) -> Mistake | None:
+    try:
+        yaml.safe_load(masked(text))
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        # The parser often notices a line late.
+        near = "\n".join(text.split("\n")[max(line - 2, 0) : line])
+        # What the error quotes, such as an alias or a tag, may be a password.
+        problem = re.sub(r"""(, but .*|:? ['"].*)""", "", error.problem or "")
+        if "\t" in near:
+            problem = "indent with spaces, not tabs"
+        elif "\N{NO-BREAK SPACE}" in near:
+            problem = "it has a no-break space; type a plain one"
+        return Mistake(line, f"fix its YAML ({problem})")
+    except yaml.reader.ReaderError as error:
+        return Mistake(text.count("\n", 0, error.position) + 1, "remove the control character")
+    except (ValueError, KeyError, AttributeError):
+        return Mistake(1, "fix its YAML (quote what looks like a date or a number, and is none)")
+    return None

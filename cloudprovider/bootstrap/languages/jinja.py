@@ -1,0 +1,49 @@
+"""Jinja templates, which cloud-init renders in the guest before it reads the result."""
+
+import re
+from collections.abc import Mapping
+
+from cloudprovider.bootstrap.languages.text import Language, code
+from cloudprovider.bootstrap.placeholders import Values
+
+HEADER = "## template: jinja"
+
+_STATEMENT = r"\{%(?:(?!%\}).)*%\}|(?<!\$)\{#(?:(?!#\}).)*#\}"
+_TAG = re.compile(rf"\{{\{{.*?\}}\}}|{_STATEMENT}", re.DOTALL)
+_LINES_OF_STATEMENTS = re.compile(rf"^(?:[ \t]*(?:{_STATEMENT})\s*\n)+(?=( *))", re.M | re.S)
+_RAW = r"\{%[-+]? *raw *-?%\}.*?\{%[-+]? *endraw *[-+]?%\}"
+_HIDDEN = re.compile(r" *#JINJA_LINE(\d+)_\n|JINJA(\d+)_")
+
+
+def after_statements(text: str) -> str:
+    """The text from where its output begins."""
+    text = text.lstrip()
+    statements = _LINES_OF_STATEMENTS.match(text)
+    return text[statements.end() :] if statements else text
+
+
+def around(language: Language, text: str, values: Values) -> str:
+    """Tags are hidden from `language`: a line of them as a comment, and any other as a word."""
+    tags: list[str] = []
+
+    def hide(tag: re.Match[str]) -> str:
+        tags.append(_TAG.sub(lambda each: _filled(each[0], values), tag[0]))
+        return f"{tag[1]}#JINJA_LINE{len(tags)}_\n" if tag.groups() else f"JINJA{len(tags)}_"
+
+    filled = language(_TAG.sub(hide, _LINES_OF_STATEMENTS.sub(hide, text)), values)
+    return _HIDDEN.sub(lambda hidden: tags[int(hidden[1] or hidden[2]) - 1], filled)
+
+
+def _filled(tag: str, values: Values) -> str:
+    return tag if tag.startswith("{#") else code(tag, values)
+
+
+def template_of(text: str) -> str:
+    """A template that renders as this text."""
+    return f"{HEADER}\n" + re.sub(r"\{[{%#]", lambda opening: f'{{{{ "{opening[0]}" }}}}', text)
+
+
+def with_variables(template: str, variables: Mapping[str, str]) -> str:
+    """Replace each stand-in that is outside tags, where jinja would not render another."""
+    pattern = "|".join([_RAW, _TAG.pattern, *map(re.escape, variables)])
+    return re.sub(pattern, lambda match: variables.get(match[0], match[0]), template, flags=re.S)

@@ -1,0 +1,87 @@
+"""The languages that have no other inside them."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from urllib.parse import quote
+
+from cloudprovider.bootstrap.placeholders import PLACEHOLDER, Values
+
+Language = Callable[[str, Values], str]
+
+_STRING = r""""(?:\\.|[^"\\\n])*"|'[^'\n]*\'"""
+_CODE = re.compile(
+    rf"""(?P<long>"{{3}}.*?"{{3}}|'{{3}}.*?'{{3}})|(?P<string>{_STRING})|#[^\n]*"""
+    rf"|(?P<placeholder>{PLACEHOLDER.pattern})",
+    re.DOTALL,
+)
+_OUTSIDE_QUOTES = re.compile(rf"""(?:[^"']|{_STRING})*""")
+_TEXT_IN_YAML = re.compile(r"(?!(?:y|n|yes|no|on|off|true|false|null)$)[a-z]\S*", re.IGNORECASE)
+
+
+def quoted(words: Sequence[str], separator: str = " ") -> str:
+    return separator.join(map(json.dumps, words))
+
+
+def bare(text: str, values: Values) -> str:
+    """A string that nothing will parse."""
+    return PLACEHOLDER.sub(lambda match: " ".join(values.of(match[0])), text)
+
+
+def urls(text: str, values: Values) -> str:
+    return PLACEHOLDER.sub(lambda match: quote(bare(match[0], values), safe=":/=,"), text)
+
+
+def code(text: str, values: Values) -> str:
+    """TOML, JSON, Python, jinja and the like, where text must be in quotes."""
+
+    def fill(token: re.Match[str]) -> str:
+        if token["long"]:
+            return token[0][:3] + plain(token[0][3:], values)
+        if token["string"]:
+            return bare(token[0], values)
+        if not token["placeholder"]:
+            return token[0]
+        words, is_item = values.of(token[0]), text[: token.start()].rstrip().endswith(("[", ","))
+        return quoted(words, ", ") if is_item else json.dumps(" ".join(words))
+
+    return _CODE.sub(fill, text)
+
+
+def plain(text: str, values: Values) -> str:
+    """A file of unknown kind. A value is bare, unless its line shows that it needs quotes."""
+
+    def fill(match: re.Match[str]) -> str:
+        *earlier, before = text[: match.start()].split("\n")
+        after = text[match.end() :].partition("\n")[0]
+        if before.lstrip().startswith("# "):
+            return match[0]
+        words = values.of(match[0])
+        is_alone = not (before + after).strip() and not "".join(earlier[-1:]).endswith("\\")
+        if is_alone or not _OUTSIDE_QUOTES.fullmatch(before):
+            return " ".join(words)
+        return _in_a_line(words, before, after)
+
+    return PLACEHOLDER.sub(fill, text)
+
+
+def _in_a_line(words: Sequence[str], before: str, after: str) -> str:
+    value = " ".join(words)
+    if re.fullmatch(r"\s*(\s#.*)?", after):
+        if re.fullmatch(r"\s*- +", before):
+            return f"\n{before}".join(map(_yaml_scalar, words))
+        if re.fullmatch(r"\s*(- +)?[\w./+-]+: +", before):
+            return _yaml_scalar(value)
+        is_list = len(words) > 1 and re.fullmatch(r"\s*(export +)?\w+=", before)
+        if is_list or re.fullmatch(r"""\s*[\w."-]+ += +""", before):
+            return json.dumps(value)
+    if re.search(r'"\s*:\s*$', before):
+        return json.dumps(value)
+    if re.search(r"\[([^\]]*,)?\s*$", before) and re.match(r"\s*[,\]]", after):
+        return quoted(words, ", ")
+    is_argument = not (before[-1:] + after[:1]).strip()
+    return quoted(words) if is_argument and (len(words) > 1 or not value) else value
+
+
+def _yaml_scalar(value: str) -> str:
+    return value if _TEXT_IN_YAML.fullmatch(value) else json.dumps(value)
