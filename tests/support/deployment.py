@@ -17,6 +17,7 @@ PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
 FEATURES = {
     "standby": {"standby": {"count": 1}},
     "kubeadm": {"bootstrap": {"type": "kubeadm", "apiServer": "api.example.com:6443"}},
+    "k3s": {"bootstrap": {"type": "k3s", "apiServer": "k3s.example.com:6443"}},
     "growth": {"resize": {"maxCpu": 4, "auto": True}},
     "balloon": {
         "resize": {"mode": "balloon", "maxCpu": 4, "maxMemory": "8Gi"},

@@ -42,10 +42,13 @@ tls:
 {{- define "hotnode.uses" -}}
 {{- $config := include "hotnode.config" . | fromYaml -}}
 {{- $uses := dict "cluster" $config.cluster "startupTaints" ($config.growth).startupTaints -}}
+{{- $cas := dict -}}
+{{- $_ := set $uses "caConfigMaps" $cas -}}
 {{- $sleepers := 0 -}}
 {{- $longestJoin := 0 -}}
 {{- range $config.groups -}}
   {{- if (.bootstrap).type }}{{ $_ := set $uses "kubeadm" true }}{{ end -}}
+  {{- with (.bootstrap).type }}{{ $_ := set $cas (eq . "kubeadm" | ternary "cluster-info" "kube-root-ca.crt") true }}{{ end -}}
   {{- if (.resize).auto }}{{ $_ := set $uses "growth" true }}{{ end -}}
   {{- if eq (toString (.resize).mode) "balloon" }}{{ $_ := set $uses "balloon" true }}{{ end -}}
   {{- if (.numa).publishTopology }}{{ $_ := set $uses "topology" true }}{{ end -}}

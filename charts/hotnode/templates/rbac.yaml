@@ -58,5 +58,5 @@ metadata:
 {{- end }}
 
 {{- define "hotnode.clusterInfoRules" -}}
-- {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-info], verbs: [get]}
+- {apiGroups: [""], resources: [configmaps], resourceNames: {{ keys (include "hotnode.uses" . | fromYaml).caConfigMaps | sortAlpha | toJson }}, verbs: [get]}
 {{- end }}
