@@ -3,8 +3,10 @@
 import json
 import re
 import textwrap
-from collections.abc import Iterator
+import tomllib
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import yaml
 
@@ -18,6 +20,7 @@ from cloudprovider.bootstrap.placeholders import NAMES, Mistake, Values, misspel
 from cloudprovider.bootstrap.template import RENDERED_BY_JINJA, Filler
 
 _START = "start it with #cloud-config or #!/bin/sh"
+_NO_BREAK = "\N{NO-BREAK SPACE}"
 _OTHER_SYSTEMS = {
     "a Talos config": r"^(machine:|version: *v1alpha1)",
     "an Ignition config": r'"ignition"\s*:',
@@ -26,6 +29,7 @@ _OTHER_SYSTEMS = {
 _SIGNS = {
     r"^variant: *\w": "it is for Butane, so give what butane makes of it, and set raw: true",
     r"\A```": "remove the Markdown fence",
+    r"(?i)^#(cloud-config\s*$|!/)": "move #cloud-config or #! to the first line, above all else",
     r"\A[A-Za-z0-9+/=\n]{40,}\Z": "it is in base64, so decode it",
     r"\A## *template *: *jinja": f"write its first line as {jinja.HEADER}",
 }
@@ -50,7 +54,7 @@ def inspect_file(content: bytes, name: str, *, raw: bool = False) -> Inspection:
     mistakes = list(misspellings(text))
     try:
         if raw:
-            filler.raw(name, text)
+            mistakes += _in_raw_file(name.lower(), text, filler.raw(name, text))
         else:
             mistakes += _in_parts(text, filler)
     except RecursionError:
@@ -67,6 +71,23 @@ def _decoded(content: bytes) -> str:
     if "\0" in text[:2]:  # UTF-16 with no byte order mark
         raise ValueError("it is not UTF-8 text: save it as UTF-8")
     return text.replace("\r\n", "\n")
+
+
+def _in_raw_file(name: str, text: str, filled: str) -> Iterator[Mistake]:
+    """Only its name tells what its reader expects."""
+    if not text.strip():
+        yield Mistake(1, "it is empty: put the machine's config into it")
+    elif text.startswith("```"):
+        yield Mistake(1, "remove the Markdown fence")
+    elif name.endswith((".yaml", ".yml")) and not (parts.kind_of(text) or parts.is_mime(text)):
+        yield from filter(None, [_yaml_mistake(text, yaml.compose_all)])
+    elif name.endswith((".json", ".ign", ".toml")):
+        try:
+            (tomllib if name.endswith(".toml") else json).loads(filled)
+        except ValueError as error:
+            # The error's own text may quote a key.
+            line = re.search(r"line (\d+),? column", str(error))
+            yield Mistake(int(line[1]) if line else filled.count("\n"), "fix its syntax")
 
 
 def _in_parts(text: str, filler: Filler) -> Iterator[Mistake]:
@@ -107,6 +128,10 @@ def _flaws(part: Part) -> Iterator[Mistake]:
         yield _yaml_mistake(part.text) or Mistake(2, fix)
     elif part.kind == Kind.CLOUD_CONFIG:
         yield from _in_cloud_config(part.text)
+    elif part.kind in (Kind.SCRIPT, Kind.BOOTHOOK) and _NO_BREAK in part.text:
+        line = part.text.partition(_NO_BREAK)[0].count("\n") + 1
+        problem = "a shell takes a no-break space for part of a word: type plain ones"
+        yield Mistake(line, problem, is_fatal=False)
 
 
 def _why_unknown(text: str) -> str:
@@ -137,9 +162,15 @@ def _in_cloud_config(text: str) -> Iterator[Mistake]:
                     yield Mistake(command.start_mark.line + 1, problem, is_fatal=False)
 
 
-def _yaml_mistake(text: str) -> Mistake | None:
+def _one_document(text: str, loader: Any) -> list[object]:
+    return [yaml.load(text, loader)]
+
+
+def _yaml_mistake(
+    text: str, read: Callable[[str, Any], Iterable[object]] = _one_document
+) -> Mistake | None:
     try:
-        yaml.safe_load(masked(text))
+        list(read(masked(text), yaml.SafeLoader))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         # The parser often notices a line late.
@@ -148,7 +179,7 @@ def _yaml_mistake(text: str) -> Mistake | None:
         problem = re.sub(r"""(, but .*|:? ['"].*)""", "", error.problem or "")
         if "\t" in near:
             problem = "indent with spaces, not tabs"
-        elif "\N{NO-BREAK SPACE}" in near:
+        elif _NO_BREAK in near:
             problem = "it has a no-break space; type a plain one"
         return Mistake(line, f"fix its YAML ({problem})")
     except yaml.reader.ReaderError as error:

@@ -69,7 +69,7 @@ class Filler:
 
 
 def raw_language(name: str, text: str) -> Language:
-    if (language := by_name(name, text)) is not plain:
+    if (language := by_name(name.lower(), text)) is not plain:
         return language
     is_toml = any(line.startswith("[") for line in text.split("\n"))
     return code if is_toml else yaml_text

@@ -12,7 +12,7 @@ _STATEMENT = r"\{%(?:(?!%\}).)*%\}|(?<!\$)\{#(?:(?!#\}).)*#\}"
 _TAG = re.compile(rf"\{{\{{.*?\}}\}}|{_STATEMENT}", re.DOTALL)
 _LINES_OF_STATEMENTS = re.compile(rf"^(?:[ \t]*(?:{_STATEMENT})\s*\n)+(?=( *))", re.M | re.S)
 _RAW = r"\{%[-+]? *raw *-?%\}.*?\{%[-+]? *endraw *[-+]?%\}"
-_HIDDEN = re.compile(r" *#JINJA_LINE(\d+)_\n|JINJA(\d+)_")
+_HIDDEN = re.compile(r" *#hotnode_line(\d+)_\n|hotnode_tag(\d+)_")
 
 
 def after_statements(text: str) -> str:
@@ -28,7 +28,8 @@ def around(language: Language, text: str, values: Values) -> str:
 
     def hide(tag: re.Match[str]) -> str:
         tags.append(_TAG.sub(lambda each: _filled(each[0], values), tag[0]))
-        return f"{tag[1]}#JINJA_LINE{len(tags)}_\n" if tag.groups() else f"JINJA{len(tags)}_"
+        number = len(tags)
+        return f"{tag[1]}#hotnode_line{number}_\n" if tag.groups() else f"hotnode_tag{number}_"
 
     filled = language(_TAG.sub(hide, _LINES_OF_STATEMENTS.sub(hide, text)), values)
     return _HIDDEN.sub(lambda hidden: tags[int(hidden[1] or hidden[2]) - 1], filled)

@@ -18,6 +18,7 @@ TAINTS = [{"key": "a", "effect": "NoSchedule"}]
         ("\n# cloud-config\nruncmd: [ls]\n", "line 2: cloud-init would ignore"),
         ("```yaml\n#cloud-config\na: b\n```\n", "line 1: .* Markdown fence"),
         (base64.b64encode(b"#cloud-config\npassword: hunter2\n"), "line 1: .* in base64"),
+        ("---\n#cloud-config\na: b\n", "line 1: .* move #cloud-config or #! to the first line"),
         ("variant: fcos\n", "line 1: .* what butane makes of it"),
         ("##template:jinja\n#!/bin/sh\n", "line 1: .* first line as ## template: jinja"),
         ("## template: jinja\na: b\n", "line 2: cloud-init would ignore"),
@@ -52,6 +53,27 @@ def test_a_file_that_cannot_work_is_refused_with_its_cause(tmp_path, content, me
     (problem,) = refusal.value.problems
     assert "hunter2" not in problem
     assert "\n" not in problem
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "message"),
+    [
+        ("a", "\n", "line 1: it is empty"),
+        ("a", "```\nmachine: {}\n```\n", "line 1: remove the Markdown fence"),
+        ("a.YAML", "a: ${hotnode.name}\n---\nb:\n\tc: hunter2\n", "line 4: .* spaces, not tabs"),
+        ("a.ign", '{"a": ${hotnode.name},\n"b": hunter2}', "line 2: fix its syntax"),
+        ("a.toml", "a = ${hotnode.name}\n[hunter2]\n[hunter2]\n", "line 3: fix its syntax"),
+    ],
+)
+def test_a_raw_file_must_be_what_its_name_says(tmp_path, file, content, message):
+    with pytest.raises(config.ConfigError, match=message) as refusal:
+        load(tmp_path, content, file, bootstrap={"raw": True})
+    assert "hunter2" not in str(refusal.value).replace(str(tmp_path), "")
+
+
+def test_a_no_break_space_in_a_script_is_doubted(tmp_path):
+    (doubt,) = load(tmp_path, "#!/bin/sh\necho\N{NO-BREAK SPACE}a\n").doubts
+    assert "line 2: a shell takes a no-break space" in doubt.problem
 
 
 def test_a_files_mistakes_are_named_beside_those_of_its_group(tmp_path):
