@@ -84,7 +84,7 @@ Kubelet:
 Bootstrap:
   type: The built-in join to use.
   apiServer: The HOST:PORT that new machines join.
-  version: For k3s and rke2, the release to install if the image has none.
+  version: For k3s and rke2, the release to install. Without it, the image must have the agent.
   sshKeys: The public keys themselves, for logging in.
   userData: A file of your own user-data, in place of a built-in join.
   raw: Sends userData with none of hotnode's parts, as Talos needs.

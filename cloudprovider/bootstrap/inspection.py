@@ -29,9 +29,9 @@ _OTHER_SYSTEMS = {
 _SIGNS = {
     r"^variant: *\w": "it is for Butane, so give what butane makes of it, and set raw: true",
     r"\A```": "remove the Markdown fence",
-    r"(?i)^#(cloud-config\s*$|!/)": "move #cloud-config or #! to the first line, above all else",
     r"\A[A-Za-z0-9+/=\n]{40,}\Z": "it is in base64, so decode it",
     r"\A## *template *: *jinja": f"write its first line as {jinja.HEADER}",
+    r"(?i)^#(cloud-config\s*$|!/)": "move #cloud-config or #! to the first line, above all else",
 }
 
 

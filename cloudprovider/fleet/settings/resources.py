@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from cloudprovider.fleet.k8s.names import LabelKey
 from cloudprovider.fleet.k8s.resources import HUGE_PAGES, page_size
@@ -11,6 +11,11 @@ from cloudprovider.sdk import format_bytes
 from cloudprovider.sdk.units import parse_bytes
 
 _PAGES = re.compile(rf"{HUGE_PAGES}\d+(k|[MG]|[KMG]i)")
+_AS_TYPED = {
+    "type": "object",
+    "patternProperties": {f"^{HUGE_PAGES}": {"type": ["integer", "string"]}},
+    "additionalProperties": {"type": ["integer", "string"], "minimum": 0, "pattern": "^[0-9]+$"},
+}
 
 
 def _in_bytes(resources: Any) -> Any:
@@ -40,4 +45,5 @@ Resources = Annotated[
     dict[LabelKey, Annotated[int, Field(ge=0)]],
     BeforeValidator(_in_bytes),
     AfterValidator(_known_to_kubelet),
+    WithJsonSchema(_AS_TYPED),
 ]

@@ -63,7 +63,7 @@ def test_every_example_is_valid(validator, text, monkeypatch):
         (True, SIM, f"{SIZE}, kubelet: {{kubeReserved: {{cpu: 1}}}}, hourlyPrice: '0.5'"),
         (True, SIM, f"{SIZE}, resize: {{maxMemory: 8G, shrinkAfter: null}}"),
         (True, SIM, f"{SIZE}, schedules: [{{cron: 0 7 * * *, duration: 11h, minSize: 1}}]"),
-        (True, SIM, f"{SIZE}, resources: {{nvidia.com/gpu: 1}}"),
+        (True, SIM, f"{SIZE}, resources: {{nvidia.com/gpu: 1, hugepages-2Mi: 1Gi}}"),
         (True, f"{KVM}, parallelism: 2", "resize: {maxCpu: 8}"),
         (True, KVM, f"{SIZE}, machine: {{image: a, addresses: {{range: 10.0.0.5, prefix: 24}}}}"),
         (False, SIM, "cpu: 2, memory: 4Gi"),
