@@ -80,7 +80,10 @@ class Backend(ABC, Generic[SettingsT, MachineSettingsT]):
 
     @abstractmethod
     def delete(self, machine: MachineRef) -> None:
-        """Remove the machine and whatever was made for it. Succeeds if nothing is left."""
+        """Remove the machine and whatever was made for it. Succeeds if nothing is left.
+
+        It can be repeated long after, when the platform has given the machine's ID to another.
+        """
 
     @abstractmethod
     def save_record(self, machine: Machine, record: Record) -> None:
@@ -88,7 +91,10 @@ class Backend(ABC, Generic[SettingsT, MachineSettingsT]):
 
     @abstractmethod
     def check(self, groups: Sequence[GroupSpec[MachineSettingsT]]) -> Sequence[Finding]:
-        """Look for what would keep these groups from working, in bounded time. Changes nothing."""
+        """Look for what would keep these groups from working, in bounded time. Changes nothing.
+
+        Whatever it finds is returned and not raised, a silent host included.
+        """
 
     def close(self) -> None:
         """Release connections. Machines keep running."""
@@ -102,7 +108,7 @@ class LiveResize(Protocol):
         """Give the machine this absolute size, without a restart and across its next one.
 
         Returns once the hypervisor has accepted. Raises NoCapacityError if the host lacks the
-        room, and RefusedError outside the machine's limits.
+        room, and RefusedError outside the machine's limits. Within them, it shrinks too.
         """
 
 

@@ -7,7 +7,6 @@ from dataclasses import replace
 import pytest
 
 from cloudprovider.sdk import (
-    BackendError,
     GroupSpec,
     ResizeMode,
     ResizeSpec,
@@ -15,10 +14,18 @@ from cloudprovider.sdk import (
 )
 from cloudprovider.sdk.conformance import Conformance, Subject
 from cloudprovider.sdk.conformance.lab import Lab
+from cloudprovider.sdk.conformance.verdicts import ContractError
+from tests.support.awkward_backends import AWKWARD
 from tests.support.broken_backends import BROKEN, RULES
 from tests.support.sound_backend import TYPES, Minimal, Sound, World
+from tests.support.vendor_backend import Vendor
+from tests.support.vendor_cloud import PAGE, Cloud
 
-FAILURES = (AssertionError, BackendError, pytest.fail.Exception)
+
+def vendor_subject(backend, *opted_in):
+    subject = backend.subject(cloud := Cloud())
+    more = {"crowd": PAGE + 1, "user_data": lambda machine: cloud.named(machine.name).seed}
+    return replace(subject, **{field: more[field] for field in opted_in if field})
 
 
 @pytest.fixture
@@ -43,7 +50,9 @@ def subject_for(tmp_path):
             handmade=world.handmade,
             more_hosts=replace(world, hosts=(*world.hosts, "c")),
             power_off=world.power_off,
-            timeout=0,
+            user_data=lambda machine: world.seeds[machine.name],
+            warn=world.warn,
+            crowd=3,
         )
 
     return subject_for
@@ -65,10 +74,31 @@ def test_a_sound_backend_passes(rule, subject_for):
     assert subject.resources() == {"base"}
 
 
-@pytest.mark.parametrize(("rule", "backend"), BROKEN)
-def test_a_broken_backend_fails(rule, backend, subject_for):
-    with pytest.raises(FAILURES):
-        outcome(rule, subject_for(backend, rule))
+@pytest.mark.parametrize("backend", [Vendor, *AWKWARD])
+def test_an_awkward_backend_passes_and_is_left_with_nothing(backend):
+    subject = vendor_subject(backend, "crowd", "user_data")
+    for rule in RULES:
+        outcome(rule, subject)
+        assert not subject.resources(), rule
+
+
+def test_a_backend_and_a_subject_of_0_1_0_pass_with_two_machines_at_most():
+    subject = replace(Vendor.subject(cloud := Cloud()), power_off=None)
+    lacking = {why for rule in RULES if "subject has" in (why := outcome(rule, subject))}
+    fields = "crowd", "power_off hook", "group with static addresses"
+    assert lacking == {f"the subject has no {field}" for field in fields}
+    assert cloud.most_at_once == 2
+
+
+@pytest.mark.parametrize(("rule", "backend", "would", "needs"), BROKEN)
+def test_a_broken_backend_fails_and_is_told_why(rule, backend, would, needs, subject_for):
+    is_vendors = issubclass(backend, Vendor)
+    subject = vendor_subject(backend, needs) if is_vendors else subject_for(backend, rule)
+    # With no clean-up, whose own failure could pass for the rule's.
+    lab = Lab(replace(subject, timeout=0)).__enter__()
+    with pytest.raises(ContractError) as failure:
+        getattr(Conformance(), rule)(lab)
+    assert would in str(failure.value).partition("\nWith this backend, the core would ")[2]
 
 
 def test_every_rule_has_a_backend_that_breaks_it():
@@ -80,9 +110,10 @@ def test_what_is_absent_is_skipped_by_name(subject_for):
     bare = Subject(backend=full.backend, group=full.group)
     protocols = ["LiveResize", "RestartResize", "Ballooning", "MemoryGauge", "NUMA"]
     protocols += ["Ping", "Pricing", "Console", "ImageStore", "Adoption", "Headroom", "LiveHosts"]
-    protocols += ["Reboot", "Migration", "Sleep", "zones in its listings"]
+    protocols += ["Reboot", "Migration", "Sleep", "Notices"]
+    protocols += ["zones in its listings", "room in its listings"]
     hooks = "oversized_group", "misconfigured_group", "silence hook", "resources hook"
-    hooks += ("group with static addresses",)
+    hooks += "group with static addresses", "crowd", "power_off hook"
     assert {outcome(rule, bare) for rule in RULES} == {
         "passed",
         *(f"the backend has no {protocol}" for protocol in protocols),
@@ -92,9 +123,10 @@ def test_what_is_absent_is_skipped_by_name(subject_for):
 
 def test_a_subject_without_the_newer_fields_skips_their_rules(subject_for):
     def older(rule):
-        return replace(subject_for(Sound, rule), handmade=None, more_hosts=None, power_off=None)
+        fields = "handmade", "more_hosts", "power_off", "user_data", "warn", "crowd"
+        return replace(subject_for(Sound, rule), **dict.fromkeys(fields))
 
-    lacking = "handmade hook", "more_hosts", "power_off hook"
+    lacking = "handmade hook", "more_hosts", "power_off hook", "warn hook", "crowd"
     skips = {f"the subject has no {field}" for field in lacking}
     assert {outcome(rule, older(rule)) for rule in RULES} == {"passed", *skips}
 

@@ -45,5 +45,7 @@ class TestSim(Conformance):
             handmade=handmade,
             more_hosts=SimSettings(hosts=[*hosts, {"name": "c"}], state_dir=tmp_path),
             power_off=power_off,
+            user_data=lambda machine: DiskStore(tmp_path).get(machine.name).user_data,
+            crowd=8,
             resources=lambda: [*tmp_path.glob("machines/*"), *tmp_path.glob("copies/*")],
         )

@@ -16,6 +16,8 @@ from cloudprovider.sdk import (
     MachineType,
     MisconfiguredError,
     NoCapacityError,
+    Notice,
+    NoticeKind,
     Placement,
     RefusedError,
     ResizeLimits,
@@ -27,7 +29,12 @@ from cloudprovider.sdk import (
 )
 
 TYPES = {"small": Size(1, GiB), "large": Size(4, 4 * GiB)}
+HOST = Size(64, 64 * GiB)
 LIMITS = ResizeLimits(smallest=TYPES["small"], largest=TYPES["large"], memory_step=GiB)
+
+
+def _ceiling(group):
+    return Size(group.resize.max_cpu or 0, group.resize.max_memory or 0)
 
 
 @dataclass
@@ -38,6 +45,8 @@ class World:
     disks: set = field(default_factory=lambda: {"base"})
     images: dict = field(default_factory=dict)
     silent: set = field(default_factory=set)
+    seeds: dict = field(default_factory=dict)
+    notices: list = field(default_factory=list)
     serial: itertools.count = field(default_factory=itertools.count)
 
     @contextmanager
@@ -67,6 +76,10 @@ class World:
     def power_off(self, machine):
         key = self.key_of(machine.name)
         self.machines[key] = replace(self.machines[key], state=MachineState.STOPPED)
+
+    def warn(self, machine):
+        kind = NoticeKind.INTERRUPTION
+        self.notices.append(Notice(provider_id=machine.provider_id, kind=kind, message="soon"))
 
     def key_of(self, name):
         return next((key for key in self.machines if key[1] == name), None)
@@ -113,11 +126,12 @@ class Minimal(Backend):
             state=MachineState.RUNNING,
             size=launch.group.size,
             record=launch.record,
-            limits=LIMITS,
+            limits=replace(LIMITS, largest=LIMITS.largest.at_least(_ceiling(launch.group))),
             cells=(Size(1, GiB // 2), Size(0, GiB // 2)) if launch.group.numa_cells == 2 else (),
             type="small",
             addresses=launch.addresses,
         )
+        self.settings.seeds[launch.name] = launch.user_data
         self.settings.disks.add(self.key(launch.name))
         return self.settings.machines.setdefault(self.key(launch.name), machine)
 
@@ -143,7 +157,7 @@ class Sound(Minimal):
             super().describe(group),
             zones=dict.fromkeys(self.settings.hosts, "hall"),
             boot_size=LIMITS.largest if is_ballooned else None,
-            address_ranges=(AddressRange("10.0.0.255", "10.0.1.0"), AddressRange("fd::1", "fd::2")),
+            address_ranges=(AddressRange("10.0.0.255", "10.0.1.1"), AddressRange("fd::1", "fd::3")),
         )
 
     def list_machines(self, host):
@@ -152,7 +166,7 @@ class Sound(Minimal):
         everything = list(self.settings.machines.items())
         others = [each for key, each in everything if key[0] != self.cluster and each.host == host]
         foreign = tuple(address for each in others for address in each.addresses)
-        room = Size(64, 64 * GiB) - used
+        room = HOST - used
         return replace(listing, room=room, zone="hall", foreign_addresses=foreign)
 
     def set_hosts(self, settings):
@@ -227,8 +241,10 @@ class Sound(Minimal):
         return machine.size.memory // 2
 
     def resize(self, machine, size):
-        if not size.fits_in(LIMITS.largest):
+        if not size.fits_in(machine.limits.largest):
             raise RefusedError("too large")
+        if not size.fits_in(HOST):
+            raise NoCapacityError("full")
         self.change(machine, size=size)
 
     def types_for(self, machine, names):
@@ -244,6 +260,15 @@ class Sound(Minimal):
 
     def start(self, machine):
         self.change(machine, state=MachineState.RUNNING)
+
+    def receive_notices(self):
+        ours = {
+            m.provider_id for key, m in self.settings.machines.items() if key[0] == self.cluster
+        }
+        return [each for each in self.settings.notices if each.provider_id in ours]
+
+    def acknowledge(self, notice):
+        self.settings.notices.remove(notice)
 
     def ping(self, host):
         self.reach(host)

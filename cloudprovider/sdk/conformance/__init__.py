@@ -6,12 +6,13 @@ class TestMyBackend(Conformance):
         return Subject(backend=lambda cluster: MyBackend(cluster, settings), group=group)
 """
 
+from pkgutil import iter_modules
+
 import pytest
 
-_MODULES = "adoption", "lab", "optional", "required", "sleep", "upkeep"
-pytest.register_assert_rewrite(*(f"{__name__}.{module}" for module in _MODULES))
+pytest.register_assert_rewrite(*(each.name for each in iter_modules(__path__, f"{__name__}.")))
 
-from cloudprovider.sdk.conformance.lab import Subject  # noqa: E402
+from cloudprovider.sdk.conformance.subject import Subject  # noqa: E402
 from cloudprovider.sdk.conformance.suite import Conformance  # noqa: E402
 
 __all__ = ["Conformance", "Subject"]

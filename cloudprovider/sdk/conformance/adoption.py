@@ -1,6 +1,5 @@
 """The rules of `Adoption` and `Headroom`. They need `Subject.handmade`."""
 
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -9,7 +8,6 @@ import pytest
 from cloudprovider.sdk import (
     Adoptee,
     Adoption,
-    BackendError,
     Headroom,
     LiveResize,
     Machine,
@@ -17,7 +15,9 @@ from cloudprovider.sdk import (
     MachineState,
     RefusedError,
 )
-from cloudprovider.sdk.conformance.lab import AnyBackend, Lab, reference
+from cloudprovider.sdk.conformance.lab import Lab, reference
+from cloudprovider.sdk.conformance.subject import AnyBackend
+from cloudprovider.sdk.conformance.verdicts import core_would
 
 _RECORD = {"group": "adopted", "step": "new", "note": ""}
 
@@ -64,13 +64,14 @@ def _essence(machine: Machine) -> tuple[object, ...]:
 
 def _assert_unharmed(lab: Lab, name: str, machine: Machine, resources: set[object]) -> None:
     assert _essence(_find(lab, name).machine) == _essence(machine)
-    assert set((lab.subject.resources or set)()) == resources
+    assert lab.resources() == resources
 
 
 class AdoptionRules:
+    @core_would("change an owner's machine before the user has agreed to adopt it")
     def test_finding_a_machine_to_adopt_changes_nothing(self, lab: Lab) -> None:
         name = by_hand(lab)
-        before, adoptee = set((lab.subject.resources or set)()), _find(lab, name)
+        before, adoptee = lab.resources(), _find(lab, name)
         assert (adoptee.machine.state, adoptee.machine.record) == (MachineState.RUNNING, {})
         assert adoptee.machine.provider_id
         assert adoptee.changes
@@ -78,6 +79,7 @@ class AdoptionRules:
         assert not _search(lab, f"{lab.cluster}-never-made")
         _assert_unharmed(lab, name, adoptee.machine, before)
 
+    @core_would("disturb a machine by adopting it, or lose it at the next listing")
     def test_an_adopted_machine_is_listed_as_it_was_found(self, lab: Lab) -> None:
         name = by_hand(lab)
         found, restarted = _find(lab, name).machine, lab.connect()
@@ -87,60 +89,54 @@ class AdoptionRules:
         again = _find(lab, name).machine
         assert _essence(listed) == _essence(found) == _essence(again)
         assert again.record == _RECORD
-        later = {**_RECORD, "step": "later"}
-        lab.persist(partial(lab.backend.save_record, listed, later))
-        lab.wait_for(found.name, "show its record", lab.connect(), record=later)
+        lab.save(listed, {**_RECORD, "step": "later"})
 
+    @core_would("have no last guard against destroying a machine that it did not make")
     def test_delete_refuses_an_adopted_machine(self, lab: Lab) -> None:
         name = by_hand(lab)
-        before, machine = set((lab.subject.resources or set)()), adopt(lab, name)
+        before, machine = lab.resources(), adopt(lab, name)
         # What marks it as adopted must outlast a new record, and a restart.
         later = {**_RECORD, "step": "later"}
-        lab.persist(partial(lab.backend.save_record, machine, later))
-        restarted = lab.connect()
-        lab.wait_for(machine.name, "show its record", restarted, record=later)
-        for backend in lab.backend, restarted:
+        lab.save(machine, later)
+        for backend in lab.backend, lab.connect():
             for target in reference(machine), MachineRef(machine.name, machine.host):
-                with pytest.raises(RefusedError):
-                    lab.persist(partial(backend.delete, target))
-        assert [each.record for each in lab.listed(machine.name)] == [later]
+                lab.fails(RefusedError, partial(backend.delete, target))
+        lab.wait_for(machine.name, "keep its record", record=later)
         _assert_unharmed(lab, name, machine, before)
 
+    @core_would("harm a machine that it lets go, or take it up again at the next listing")
     def test_a_released_machine_runs_on_and_can_be_adopted_again(self, lab: Lab) -> None:
         name = by_hand(lab)
-        before, machine = set((lab.subject.resources or set)()), adopt(lab, name)
+        before, machine = lab.resources(), adopt(lab, name)
         for backend in lab.backend, lab.connect():
             lab.persist(partial(_adopting(backend).release, machine))
         assert not lab.listed(machine.name), "still listed after its release"
         restarted = lab.connect()
         lab.until(lambda: not lab.listed(machine.name, restarted), "its mark to go")
-        with suppress(RefusedError):
-            lab.persist(partial(restarted.delete, reference(machine)))
+        lab.attempt(partial(restarted.delete, reference(machine)), RefusedError)
         _assert_unharmed(lab, name, machine, before)
         assert _essence(adopt(lab, name)) == _essence(machine)
 
+    @core_would("take, release or delete a machine that another cluster has adopted")
     def test_another_cluster_leaves_an_adopted_machine_alone(self, lab: Lab) -> None:
         name = by_hand(lab)
-        machine, stranger = adopt(lab, name), lab.connect(f"{lab.cluster}-2")
+        machine, stranger = adopt(lab, name), lab.stranger()
         assert not lab.listed(machine.name, stranger)
-        with pytest.raises(RefusedError):
-            _search(lab, name, stranger)
-        with pytest.raises(RefusedError):
-            lab.persist(partial(_adopting(stranger).adopt, machine, {"step": "stolen"}))
-        with suppress(BackendError):
-            _adopting(stranger).release(machine)
-        with suppress(BackendError):
-            stranger.delete(reference(machine))
+        lab.fails(RefusedError, partial(_search, lab, name, stranger))
+        lab.fails(RefusedError, partial(_adopting(stranger).adopt, machine, {"step": "stolen"}))
+        lab.attempt(partial(_adopting(stranger).release, machine))
+        lab.attempt(partial(stranger.delete, reference(machine)))
         found = lab.wait_for(machine.name, "stay adopted", lab.connect(), record=_RECORD)
         assert _essence(found) == _essence(machine)
 
+    @core_would("adopt a machine that an autoscaler may delete")
     def test_a_machine_that_a_cluster_made_cannot_be_adopted(self, lab: Lab) -> None:
         _adopting(lab.backend)
         machine = lab.running()
-        for backend in lab.backend, lab.connect(f"{lab.cluster}-2"):
-            with pytest.raises(RefusedError):
-                _search(lab, machine.name, backend)
+        for backend in lab.backend, lab.stranger():
+            lab.fails(RefusedError, partial(_search, lab, machine.name, backend))
 
+    @core_would("restart an owner's machine and gain nothing, or forget that it is adopted")
     def test_a_boot_with_headroom_lets_an_adopted_machine_grow(self, lab: Lab) -> None:
         _with_headroom(lab.backend)
         name, group = by_hand(lab), lab.subject.group
@@ -161,15 +157,14 @@ class AdoptionRules:
         if isinstance(lab.backend, LiveResize):
             lab.persist(partial(lab.backend.resize, booted, largest))
             lab.wait_for(machine.name, f"have {largest}", size=largest)
-        with pytest.raises(RefusedError):
-            lab.persist(partial(lab.backend.delete, reference(machine)))
+        lab.fails(RefusedError, partial(lab.backend.delete, reference(machine)))
 
+    @core_would("change an owner's machine when it only means to start it again")
     def test_a_boot_without_a_group_adds_no_headroom(self, lab: Lab) -> None:
         backend, name = _with_headroom(lab.backend), by_hand(lab)
         machine = adopt(lab, name)
-        with suppress(BackendError):
-            _with_headroom(lab.connect(f"{lab.cluster}-2")).shut_down(machine)
-        assert [each.state for each in lab.listed(machine.name)] == [MachineState.RUNNING]
+        lab.attempt(partial(_with_headroom(lab.stranger()).shut_down, machine))
+        assert lab.states(machine.name) == [MachineState.RUNNING]
         lab.persist(partial(backend.shut_down, machine))
         lab.persist(partial(backend.boot, replace(machine, state=MachineState.STOPPED), None))
         booted = lab.wait_for(machine.name, "run again", state=MachineState.RUNNING)

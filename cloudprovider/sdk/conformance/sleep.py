@@ -7,7 +7,9 @@ from functools import partial
 import pytest
 
 from cloudprovider.sdk import BackendError, Machine, MachineState, Size, Sleep, SleepMode
-from cloudprovider.sdk.conformance.lab import AnyBackend, Lab, reference
+from cloudprovider.sdk.conformance.lab import Lab, reference
+from cloudprovider.sdk.conformance.subject import AnyBackend
+from cloudprovider.sdk.conformance.verdicts import core_would
 
 
 def _sleeping(backend: AnyBackend) -> Sleep:
@@ -39,11 +41,18 @@ def _wake(lab: Lab, machine: Machine) -> Machine:
     return lab.wait_for(machine.name, "run again", state=MachineState.RUNNING)
 
 
-def _room(lab: Lab, machine: Machine) -> Size | None:
-    return lab.persist(partial(lab.backend.list_machines, machine.host)).room
+def _assert_room(lab: Lab, machine: Machine, awake: Size | None) -> None:
+    def is_right() -> bool:
+        room = lab.listing(machine.host).room
+        if awake and room and not machine.takes_room:
+            return (awake + machine.size).fits_in(room)
+        return room == awake
+
+    lab.until(is_right, f"room to agree with takes_room={machine.takes_room}")
 
 
 class SleepRules:
+    @core_would("wake a node that is not the one it put to sleep, or that cannot rejoin")
     def test_a_sleeper_wakes_as_it_was_with_its_latest_record(self, lab: Lab) -> None:
         modes, before = _modes(lab), lab.running()
         for mode in modes:
@@ -55,39 +64,39 @@ class SleepRules:
             assert (now.size, now.limits) == (before.size, before.limits)
             assert set(before.addresses) <= set(now.addresses)
 
+    @core_would("count a sleeper's room twice, or not at all")
     def test_a_sleepers_room_is_free_only_if_it_says_so(self, lab: Lab) -> None:
         modes, machine = _modes(lab), lab.running()
-        awake = _room(lab, machine)
+        awake = lab.listing(machine.host).room
         for mode in modes:
-            asleep, room = _sleep(lab, machine, mode), _room(lab, machine)
+            asleep = _sleep(lab, machine, mode)
             assert asleep.takes_room or mode is SleepMode.SAVED, "a paused machine keeps its memory"
-            if awake and room and not asleep.takes_room:
-                assert (awake + machine.size).fits_in(room)
-            else:
-                assert room == awake
-            assert _wake(lab, asleep).takes_room
-            assert _room(lab, machine) == awake
+            _assert_room(lab, asleep, awake)
+            woken = _wake(lab, asleep)
+            assert woken.takes_room
+            _assert_room(lab, woken, awake)
 
+    @core_would("wait for a standby node that never comes up, once its saved state is lost")
     def test_a_wake_boots_a_machine_whose_state_is_lost(self, lab: Lab) -> None:
         _modes(lab)
         power_off, machine = lab.need(lab.subject.power_off, "power_off hook"), lab.running()
         power_off(machine)
         _wake(lab, lab.wait_for(machine.name, "stop", state=MachineState.STOPPED))
 
+    @core_would("fill the host with the saved memory of deleted machines")
     def test_a_deleted_sleeper_takes_all_its_parts_with_it(self, lab: Lab) -> None:
-        modes, resources = _modes(lab), lab.need(lab.subject.resources, "resources hook")
-        before = set(resources())
+        modes, before = _modes(lab), lab.resources()
+        lab.need(lab.subject.resources, "resources hook")
         for mode in modes:
             lab.remove(reference(_sleep(lab, lab.running(), mode)))
-            lab.until(lambda: set(resources()) == before, "all its parts to go")
+            lab.assert_resources_return_to(before)
 
+    @core_would("stop or start another cluster's machine")
     def test_another_cluster_cannot_put_a_machine_to_sleep_or_wake_it(self, lab: Lab) -> None:
         mode, machine = _modes(lab)[0], lab.running()
-        stranger = _sleeping(lab.connect(f"{lab.cluster}-2"))
-        with pytest.raises(BackendError):
-            stranger.sleep(machine, mode)
-        assert [each.state for each in lab.listed(machine.name)] == [MachineState.RUNNING]
+        stranger = _sleeping(lab.stranger())
+        lab.fails(BackendError, partial(stranger.sleep, machine, mode))
+        assert lab.states(machine.name) == [MachineState.RUNNING]
         asleep = _sleep(lab, machine, mode)
-        with pytest.raises(BackendError):
-            stranger.wake(asleep)
-        assert [each.state for each in lab.listed(machine.name)] == [MachineState.STOPPED]
+        lab.fails(BackendError, partial(stranger.wake, asleep))
+        assert lab.states(machine.name) == [MachineState.STOPPED]

@@ -143,7 +143,7 @@ class QemuBackend(Backend[QemuSettings, QemuMachine]):
         """Each step overwrites what an interrupted one left, and starting comes last."""
         seed = folder / "seed"
         seed.mkdir(exist_ok=True)
-        (seed / "user-data").write_text(launch.user_data)
+        (seed / "user-data").write_bytes(launch.user_data.encode())
         identity = {"instance-id": launch.name, "local-hostname": launch.name}
         (seed / "meta-data").write_text(json.dumps(identity))
         image, disk = launch.group.machine.image.absolute(), folder / "disk.qcow2"
