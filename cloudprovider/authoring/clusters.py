@@ -11,6 +11,7 @@ from cloudprovider.kube import Api, connection
 from cloudprovider.kube.connection.kubeconfig import is_in_network
 
 _CLUSTER_INFO = "/api/v1/namespaces/kube-public/configmaps/cluster-info"
+_RKE2_JOIN_PORT = 9345
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,12 @@ class Kubernetes:
 def look_at(kubeconfig: Path) -> Kubernetes:
     api = Api(kubeconfig)
     release = (api.get("/version") or {}).get("gitVersion", "")
-    published = _published_server(api)
+    rancher = re.search(r"\+(k3s|rke2)", release)
+    published = None if rancher else _published_server(api)
+    distribution = rancher[1] if rancher else published and "kubeadm"
     server = urlsplit(published or connection.read(kubeconfig).server)
-    distribution = "kubeadm" if published else None
-    return Kubernetes(kubeconfig, release, distribution, server.hostname or "", server.port or 443)
+    port = _RKE2_JOIN_PORT if distribution == "rke2" else server.port or 443
+    return Kubernetes(kubeconfig, release, distribution, server.hostname or "", port)
 
 
 def _published_server(api: Api) -> str | None:

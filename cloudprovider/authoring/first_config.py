@@ -106,6 +106,8 @@ def _bootstrap(kubernetes: Kubernetes | None) -> Commented:
         return Commented(example, "How a machine becomes a Node. See docs/nodes.md.", off=True)
     address = Commented(kubernetes.address, "New machines must be able to reach this.")
     keys = {"type": kubernetes.distribution, "apiServer": address}
+    if kubernetes.distribution != "kubeadm":
+        keys["version"] = Commented(kubernetes.release, "Each machine downloads this release.")
     return Commented(keys, "How a machine becomes a Node. sshKeys: [...] lets you log in to it.")
 
 

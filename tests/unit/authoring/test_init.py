@@ -69,6 +69,29 @@ def test_a_mistake_is_named_and_nothing_is_written(arguments, message):
     assert not list(Path().glob("**/*.yaml"))
 
 
+@pytest.mark.parametrize(
+    ("release", "join"),
+    [
+        ("v1.34.3+k3s1", {"type": "k3s", "apiServer": "[::1]:6443", "version": "v1.34.3+k3s1"}),
+        (
+            "v1.34.3+rke2r1",
+            {"type": "rke2", "apiServer": "[::1]:9345", "version": "v1.34.3+rke2r1"},
+        ),
+        ("v1.34.3-eks-1a2b", None),
+    ],
+)
+def test_the_join_follows_the_clusters_distribution(monkeypatch, release, join):
+    answers = {"/version": {"gitVersion": release}}
+    monkeypatch.setattr("cloudprovider.kube.Api.get", lambda _, path: answers.get(path))
+    Path("admin.conf").write_text(
+        "{current-context: a, contexts: [{name: a, context: {cluster: a}}],"
+        " clusters: [{name: a, cluster: {server: 'https://[::1]:6443'}}]}"
+    )
+    result = init("sim", "--kubeconfig", "admin.conf", "-c", "-")
+    assert yaml.safe_load(result.stdout)["groups"]["workers"].get("bootstrap") == join
+    assert ("Fill in bootstrap" in result.stderr) is (join is None)
+
+
 def test_a_backend_need_not_take_part(monkeypatch):
     plain = EntryPoint("sim", "cloudprovider.sdk:Backend", "hotnode.backends")
     monkeypatch.setattr(first_config, "entry_points", lambda group: EntryPoints([plain]))
