@@ -15,7 +15,7 @@ from tests.support.wheel import uv
 
 ROUNDS = 11
 MACHINES = 3
-COMMANDS = ("status", "status -o json", "--help")
+COMMANDS = ("status", "--help")
 NEW, OLD, BARE = "this release", "0.1.0", "python -c pass"
 
 
