@@ -1,5 +1,7 @@
 """`hotnode serve` with no machines, which the autoscaler's calls then take to a site's size."""
 
+import atexit
+import shutil
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager
@@ -37,7 +39,9 @@ class Cost(NamedTuple):
 @contextmanager
 def empty_site(shape, *, kubernetes):
     with ExitStack() as stack:
-        directory = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="hotnode-")))
+        directory = Path(tempfile.mkdtemp(prefix="hotnode-"))
+        # Not before: ext4 without a journal makes each new file pay for all that were just deleted.
+        atexit.register(shutil.rmtree, directory)
         plane = None
         if kubernetes:
             plane = ControlPlane(directory / "plane", find_tools(), controllers=())
