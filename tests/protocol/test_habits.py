@@ -90,13 +90,15 @@ def test_a_watch_on_a_terminal_has_colours_and_ends_on_ctrl_c(served):
     env = os.environ | connection(served) | {"TERM": "xterm", "NO_COLOR": "", "COLUMNS": "200"}
     ours, theirs = pty.openpty()
     with os.fdopen(ours, "rb", buffering=0) as screen:
-        watch = subprocess.Popen([HOTNODE, "status", "-w"], env=env, stdout=theirs)
+        watch = subprocess.Popen(
+            [HOTNODE, "status", "-w"], env=env, stdout=theirs, stderr=subprocess.PIPE
+        )
         os.close(theirs)
         try:
             assert any(b"\x1b[32mrunning" in line for line in screen)
         finally:
             watch.send_signal(signal.SIGINT)
-        assert watch.wait(60) == 130
+        assert (watch.communicate(timeout=60)[1], watch.returncode) == (b"", 130)
 
 
 def test_bash_completes_commands_flags_and_the_providers_names(served, tmp_path):
