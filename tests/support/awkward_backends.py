@@ -122,6 +122,15 @@ class CountsRequestsInItsModule(Vendor):
         return super().call(action, node, *arguments, **fields)
 
 
+class HasItsPlatformInItsClass(Vendor):
+    """As a test might arrange it."""
+
+    @classmethod
+    def subject(cls, cloud):
+        cls.platform = cloud
+        return super().subject(cloud)
+
+
 class UndoesWhatItCannotFinish(Vendor):
     def finish(self, vm, launch):
         try:

@@ -11,8 +11,13 @@ from typing import Any
 
 from cloudprovider.sdk import BackendError, MachineRef, MachineState, TryAgainError
 from cloudprovider.sdk.conformance.lab import Lab, living
-from cloudprovider.sdk.conformance.subject import AnyBackend
-from cloudprovider.sdk.conformance.tracing import Traced, in_background, own_classes, reachable
+from cloudprovider.sdk.conformance.tracing import (
+    Traced,
+    in_background,
+    own_classes,
+    own_packages,
+    reachable,
+)
 from cloudprovider.sdk.conformance.verdicts import core_would
 
 # Python code raises these in the ordinary course of things.
@@ -20,14 +25,18 @@ _ROUTINE = (StopIteration, GeneratorExit, LookupError, AttributeError, FileNotFo
 _LEAST_PATIENCE = 1
 
 
-def _shared_containers(backend: AnyBackend) -> list[Any]:
-    """The dicts, lists and sets that its classes, their modules and their default values hold."""
-    classes = own_classes(backend)
+def _shared_state(lab: Lab) -> Iterator[list[tuple[Any, Any]]]:
+    """Each value of its classes, modules and default arguments, as containers and their copies."""
+    classes = own_classes(lab.backend)
     spaces = map(vars, [*classes, *filter(None, map(inspect.getmodule, classes))])
     named = [(name, value) for space in spaces for name, value in space.items()]
     roots = [value for name, value in named if not name.startswith("__")]
     roots += [getattr(value, "__defaults__", None) for _, value in named if callable(value)]
-    return [each for each in reachable(roots).values() if not isinstance(each, tuple)]
+    # An object may be a test's fake platform, which only the hook can tell from a store.
+    packages = own_packages(lab.backend) if lab.subject.resources else set()
+    for root in roots:
+        parts = reachable(root, packages).values()
+        yield [(each, copy(each)) for each in parts if isinstance(each, dict | list | set)]
 
 
 @contextmanager
@@ -90,18 +99,18 @@ class IsolationRules:
     @core_would("lose its machines, or their records, when the provider restarts")
     def test_nothing_is_kept_in_a_class_or_a_module(self, lab: Lab) -> None:
         """A new backend in the same process still has those, so here they are put back."""
-        earlier = [(each, copy(each)) for each in _shared_containers(lab.backend)]
-        machine = lab.running()
+        earlier, machine = list(_shared_state(lab)), lab.running()
         machine = lab.save(machine, {**machine.record, "step": "later"})
         resources = lab.resources()
         with ExitStack() as restart:
-            for container, contents in earlier:
+            for containers in earlier:
+                changed = [(each, contents) for each, contents in containers if each != contents]
                 with ExitStack() as trial:
-                    if container != contents:
+                    for container, contents in changed:
                         trial.enter_context(_holding(container, contents))
-                        # Otherwise it stands in for the platform, which outlasts a restart.
-                        if lab.resources() == resources:
-                            restart.push(trial.pop_all())
+                    # Otherwise it stands in for the platform, which outlasts a restart.
+                    if changed and lab.resources() == resources:
+                        restart.push(trial.pop_all())
             restarted, what = lab.connect(), "be listed by a backend whose class and module are new"
             lab.wait_for(
                 machine.name, what, restarted, state=MachineState.RUNNING, record=machine.record

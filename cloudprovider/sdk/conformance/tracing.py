@@ -38,7 +38,7 @@ class Traced(AbstractContextManager["Traced"]):
     def __init__(self, lab: Lab) -> None:
         self.backend = lab.subject.backend(lab.cluster)
         self.has_run: set[CodeType] = set()
-        self._packages = {_package(each.__module__) for each in own_classes(self.backend)}
+        self._packages = own_packages(self.backend)
         # What two backends share stands in for the platform, whose calls are all or nothing.
         ours, theirs = (reachable(each, self._packages) for each in (self.backend, lab.backend))
         parts = [self.backend, *(ours[key] for key in ours.keys() - theirs.keys())]
@@ -169,6 +169,10 @@ def in_background(call: Callable[[], T]) -> Future[T]:
 def own_classes(backend: AnyBackend) -> list[type]:
     kinds = type(backend).__mro__
     return [each for each in kinds if _package(each.__module__) not in _NOT_A_BACKENDS]
+
+
+def own_packages(backend: AnyBackend) -> set[str]:
+    return {_package(each.__module__) for each in own_classes(backend)}
 
 
 def reachable(root: object, packages: Collection[str] = ()) -> dict[int, Any]:

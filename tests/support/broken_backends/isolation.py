@@ -70,6 +70,19 @@ class KeepsRecordsInItsClass(KeepsRecordsInMemory):
         return self.by_cluster[self.cluster]
 
 
+class Store:
+    def __init__(self):
+        self.records = {}
+
+
+@breaks("kept_in_a_class", "restarts")
+class KeepsAStoreInItsClass(KeepsRecordsInMemory):
+    store = Store()
+
+    def records(self):
+        return self.store.records
+
+
 _RECORDS = {}
 
 
