@@ -10,7 +10,7 @@ PROTOC := $(BIN)/python -m grpc_tools.protoc -I$(GENERATED)=proto proto/*.proto
 JOURNEYS := $(wildcard tests/e2e/test_$(JOURNEY).py tests/e2e/$(JOURNEY)/test_*.py)
 TESTBED_PYTHON := PYTHONPATH=examples $(BIN)/python
 
-.PHONY: run demo quick test lint node-image e2e bench soak simulate testbed-up testbed-down format proto lock packages tools
+.PHONY: run demo quick test test-long lint node-image e2e bench soak simulate testbed-up testbed-down format proto lock packages tools
 
 run: .venv/.runtime
 	$(BIN)/hotnode serve
@@ -24,6 +24,9 @@ quick: .venv/.dev
 # More workers than cores, because most of a test's time is spent waiting for servers.
 test: tools
 	$(BIN)/pytest --numprocesses 4 --dist loadfile
+
+test-long: tools
+	$(BIN)/pytest -m long
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -17,6 +17,10 @@ def simulate(*options):
     return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
 
 
+def long(*values):
+    return pytest.param(*values, marks=[pytest.mark.long, pytest.mark.timeout(3600)])
+
+
 def test_no_rule_is_broken_under_a_slice_of_faults():
     run = simulate("--seed", 1, "--faults", 1000)
     assert run.returncode == 0, run.stdout + run.stderr
@@ -34,12 +38,12 @@ def test_a_seed_gives_the_same_trace_alone_as_after_another():
 @pytest.mark.parametrize(
     ("mutation", "harm"),
     [
-        ("ignore-deadlines", "though (its request failed|no request for that succeeded)"),
         ("trust-listings", "though its machine lives|without a cause: Lost"),
-        ("use-wall-clock", "without a cause: JoinTimeout"),
-        ("count-paused-time", "without a cause: Unreachable"),
-        ("ignore-budget", "passes the budget"),
-        ("release-brake", "though the brake should hold"),
+        long("ignore-deadlines", "though (its request failed|no request for that succeeded)"),
+        long("use-wall-clock", "without a cause: JoinTimeout"),
+        long("count-paused-time", "without a cause: Unreachable"),
+        long("ignore-budget", "passes the budget"),
+        long("release-brake", "though the brake should hold"),
     ],
 )
 def test_random_seeds_find_the_fault_when_its_fix_is_taken_out(mutation, harm):
