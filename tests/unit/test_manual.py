@@ -1,4 +1,4 @@
-"""The configs in the manual are read as they stand. No backend is contacted."""
+"""The manual's configs are read as they stand, and its links followed. No backend is contacted."""
 
 import re
 from pathlib import Path
@@ -9,7 +9,8 @@ from cloudprovider.config.validation import _model_in
 from cloudprovider.fleet.settings.groups import GroupSettings
 from providers.sim import SimMachine, SimSettings
 
-PAGE = (Path(__file__).parents[2] / "docs/configuration.md").read_text()
+ROOT = Path(__file__).parents[2]
+PAGE = (ROOT / "docs/configuration.md").read_text()
 
 
 def keys_of(model):
@@ -29,3 +30,24 @@ def test_every_key_is_described():
     models = (Root, BackendBasics, GroupSettings, SimSettings, SimMachine)
     keys = {key for model in models for key in keys_of(model)}
     assert {key for key in keys if not re.search(rf"[`.]{key}[`.]", PAGE)} == set()
+
+
+def anchors_of(page):
+    prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
+    headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    broken = []
+    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")):
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors_of(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []
+
+
+def test_the_readme_leads_to_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"docs/{page.name}" not in readme] == []
