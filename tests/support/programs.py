@@ -25,6 +25,11 @@ def sshd():
     return _from_conda("openssh", "openssh") / "sshd"
 
 
+def containerd():
+    """The release that the node image has, with ctr beside it."""
+    return _unpacked("containerd") / "containerd"
+
+
 def prometheus():
     return _unpacked("prometheus") / "prometheus"
 
