@@ -182,7 +182,7 @@ def test_an_upgrade_the_loss_of_the_leader_and_an_uninstall_lose_nothing(lab, in
     release.install(installation.values, *WAIT)
     eventually(lambda: not first_pods & release.get("pods").keys(), "the old pods to go")
     leader = installation.leader()
-    (standby,) = installation.ready_pods() - {leader}
+    (standby,) = release.get("pods").keys() - {leader}
     assert assert_nothing_is_lost(operator)["groups"][0]["maxSize"] == 7
 
     # Frozen, it keeps its label, and counts as Ready for as long as its probe allows.
