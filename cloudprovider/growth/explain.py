@@ -1,6 +1,7 @@
 """What growth will do for a pod, or why it can do nothing."""
 
 import re
+from collections.abc import Callable
 
 from cloudprovider.fleet.errors import RefusalError, UnknownError
 from cloudprovider.fleet.k8s.nodes import Node
@@ -14,9 +15,13 @@ from cloudprovider.growth.snapshot import GrowthSnapshot
 from cloudprovider.runtime.context import Context
 
 _REFUSES_LARGE_RESIZES_FROM = 36
+_CANNOT = "No node can grow for it"
+
+Otherwise = Callable[[Context, GrowthSnapshot, Pod], list[str]]
+"""What else may be done for a pod that gets no growth."""
 
 
-def explain(context: Context, namespace: str, name: str) -> list[str]:
+def explain(context: Context, namespace: str, name: str, otherwise: Otherwise) -> list[str]:
     kube, fleet = context.kube, context.fleet
     if kube is None:
         raise RefusalError("there is no Kubernetes connection")
@@ -35,14 +40,18 @@ def explain(context: Context, namespace: str, name: str) -> list[str]:
         return [_reserved(fleet, reservation, slot)]
     if pod.uid in fleet.given_up:
         return ["A growth did not help it, so it is left to the autoscaler. Its Events say more."]
+    snapshot, warnings = GrowthSnapshot(context, kube, fleet), list[str]()
     if not any(group.settings.grows for group in fleet.groups.values()):
-        return ["No node can grow for it: no group has resize.auto."]
-    if not fleet.growth.serves(pod.namespace):
-        return [f"No node can grow for it: the config's growth section leaves out {namespace}."]
-    if (volumes := kube.volumes()) is None:
+        lines = [f"{_CANNOT}: no group has resize.auto."]
+    elif not fleet.growth.serves(pod.namespace):
+        lines = [f"{_CANNOT}: the config's growth section leaves out {namespace}."]
+    elif (volumes := kube.volumes()) is None:
         raise RefusalError("PersistentVolumes cannot be read; see hotnode check")
-    forecast = _forecast(GrowthSnapshot(context, kube, fleet), fleet, pod, volumes)
-    return forecast + [f"warning: {warning}" for warning in kube.extras.warnings]
+    else:
+        lines = _forecast(snapshot, fleet, pod, volumes)
+        warnings = [f"warning: {warning}" for warning in kube.extras.warnings]
+    others = otherwise(context, snapshot, pod) if lines[0].startswith(_CANNOT) else []
+    return lines + others + warnings
 
 
 def _reserved(fleet: Fleet, reservation: Reservation, slot: Slot) -> str:
@@ -79,8 +88,8 @@ def _forecast(snapshot: GrowthSnapshot, fleet: Fleet, pod: Pod, volumes: Volumes
         return ["A new node is on its way, and has room for it."]
     if reasons := snapshot.why_not(pod, volumes):
         if not snapshot.has_growing_nodes:
-            return ["No node can grow for it: the groups with resize.auto have no node yet."]
-        return ["No node can grow for it:", *(f"  {reason}" for reason in reasons)]
+            return [f"{_CANNOT}: the groups with resize.auto have no node yet."]
+        return [f"{_CANNOT}:", *(f"  {reason}" for reason in reasons)]
     plan = snapshot.plan(volumes)
     for growth in plan.growths:
         if pod.uid in {served.uid for served in growth.pods}:
@@ -89,5 +98,5 @@ def _forecast(snapshot: GrowthSnapshot, fleet: Fleet, pod: Pod, volumes: Volumes
         if fit.pod.uid == pod.uid:
             return [f"It fits on {fit.machine} with no more growth."]
     if limits.growing(fleet) + len(plan.growths) >= (most := fleet.growth.max_at_once):
-        return [f"No node can grow for it just now: growth.maxAtOnce is {most}."]
-    return ["No node can grow for it: other stuck pods take the room first."]
+        return [f"{_CANNOT} just now: growth.maxAtOnce is {most}."]
+    return [f"{_CANNOT}: other stuck pods take the room first."]

@@ -29,6 +29,8 @@ _KEEPS_READINESS_FROM = 35
 def policy_for(fleet: Fleet, slot: Slot, node: Node | None) -> ResizePolicy:
     """Return the policy under which this machine may be resized now, or refuse."""
     group = fleet.groups.get(slot.record.group)
+    if slot.record.standby:
+        raise RefusalError(f"{slot.name} is on standby")
     if group is None or group.settings.resize is None:
         raise RefusalError(f"group {slot.record.group} has no resize section in the config")
     policy = group.settings.resize
@@ -50,8 +52,8 @@ def _obstacle(fleet: Fleet, slot: Slot, node: Node | None) -> str | None:
         return "is being released"
     if slot.leaving or (node and node.being_deleted):
         return "is being deleted"
-    if slot.record.standby or slot.waking:
-        return "is waking" if slot.waking else "is on standby"
+    if slot.waking:
+        return "is waking"
     if slot.disruption:
         return "is being migrated" if slot.is_migrating else "is being repaired or replaced"
     if fleet.is_paused(slot.record.group):

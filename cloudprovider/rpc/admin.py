@@ -18,6 +18,7 @@ from cloudprovider.rpc.generated import admin_pb2 as pb
 from cloudprovider.rpc.kubernetes import node_manifest
 from cloudprovider.runtime.context import Context
 from cloudprovider.sdk.units import parse_bytes
+from cloudprovider.standby.explain import explain_standby
 
 _DRAIN_TIMEOUT = 10 * 60
 _RESTART_TIMEOUT = 15 * 60
@@ -75,9 +76,8 @@ class AdminService:
         return pb.TemplateResponse(node_json=manifest, recorded=template.recorded)
 
     def Explain(self, request: pb.ExplainRequest) -> pb.ExplainResponse:
-        return pb.ExplainResponse(
-            lines=explain(self._context, request.namespace or "default", request.pod)
-        )
+        lines = explain(self._context, request.namespace or "default", request.pod, explain_standby)
+        return pb.ExplainResponse(lines=lines)
 
     def Pause(self, request: pb.PauseRequest) -> pb.PauseResponse:
         self._requests.pause(request.group, deletions=request.deletions, paused=True)

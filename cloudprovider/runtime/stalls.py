@@ -7,7 +7,7 @@ class Stalls:
     def __init__(self) -> None:
         self._reasons: dict[str, str] = {}
 
-    def note(self, work: str, error: BaseException | None) -> None:
+    def note(self, work: str, error: BaseException | str | None) -> None:
         """None says that the work goes on."""
         if error is None:
             self._reasons.pop(work, None)

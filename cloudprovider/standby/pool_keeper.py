@@ -1,5 +1,6 @@
 """Keeps each group's pool at its size, and fresh."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
@@ -8,6 +9,7 @@ import structlog
 
 from cloudprovider.fleet.changes import Change
 from cloudprovider.fleet.settings.groups import Group
+from cloudprovider.fleet.settings.standby import Standby
 from cloudprovider.fleet.slot_map import Trait
 from cloudprovider.fleet.slots import Slot
 from cloudprovider.fleet.state import Fleet
@@ -24,7 +26,9 @@ _FIRST_BACKOFF, _LONGEST_BACKOFF = 30, 10 * 60
 class _Backoff(NamedTuple):
     seconds: float
     since: float
-    launch_digest: str
+    settings: tuple[str, Standby]
+    """A change to these may be the fix."""
+    why: str
 
 
 class PoolKeeper(Controller):
@@ -49,6 +53,9 @@ class PoolKeeper(Controller):
             if group.spec.standby or group.name in pooled:
                 self._remove(group, since)
                 self._refill(group)
+        for name in self._backoffs:
+            why = self._why_waiting(fleet.groups[name]) if name in fleet.groups else None
+            self._context.runtime.stalls.note(f"refilling the standby pool of {name}", why)
 
     def _remove(self, group: Group, in_sight_since: float) -> None:
         context, seen = self._context, self._context.fleet
@@ -66,24 +73,31 @@ class PoolKeeper(Controller):
         for slot in removed:
             _, why, is_fault = going[slot.name]
             context.report(slot, "StandbyRemoved", f"deleting it, because {why}", warning=is_fault)
-        if any(going[slot.name].is_fault for slot in removed):
-            self._back_off(group)
+        if faults := [each for slot in removed if (each := going[slot.name]).is_fault]:
+            self._back_off(group, f"{faults[0].slot.name} was deleted, because {faults[0].why}")
 
     def _is_in_use(self, slot: Slot) -> bool:
         node = self._context.node_of(slot)
         return bool(node and self._kube.is_in_use(node))
 
-    def _back_off(self, group: Group) -> None:
+    def _back_off(self, group: Group, why: str) -> None:
         now, last = self._context.now(), self._backoffs.get(group.name)
         # A launch has failed by then, if it is going to.
         is_a_run = last and now < last.since + last.seconds + 2 * group.settings.join_timeout
         seconds = min(2 * last.seconds, _LONGEST_BACKOFF) if last and is_a_run else _FIRST_BACKOFF
-        self._backoffs[group.name] = _Backoff(seconds, now, group.launch_digest)
+        self._backoffs[group.name] = _Backoff(seconds, now, _settings_of(group), why)
+        log.warning("the standby pool waits to refill", group=group.name, seconds=seconds)
+
+    def _why_waiting(self, group: Group) -> str | None:
+        last = self._backoffs.get(group.name)
+        if last is None or last.settings != _settings_of(group):
+            return None
+        left = last.since + last.seconds - self._context.now()
+        return f"{last.why}; the next launch is in {math.ceil(left)} s" if left > 0 else None
 
     def _refill(self, group: Group) -> None:
-        context, last = self._context, self._backoffs.get(group.name)
-        is_same = last and last.launch_digest == group.launch_digest
-        if last and is_same and context.now() < last.since + last.seconds:
+        context = self._context
+        if self._why_waiting(group):
             return
 
         def decide(fleet: Fleet) -> list[Slot]:
@@ -93,3 +107,7 @@ class PoolKeeper(Controller):
         # Asked first, because a commit waits for its turn at the journal.
         if decide(context.fleet) and (added := context.state.commit_slots(decide)):
             log.info("filling the standby pool", group=group.name, count=len(added))
+
+
+def _settings_of(group: Group) -> tuple[str, Standby]:
+    return group.launch_digest, group.settings.standby

@@ -24,7 +24,7 @@ def woken_for_pods(fleet: Fleet, group: str) -> list[Slot]:
 
 def wakeable(fleet: Fleet, groups: Iterable[str], node_of: NodeOf) -> list[Slot]:
     """As many as their hosts have room for at once. Those that are awake, then the oldest."""
-    able = [s for group in groups for s in fleet.pool(group) if _can_wake(fleet, s, node_of)]
+    able = [s for group in groups for s in fleet.pool(group) if not obstacle(fleet, s, node_of)]
     rooms: dict[HostKey, Size | None] = {}
     chosen = []
     for slot in sorted(able, key=lambda slot: (slot.is_asleep, slot.record.created, slot.name)):
@@ -37,13 +37,20 @@ def wakeable(fleet: Fleet, groups: Iterable[str], node_of: NodeOf) -> list[Slot]
     return chosen
 
 
-def _can_wake(fleet: Fleet, slot: Slot, node_of: NodeOf) -> bool:
+def obstacle(fleet: Fleet, slot: Slot, node_of: NodeOf) -> str:
+    """Why a machine of a pool cannot be woken, other than for lack of room."""
     group, node = fleet.groups.get(slot.record.group), node_of(slot)
-    if not (group and node and slot.phase is Phase.STANDBY) or fleet.is_paused(group.name):
-        return False
-    is_closed = node.unschedulable or node.being_deleted or slot.host_key in fleet.cordons
-    is_there = fleet.host_of(slot).answering and not slot.missing_since
-    return is_there and not (is_closed or why_stale(fleet, group, slot))
+    if not (group and node and slot.phase is Phase.STANDBY):
+        return "it has no Node yet"
+    if fleet.is_paused(group.name):
+        return "it is paused; see hotnode resume"
+    if node.unschedulable or node.being_deleted:
+        return "its Node is cordoned"
+    if slot.host_key in fleet.cordons:
+        return "its host is cordoned"
+    if not fleet.host_of(slot).answering or slot.missing_since:
+        return "its host does not answer, or does not list it"
+    return why_stale(fleet, group, slot)
 
 
 def sleepers_first(fleet: Fleet, new: Sequence[Slot], node_of: NodeOf, now: float) -> list[Slot]:

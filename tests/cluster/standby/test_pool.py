@@ -70,6 +70,19 @@ def test_sleepers_are_renewed_when_outdated_deleted_or_without_a_node(site, clus
     assert "its Node has been deleted" in site.event("StandbyRemoved", fourth)["message"]
 
 
+def test_the_wait_after_a_failure_is_shown_and_a_change_ends_it(site, cluster):
+    site.sim.faults({"effect": "misconfigured", "operation": "create"})
+    provider = site.start(**pool(1))
+    (warning,) = until(lambda: provider.status()["warnings"])
+    assert "refilling the standby pool of workers is stalled" in warning
+    assert "simulated misconfigured" in warning
+
+    site.sim.faults()
+    site.reconfigure(**pool(1, mode="paused"))
+    asleep(provider, cluster, 1)
+    assert not provider.status()["warnings"]
+
+
 def test_old_sleepers_are_renewed_one_at_a_time(site, cluster):
     provider = site.start(**pool())
     names = asleep(provider, cluster, 2)

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.cluster import NODES
 from tests.support.standby import LARGE, STANDBY_TAINT, asleep, is_suspended, launches, pool
 from tests.support.waiting import until
 
@@ -48,6 +49,20 @@ def test_stuck_pods_wake_as_few_as_they_need(site, cluster):
     assert site.event("WakingNode", "a")
     asleep(provider, cluster, 3)
     assert (len(provider.wait_for(1)), launches(provider)) == (1, 4)
+
+
+def test_explain_says_why_each_sleeper_stays_asleep(site, cluster):
+    provider = site.start(**pool())
+    first, _ = asleep(provider, cluster, 2)
+    cluster.api.patch(f"{NODES}/{first}", {"spec": {"unschedulable": True}})
+    cluster.create_pod("huge", cpu="30")
+    expected = {
+        "No node can grow for it: no group has resize.auto.",
+        "No standby node can wake for it:",
+        "  1 node: its Node is cordoned",
+        "  1 node: the pod is too large for it, or its rules keep it off",
+    }
+    until(lambda: set(provider.cli("explain", "huge", check=False).stdout.splitlines()) == expected)
 
 
 def test_the_autoscalers_request_for_the_same_pod_launches_nothing(site, cluster):
