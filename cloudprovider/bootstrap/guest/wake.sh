@@ -21,13 +21,22 @@ set_clock() {
 }
 
 # The API server has dropped them. Behind a load balancer or a firewall, kubelet could take 45 s to
-# find that out.
+# find that out. An agent of k3s or RKE2 goes through a proxy of its own, which lists its servers.
 reset_connections() {
-    local key value port=6443
+    local key value file line port=6443
+    local -a ports=()
     while read -r key value; do
         [[ $key == server: && $value =~ :([0-9]+)/?$ ]] && port=${BASH_REMATCH[1]}
     done 2> /dev/null < "$ROOT/etc/kubernetes/kubelet.conf"
-    ss --kill --tcp dport = ":$port" > /dev/null
+    for file in "$ROOT"/var/lib/rancher/*/agent/etc/*-load-balancer.json; do
+        while read -r line; do
+            [[ $line =~ :([1-9][0-9]*)/?\" ]] && ports[BASH_REMATCH[1]]=1
+        done < "$file"
+    done
+    ((${#ports[@]})) || ports[port]=1
+    for port in "${!ports[@]}"; do
+        ss --kill --tcp dport = ":$port" > /dev/null
+    done
 }
 
 # They may have run out, unknown to the DHCP client.

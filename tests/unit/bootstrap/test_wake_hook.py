@@ -1,5 +1,6 @@
 """The wake hook, in a directory that stands in for a machine. The standby journey runs it too."""
 
+import json
 import os
 import subprocess
 import time
@@ -66,3 +67,12 @@ def test_it_sets_the_clock_reconnects_and_renews_each_lease(guest):
 def test_a_clock_that_is_right_and_static_addresses_are_left_alone(guest):
     calls = guest.calls_after_sleep(start=guest.now - DAY, end=guest.now)
     assert calls == ["ss --kill --tcp dport = :6443"]
+
+
+def test_an_agent_reconnects_to_each_server_behind_its_own_proxy(guest):
+    for name, port in ("rke2-agent", 9345), ("rke2-api-server-agent", 6443):
+        servers = {"ServerURL": "https://lb:443", "ServerAddresses": [f"[fd::1]:{port}"]}
+        file = f"var/lib/rancher/rke2/agent/etc/{name}-load-balancer.json"
+        guest.write(file, json.dumps(servers, indent=2))
+    calls = guest.calls_after_sleep(start=guest.now - DAY, end=guest.now)
+    assert calls == [f"ss --kill --tcp dport = :{port}" for port in (443, 6443, 9345)]
