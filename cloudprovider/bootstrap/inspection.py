@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from cloudprovider.bootstrap import compression, parts
+from cloudprovider.bootstrap import compression, parts, rereading
 from cloudprovider.bootstrap.languages import jinja
 from cloudprovider.bootstrap.languages.cloud_config import COMMAND_KEYS
 from cloudprovider.bootstrap.languages.text import code
@@ -101,7 +101,7 @@ def _in_parts(text: str, filler: Filler) -> Iterator[Mistake]:
     for part in found:
         what = "this file" if len(found) == 1 else "this part"
         flaws = [] if handles_all and part.kind == Kind.UNSTATED else _flaws(part)
-        for line, problem, is_whole in flaws:
+        for line, problem, is_whole in (*flaws, *rereading.doubts(part.text)):
             yield Mistake(
                 part.line + (0 if part.is_encoded else line - 1),
                 f"cloud-init would ignore {what}: {problem}" if is_whole else problem,
@@ -117,10 +117,7 @@ def _flaws(part: Part) -> Iterator[Mistake]:
     if part.kind == Kind.UNSTATED:
         yield Mistake(1, _why_unknown(part.text))
     elif part.kind == Kind.JINJA:
-        output = jinja.after_statements(part.text.removeprefix(jinja.HEADER))
-        if parts.kind_of(output) not in RENDERED_BY_JINJA:
-            line = part.text.removesuffix(output).count("\n") + 1
-            yield Mistake(line, f"after {jinja.HEADER}, {_START}")
+        yield from _in_template(part.text)
     elif part.kind == Kind.JSON_PATCH:
         yield from _in_json_patch(part.text)
     elif part.kind == Kind.ARCHIVE:
@@ -132,6 +129,18 @@ def _flaws(part: Part) -> Iterator[Mistake]:
         line = part.text.partition(_NO_BREAK)[0].count("\n") + 1
         problem = "a shell takes a no-break space for part of a word: type plain ones"
         yield Mistake(line, problem, is_fatal=False)
+
+
+def _in_template(text: str) -> Iterator[Mistake]:
+    output = jinja.after_statements(text.removeprefix(jinja.HEADER))
+    kind, rendered = parts.kind_of(output), jinja.without_tags(text)
+    if kind not in RENDERED_BY_JINJA:
+        yield Mistake(text.removesuffix(output).count("\n") + 1, f"after {jinja.HEADER}, {_START}")
+    elif mistake := jinja.syntax_mistake(text):
+        yield mistake
+    elif kind == Kind.CLOUD_CONFIG and (mistake := _yaml_mistake(rendered)):
+        doubt = f"unless a jinja tag mends this, cloud-init would ignore it all: {mistake.problem}"
+        yield mistake if rendered == text else Mistake(mistake.line, doubt, is_fatal=False)
 
 
 def _why_unknown(text: str) -> str:

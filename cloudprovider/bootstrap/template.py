@@ -6,7 +6,7 @@ from functools import partial
 from cloudprovider.bootstrap import parts
 from cloudprovider.bootstrap.languages import jinja
 from cloudprovider.bootstrap.languages.cloud_config import cloud_config, json_patch
-from cloudprovider.bootstrap.languages.shell import by_content
+from cloudprovider.bootstrap.languages.shell import any_file, by_content
 from cloudprovider.bootstrap.languages.text import Language, bare, code, plain, urls
 from cloudprovider.bootstrap.languages.yaml_text import by_name, yaml_text
 from cloudprovider.bootstrap.parts import FIRST_LINES, Kind, Part
@@ -69,7 +69,7 @@ class Filler:
 
 
 def raw_language(name: str, text: str) -> Language:
-    if (language := by_name(name.lower(), text)) is not plain:
+    if (language := by_name(name.lower(), text)) is not any_file:
         return language
     is_toml = any(line.startswith("[") for line in text.split("\n"))
     return code if is_toml else yaml_text

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Mapping
 
+import jinja2
+
 from cloudprovider.bootstrap.languages.text import Language, code
-from cloudprovider.bootstrap.placeholders import Values
+from cloudprovider.bootstrap.placeholders import PLACEHOLDER, Mistake, Values
 
 HEADER = "## template: jinja"
 
@@ -20,6 +22,29 @@ def after_statements(text: str) -> str:
     text = text.lstrip()
     statements = _LINES_OF_STATEMENTS.match(text)
     return text[statements.end() :] if statements else text
+
+
+def syntax_mistake(text: str) -> Mistake | None:
+    """It only parses: what a template gives depends on the guest."""
+    try:
+        jinja2.Environment(extensions=["jinja2.ext.do"]).parse(PLACEHOLDER.sub("x", text))
+    except jinja2.TemplateSyntaxError as error:
+        # What the error quotes of the file may be a password.
+        problem = re.split(r"""[.,]| ['"]""", error.message or "")[0].lower()
+        end = re.search(r"needs to be closed is '(\w+)'", error.message or "")
+        hint = f"; is an {{% end{end[1]} %}} missing?" if end else ""
+        return Mistake(error.lineno, f"fix its jinja ({problem}{hint})")
+    return None
+
+
+def without_tags(text: str) -> str:
+    """Roughly what it renders as, on the same lines: an expression is a word, unless alone."""
+
+    def stand_in(tag: re.Match[str]) -> str:
+        return ("\0" if tag[0].startswith("{{") else "\1") + "\n" * tag[0].count("\n")
+
+    marked = re.sub(r"(?m)^[ \t]*[\0\1][ \t\0\1]*$", "", _TAG.sub(stand_in, text))
+    return marked.replace("\0", "x").replace("\1", "")
 
 
 def around(language: Language, text: str, values: Values) -> str:

@@ -1,7 +1,8 @@
-"""Shell scripts, and the here-documents in them."""
+"""Shell scripts, the here-documents in them, and systemd's settings, which are quoted alike."""
 
 import json
 import re
+from dataclasses import replace
 
 from cloudprovider.bootstrap.languages.text import Language, bare, code, plain, quoted
 from cloudprovider.bootstrap.placeholders import PLACEHOLDER, Values
@@ -11,16 +12,27 @@ SHELL = r"\b(?:ba|da|a|k|z)?sh\b"
 _EITHER = rf"""(?P<placeholder>{PLACEHOLDER.pattern})|\\.|\$\(|["`]"""
 _IN_QUOTES = re.compile(_EITHER, re.DOTALL)
 _IN_COMMANDS = re.compile(
-    rf"{_EITHER}|(?P<literal>'[^']*')|(?<![^\s;])#[^\n]*|[()\n]|<<<"
+    rf"{_EITHER}|(?P<literal>'[^']*'|\$'(?:\\.|[^'\\])*')|(?<![^\s;])#[^\n]*|[()\n]|<<<"
     r"""|<<-?[ \t]*(?P<quote>["'\\]?)(?P<delimiter>[A-Za-z_][\w.-]*)["']?""",
     re.DOTALL,
 )
 _RUNS_WHAT_FOLLOWS = re.compile(rf"(?:(?:{SHELL}|\bsu\b).* -[a-z]*c|\beval) +$")
 _ASSIGNS = re.compile(r"(?<![^\s;(])[\w-]+\+?=[^\s(]*$")
+_UNIT_SETTING = re.compile(r"^([ \t]*(?:Environment|Exec[A-Z]\w+) *=(?:\\\n|.)*)", re.MULTILINE)
 
 
 def shell(text: str, values: Values) -> str:
     return _Script(text, values).filled() if PLACEHOLDER.search(text) else text
+
+
+def any_file(text: str, values: Values) -> str:
+    """Of unknown kind, so perhaps a systemd unit, where % is a specifier and $(...) is not run."""
+    words = {name: [w.replace("%", "%%") for w in each] for name, each in values.words.items()}
+    in_unit = replace(values, words=words, substitutions={})
+    return "".join(
+        shell(piece, in_unit) if index % 2 else plain(piece, values)
+        for index, piece in enumerate(_UNIT_SETTING.split(text))
+    )
 
 
 def by_content(name: str, text: str) -> Language:
@@ -31,7 +43,7 @@ def by_content(name: str, text: str) -> Language:
         return code
     if re.search(r"\.(ini|properties)\b", name):
         return bare
-    return shell if re.search(SHELL, name) else plain
+    return shell if re.search(SHELL, name) else any_file
 
 
 class _Script:
@@ -63,7 +75,7 @@ class _Script:
         if token.lastgroup == "placeholder":
             return self._values.for_shell(self._placeholder(token))
         if token.lastgroup == "literal":
-            return f"'{self._literal(token)}'"
+            return self._literal(token)
         if token.lastgroup == "delimiter":
             self._here_documents.append(token)
         elif token[0] == "\n":
@@ -89,11 +101,16 @@ class _Script:
         return json.dumps(" ".join(words)) if is_one_word else quoted(words)
 
     def _literal(self, token: re.Match[str]) -> str:
-        content = token[0][1:-1]
+        if token[0].startswith("$"):
+            filled = self._in_single_quotes(token, token[0][2:-1].replace(r"\'", "'"))
+            return "$'" + filled.replace("'", r"\'") + "'"
+        return f"'{self._in_single_quotes(token, token[0][1:-1])}'"
+
+    def _in_single_quotes(self, token: re.Match[str], content: str) -> str:
         if _RUNS_WHAT_FOLLOWS.search(self._before(token)):
             return shell(content, self._values)
         is_a_file = "\n" in content or content.lstrip().startswith(("{", "["))
-        return (plain if is_a_file else bare)(content, self._values)
+        return (any_file if is_a_file else bare)(content, self._values)
 
     def _here_document(self, start: re.Match[str]) -> str:
         end = re.compile(rf"^\t*{re.escape(start['delimiter'])}$", re.MULTILINE)

@@ -2,8 +2,10 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from urllib.parse import quote
+
+import yaml
 
 from cloudprovider.bootstrap.placeholders import PLACEHOLDER, Values
 
@@ -50,6 +52,11 @@ def code(text: str, values: Values) -> str:
 
 def plain(text: str, values: Values) -> str:
     """A file of unknown kind. A value is bare, unless its line shows that it needs quotes."""
+    for start, end, is_item in reversed(list(_flow_scalars(text))):
+        scalar = text[start:end]
+        spreads = is_item and PLACEHOLDER.fullmatch(scalar)
+        strings = values.of(scalar) if spreads else [bare(scalar, values)]
+        text = text[:start] + quoted(strings, ", ") + text[end:]
 
     def fill(match: re.Match[str]) -> str:
         *earlier, before = text[: match.start()].split("\n")
@@ -63,6 +70,29 @@ def plain(text: str, values: Values) -> str:
         return _in_a_line(words, before, after)
 
     return PLACEHOLDER.sub(fill, text)
+
+
+def _flow_scalars(text: str) -> Iterator[tuple[int, int, bool]]:
+    """If the text is YAML, its unquoted placeholders in {} or [], where a comma ends a value."""
+    if not PLACEHOLDER.search(text):
+        return
+    masked = re.sub(r"\$\{[^{}\n]*\}", lambda variable: "x" * len(variable[0]), text)
+    try:
+        events = list(yaml.parse(masked, yaml.SafeLoader))
+    except yaml.YAMLError:
+        return
+    around: list[yaml.CollectionStartEvent] = []
+    for event in events:
+        if isinstance(event, yaml.CollectionStartEvent):
+            around.append(event)
+        elif isinstance(event, yaml.CollectionEndEvent):
+            around.pop()
+        elif isinstance(event, yaml.ScalarEvent) and around and around[-1].flow_style:
+            assert event.end_mark
+            start, end = event.end_mark.index - len(event.value), event.end_mark.index
+            is_bare = not event.style and masked[start:end] == event.value
+            if is_bare and PLACEHOLDER.search(text, start, end):
+                yield start, end, isinstance(around[-1], yaml.SequenceStartEvent)
 
 
 def _in_a_line(words: Sequence[str], before: str, after: str) -> str:

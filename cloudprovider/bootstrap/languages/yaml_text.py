@@ -80,7 +80,7 @@ class YamlText:
             if isinstance(node, yaml.SequenceNode):
                 self._spread(node)
             elif node not in self._sources:
-                self.fill(node, plain if "\n" in text_of(node).strip() else bare)
+                self.fill(node, shell.any_file if "\n" in text_of(node).strip() else bare)
         text = self._text
         for node in sorted(self._sources, key=lambda node: -node.start_mark.index):
             text = text[: node.start_mark.index] + self._sources[node] + text[node.end_mark.index :]

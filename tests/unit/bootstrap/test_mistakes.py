@@ -7,6 +7,7 @@ from cloudprovider import config
 from tests.support.user_data import load
 
 MIME = 'Content-Type: multipart/mixed; boundary="b"\nMIME-Version: 1.0\n\n'
+JINJA = "## template: jinja\n#cloud-config\n"
 TAINTS = [{"key": "a", "effect": "NoSchedule"}]
 
 
@@ -22,6 +23,11 @@ TAINTS = [{"key": "a", "effect": "NoSchedule"}]
         ("variant: fcos\n", "line 1: .* what butane makes of it"),
         ("##template:jinja\n#!/bin/sh\n", "line 1: .* first line as ## template: jinja"),
         ("## template: jinja\na: b\n", "line 2: cloud-init would ignore"),
+        (JINJA + "{% if hunter2 %}\na: b\n", r"line \d: .* fix its jinja .* endif"),
+        (JINJA + "a: b\n{% hunter2 %}\n", "line 4: .* unknown tag"),
+        (JINJA + "a: {{ b hunter2 }}\n", "line 3: .* fix its jinja"),
+        ("## template: jinja\n#!/bin/bash\necho ${#hunter2}\n", "line 3: .* end of comment"),
+        (JINJA + "runcmd:\n\t- echo ${hotnode.name}\n", "line 4: .* spaces, not tabs"),
         ("#cloud-config\na: b\n".encode("utf-16"), "not UTF-8 text"),
         ("#cloud-config\na: b\n".encode("utf-16-le"), "not UTF-8 text"),
         ("#cloud-config\na: é\n".encode("latin-1"), "not UTF-8 text"),
@@ -74,6 +80,52 @@ def test_a_raw_file_must_be_what_its_name_says(tmp_path, file, content, message)
 def test_a_no_break_space_in_a_script_is_doubted(tmp_path):
     (doubt,) = load(tmp_path, "#!/bin/sh\necho\N{NO-BREAK SPACE}a\n").doubts
     assert "line 2: a shell takes a no-break space" in doubt.problem
+
+
+def test_yaml_that_a_jinja_tag_might_mend_is_only_doubted(tmp_path):
+    (doubt,) = load(tmp_path, JINJA + "{# a\nb #}\nruncmd:\n\t- echo {{ v1.region }}\n").doubts
+    assert "line 6: unless a jinja tag" in doubt.problem
+    assert "spaces, not tabs" in doubt.fix
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "",
+        "{% set a = [${hotnode.group}] %}\n{% do a.append(1) %}\nb: {{ a | tojson }}\n",
+        "runcmd:\n\t{%- if v1.region %}\n- a\n{% else %}\n- b {{ c }}\n{% endif %}\n",
+        "a: b\n{{ ds.meta_data.more }}\nc: {% raw %}'{{'{% endraw %}\n",
+    ],
+)
+def test_a_sound_jinja_template_is_not_doubted(tmp_path, body):
+    assert not load(tmp_path, JINJA + body).doubts
+
+
+@pytest.mark.parametrize(
+    ("script", "is_doubted"),
+    [
+        ('echo "kubelet @" | sudo sh', True),
+        ('A="@"\neval "kubelet $A"', True),
+        ('A=@\nbash -c "kubelet ${A}"', True),
+        ('echo "A=@" > /etc/e; . /etc/e', True),
+        ('echo "Environment=A=@" >> k.service', True),
+        ('printf "A=@" > e', True),
+        ('subprocess.run("kubelet @", shell=True)', True),
+        ('os.system("kubelet @")', True),
+        ('A="@"\neval "$(ssh-agent)"\nkubelet $A', False),
+        ('echo "A=@" > /etc/default/kubelet\n. /etc/os-release', False),
+        ("echo \"A='@'\" > e; . ./e", False),
+        ("cat > e <<EOF\nA=@\nEOF\n. ./e", False),
+        ('cat install | INSTALL_K3S_EXEC="agent @" sh -', False),
+        ('printf "A=%s" "@" > e', False),
+        ('# echo "kubelet @" | sh', False),
+    ],
+)
+def test_flags_that_would_be_parsed_again_are_doubted(tmp_path, script, is_doubted):
+    own = "#!/bin/sh\n" + script.replace("@", "${hotnode.kubeletArgs}")
+    doubts = load(tmp_path, own).doubts
+    expected = "line 2: ${hotnode.kubeletArgs} is parsed again"
+    assert [expected in each.problem for each in doubts] == [True] * is_doubted
 
 
 def test_a_files_mistakes_are_named_beside_those_of_its_group(tmp_path):

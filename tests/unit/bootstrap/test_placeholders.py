@@ -120,6 +120,12 @@ def test_in_a_bash_array_and_in_python(guest):
     assert names["found"] == guest.expect(["*FLAGS", "a-NAME", "123"])
 
 
+def test_in_bashs_quotes_with_escapes(guest):
+    script = r"show $'it\'s @{providerID}\\' @{taints}; bash -c $'show \'@{name}\' @{taints}'"
+    shown = guest.boot(f"#!/bin/bash\n{script}\n").run().shown
+    assert shown == guest.expect(["it's ID\\", "", "NAME", ""])
+
+
 def test_in_any_other_key(guest):
     own = "#cloud-config\nhostname: @{name}\nfqdn: @{name}.lab\nx: {@{group}: [@{cluster}]}\n"
     expected = {"hostname": "NAME", "fqdn": "NAME.lab", "x": {"123": ["no"]}}
@@ -152,6 +158,14 @@ K3S_READ = {
     "kubelet-arg": ["provider-id=ID", f"node-labels={LABELS}", "*FLAGS"],
     "flow": ["123", LABELS],
 }
+FLOW = """\
+args:
+- {name: l, value: @{labels}}
+- {v: l=@{labels}, }
+more: [
+  @{kubeletArgs},
+  @{group}
+]"""
 FILES = [
     ("config.yaml", K3S, yaml.safe_load, K3S_READ),
     ("config", K3S, yaml.safe_load, K3S_READ),
@@ -162,6 +176,8 @@ FILES = [
     ("a.ini", "[a]\nid = @{providerID}", ini, {"id": "ID"}),
     ("kubelet", 'A=@{kubeletArgs}\nB=--id=@{providerID}\nC="x @{kubeletArgs}"', variables,
      {"A": "FLAGS", "B": "--id=ID", "C": "x FLAGS"}),
+    ("join.conf", FLOW, yaml.safe_load,
+     {"args": [{"name": "l", "value": LABELS}, {"v": f"l={LABELS}"}], "more": ["*FLAGS", "123"]}),
     ("hosts", "127.0.1.1 @{name}\n@{providerID}", str, "127.0.1.1 NAME\nID\n"),
 ]  # fmt: skip
 
