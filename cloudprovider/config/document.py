@@ -1,5 +1,6 @@
 """YAML with no guessing: scalars stay text, duplicate keys are errors, and size is bounded."""
 
+import re
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -18,6 +19,8 @@ _CAUSES = {
     "\N{NO-BREAK SPACE}": "this line or the one before has a no-break space; type a plain one",
     "```": "remove the Markdown fence",
 }
+# None of these is quoted back, since it may be a password.
+_QUOTE_IT = "quote a value that starts with !, & or *"
 
 KeyPath = tuple[str | int, ...]
 
@@ -95,6 +98,8 @@ class Document:
             near = content.splitlines()[max(mark.line - 1, 0) : mark.line + 1] if mark else []
             causes = (cause for sign, cause in _CAUSES.items() if sign.encode() in b"".join(near))
             problem = next(causes, error.problem)
+            if re.search(r"\b(alias|anchor|tag)\b", f"{error.context} {problem}", re.IGNORECASE):
+                problem = f"an alias, anchor or tag is wrong: {_QUOTE_IT}"
             where = f":{mark.line + 1}" if mark else ""
             raise ConfigError(f"{self._name}{where}: not valid YAML: {problem}") from error
         except yaml.YAMLError as error:
@@ -105,8 +110,11 @@ class Document:
 
     def _value(self, node: yaml.Node, path: KeyPath) -> Any:
         self._spend(len(path))
-        if not node.tag.startswith(_STANDARD_TAGS) or "python/" in node.tag:
-            self.fail(path, f"the YAML tag {node.tag} is not supported")
+        is_only_a_tag = node.value == "" and node.tag not in _LOADER.yaml_constructors
+        if not node.tag.startswith(_STANDARD_TAGS) or "python/" in node.tag or is_only_a_tag:
+            self.fail(path, f"YAML tags are not supported: {_QUOTE_IT}")
+        if _is_null(node) and not node.value and node.end_mark.index > node.start_mark.index:
+            self.doubt(path, "YAML reads this as no value", _QUOTE_IT)
         if isinstance(node, yaml.MappingNode):
             entries = self._entries(node, path, len(path))
             for key, (key_node, _) in entries.items():

@@ -1,9 +1,9 @@
 """From a file to validated backends and groups."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,9 +11,10 @@ from typing import Any, TypeVar
 from pydantic import create_model
 
 from cloudprovider.config import user_files
-from cloudprovider.config.document import ConfigError, Document, KeyPath, read_file
+from cloudprovider.config.document import ConfigError, Document, read_file
 from cloudprovider.config.schema import BackendBasics, Root
 from cloudprovider.config.validation import Validator, keys_at, nearest
+from cloudprovider.fleet.settings import rules
 from cloudprovider.fleet.settings.groups import Group, GroupSettings
 from cloudprovider.sdk import (
     Adoption,
@@ -93,12 +94,10 @@ class _Loader:
         self._validator.sections[""].add(Root)
         self._validator.sections["backends.NAME"].add(BackendBasics)
         self._each("backends", self._find_implementation)
-        root = None
-        with suppress(ConfigError):
-            root = self._validator.validate(Root, self._data, ())
+        root, _ = self._validator.with_rules(Root, self._data, ())
         backends = self._each("backends", self._backend)
-        groups = self._each("groups", partial(self._group, root))
-        if root is None or self._document.has_mistakes:
+        groups = self._each("groups", self._group)
+        if self._document.has_mistakes:
             raise self._document.error()
         return Config(root, backends, groups, tuple(self._document.doubts))
 
@@ -142,17 +141,19 @@ class _Loader:
                 return BackendChoice(implementation, basics, settings)
         raise self._document.error()
 
-    def _group(self, root: Root | None, name: str, keys: dict[str, Any]) -> Group:
+    def _group(self, name: str, keys: dict[str, Any]) -> Group:
         path, implementation = ("groups", name), self._implementation_for(name, keys)
-        settings = root.groups[name] if root else None
-        with suppress(ConfigError):
-            settings = settings or self._validator.validate(GroupSettings, keys, path)
+        settings, is_sound = self._validator.with_rules(GroupSettings, keys, path)
         file = user_files.read(self._document, self._directory, path, keys.get("bootstrap"))
         if implementation is None:
             raise self._document.error()
-        launches = settings is not None and _launches(settings, implementation)
+        unmet = _unmet(settings, implementation, has_kubernetes="kubernetes" in self._data)
+        for mistakes in unmet:
+            for key, problem in rules.as_far_as_sound(mistakes, is_whole=is_sound):
+                self._document.note((*path, *key), problem)
+        launches = is_sound and _launches(settings, implementation)
         machine = self._machine(name, keys, implementation, launches=launches)
-        if settings is None:
+        if not is_sound:
             raise self._document.error()
         spec = _spec(name, settings, machine, implementation)
         group = Group(name, settings, spec, launches=launches)
@@ -160,8 +161,7 @@ class _Loader:
             group = replace(group, user_data_template=file.text, passes_taints=file.passes_taints)
         for doubted, problem, fix in user_files.doubts(group):
             self._document.doubt((*path, doubted), problem, fix)
-        has_kubernetes = "kubernetes" in self._data
-        for key, problem in _mismatches(group, implementation, has_kubernetes=has_kubernetes):
+        for key, problem in _mismatches(group, implementation):
             self._document.note((*path, *key), problem)
         return group
 
@@ -185,17 +185,31 @@ class _Loader:
         return model.model_construct()
 
 
-def _mismatches(
-    group: Group, backend: type[Backend[Any, Any]], *, has_kubernetes: bool
-) -> Iterator[tuple[KeyPath, str]]:
-    """What a group asks that its backend, or the rest of the config, cannot give."""
+def _unmet(
+    settings: GroupSettings, backend: type[Backend[Any, Any]], *, has_kubernetes: bool
+) -> list[rules.Mistakes]:
+    """What a group's keys ask that its backend, or the rest of the config, cannot give."""
+
+    def cells() -> rules.Mistakes:
+        if settings.numa.cells > 1 and not backend.has_numa:
+            yield ("numa", "cells"), f"backend {settings.backend} cannot set NUMA cells"
+
+    def sleep() -> rules.Mistakes:
+        if settings.most_standby and not issubclass(backend, Sleep):
+            key = "standby" if settings.standby.count else "schedules"
+            yield (key,), f"backend {settings.backend} cannot put machines to sleep"
+
+    def kubernetes() -> rules.Mistakes:
+        if not has_kubernetes and (feature := settings.kubernetes_feature):
+            yield feature, "this needs a Kubernetes connection: add the kubernetes key"
+
+    return [cells(), sleep(), kubernetes()]
+
+
+def _mismatches(group: Group, backend: type[Backend[Any, Any]]) -> rules.Mistakes:
+    """What shows only in a whole group."""
     settings, cannot = group.settings, f"backend {group.settings.backend} cannot"
-    if settings.numa.cells > 1 and not backend.has_numa:
-        yield ("numa", "cells"), f"{cannot} set NUMA cells"
-    elif settings.most_standby and not issubclass(backend, Sleep):
-        key = "standby" if settings.standby.count else "schedules"
-        yield (key,), f"{cannot} put machines to sleep"
-    elif group.launches:
+    if group.launches and not any(map(list, _unmet(settings, backend, has_kubernetes=True))):
         try:
             backend.validate_group(group.spec)
         except ValueError as error:
@@ -206,8 +220,6 @@ def _mismatches(
     if settings.most_standby and not group.registers_with_taints:
         fix = "pass ${hotnode.taints} or ${hotnode.kubeletArgs} to kubelet in this file"
         yield ("bootstrap", "userData"), f"pods could land on a standby node as it joins: {fix}"
-    if not has_kubernetes and (feature := group.kubernetes_feature):
-        yield feature, "this needs a Kubernetes connection: add the kubernetes key"
 
 
 def _launches(settings: GroupSettings, backend: type[Backend[Any, Any]]) -> bool:

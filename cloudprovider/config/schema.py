@@ -3,7 +3,7 @@
 import ipaddress
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
@@ -11,7 +11,6 @@ from pydantic import (
     TypeAdapter,
     ValidationInfo,
     field_validator,
-    model_validator,
 )
 
 from cloudprovider.fleet.k8s.names import Name
@@ -19,6 +18,7 @@ from cloudprovider.fleet.safety import DeletionLimit
 from cloudprovider.fleet.settings.groups import GroupSettings
 from cloudprovider.fleet.settings.growth import GrowthSettings
 from cloudprovider.fleet.settings.rates import Rates
+from cloudprovider.fleet.settings.rules import Mistakes, rule
 from cloudprovider.sdk import ConfigPath, Seconds, Settings
 
 DEFAULT_ADDRESS = "127.0.0.1:8086"
@@ -110,18 +110,24 @@ class Root(Settings):
             raise ValueError("has no value: fill it in or remove it (in a pod, kubernetes: {})")
         return section
 
-    @model_validator(mode="after")
-    def _plaintext_stays_local(self) -> Self:
+    @rule
+    def _ports_differ(self) -> Mistakes:
         if self.metrics and self.metrics.listen == self.listen:
-            raise ValueError("metrics.listen needs a port of its own")
+            yield ("metrics", "listen"), "metrics.listen needs a port of its own"
+
+    @rule
+    def _admins_have_certificates(self) -> Mistakes:
         if self.admin and not self.tls:
-            raise ValueError("admin.clients names certificates, so it needs tls")
+            yield ("admin",), "admin.clients names certificates, so it needs tls"
+
+    @rule
+    def _plaintext_stays_local(self) -> Mistakes:
         if not (self.tls or self.insecure or _is_local(self.listen)):
-            raise ValueError(
+            problem = (
                 f"anyone who reaches {self.listen} could delete machines: add tls, listen on "
                 "loopback, or set insecure: true"
             )
-        return self
+            yield ("listen",), problem
 
 
 def _is_local(address: str) -> bool:

@@ -4,13 +4,16 @@ import difflib
 import typing
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
-from cloudprovider.config.document import Document, KeyPath
+from cloudprovider.config.document import ConfigError, Document, KeyPath
+from cloudprovider.fleet.settings import rules
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
@@ -32,6 +35,36 @@ class Validator:
         self._document, self._directory = document, directory
         self.sections: dict[str, set[type[BaseModel]]] = defaultdict(set)
         """The models by their place, such as `groups.NAME`, to say where a stray key belongs."""
+        self._unsound: set[KeyPath] = set()
+        """The keys that have a mistake, or one inside, or that a misspelt key was meant for."""
+
+    def with_rules(self, model: type[ModelT], data: object, path: KeyPath) -> tuple[ModelT, bool]:
+        """Also says whether it is sound. If not, it lacks the attributes of its unsound keys."""
+        try:
+            section, is_whole = self.validate(model, data, path), True
+        except ConfigError:
+            section, is_whole = self._sound_part(model, data, path), False
+        broken = list(rules.broken(section, is_whole=is_whole))
+        for key, problem in broken:
+            self._document.note((*path, *key), problem)
+        return section, is_whole and not broken
+
+    def _sound_part(self, model: type[ModelT], data: Any, path: KeyPath) -> ModelT:
+        section = model.model_construct()
+        values = vars(section)
+        for name, field in model.model_fields.items():
+            key = field.alias or name
+            is_unsound, inner = (*path, key) in self._unsound, _model_in(field.annotation)
+            if is_unsound or key in data:
+                values.pop(name, None)
+            if not is_unsound and key in data:
+                with suppress(ValidationError):
+                    values[name] = _adapter(model, name).validate_python(
+                        data[key], context={"directory": self._directory}
+                    )
+            elif inner and isinstance(data.get(key), dict) and not _is_many(field.annotation):
+                values[name] = self._sound_part(inner, data[key], (*path, key))
+        return section
 
     def validate(
         self, model: type[ModelT], data: object, path: KeyPath, other_keys: Iterable[str] = ()
@@ -48,6 +81,7 @@ class Validator:
                 valid = [*keys_at(model, where[:-1]), *(other_keys if len(where) == 1 else ())]
                 implied.add((*where[:-1], _close_to(str(where[-1]), valid)))
                 self._document.note((*path, *where), self._unknown(str(where[-1]), valid))
+        self._unsound |= {(*path, *where) for where in implied | {each for each, _ in errors}}
         for where, error in errors:
             is_echo = where in implied and error["type"] in ("missing", "too_short")
             if not (is_echo or error["type"] == "extra_forbidden"):
@@ -65,6 +99,15 @@ class Validator:
         if homes and not is_misspelt:
             return f"this key belongs {' or '.join(sorted(homes))}"
         return f"unknown key{nearest(key, valid)}"
+
+
+@cache
+def _adapter(model: type[BaseModel], name: str) -> TypeAdapter[Any]:
+    return TypeAdapter(model.model_fields[name].rebuild_annotation())
+
+
+def _is_many(annotation: Any) -> bool:
+    return typing.get_origin(annotation) in (dict, tuple)
 
 
 def nearest(word: str, valid: Collection[str]) -> str:

@@ -2,10 +2,11 @@
 
 import re
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal
 
-from pydantic import ConfigDict, Field, field_validator, model_validator
+from pydantic import ConfigDict, Field, field_validator
 
+from cloudprovider.fleet.settings.rules import Mistakes, rule
 from cloudprovider.sdk import (
     ConfigPath,
     Seconds,
@@ -67,30 +68,39 @@ class Bootstrap(BootstrapFile):
             raise ValueError("give each key itself, as in ssh-ed25519 AAAA..., and not its file")
         return keys
 
-    @model_validator(mode="after")
-    def _one_way_to_join(self) -> Self:
+    @rule
+    def _one_way_to_join(self) -> Mistakes:
         if self.type and self.user_data:
-            raise ValueError("give either type or userData; with type, cloudConfig adds a file")
+            yield ("userData",), "give either type or userData; with type, cloudConfig adds a file"
         if not (self.type or self.user_data):
-            raise ValueError("give either type: kubeadm, k3s or rke2, or userData: FILE")
-        if self.type and not self.api_server:
-            raise ValueError(f"{self.type} needs apiServer, the HOST:PORT that machines can reach")
-        if self.type == "rke2" and str(self.api_server).endswith(":6443"):
-            raise ValueError("RKE2's agents join on port 9345, not 6443: write that in apiServer")
-        if self.cloud_config and self.user_data:
-            raise ValueError("cloudConfig adds to a built-in join: put its text into userData")
-        if self.raw and not self.user_data:
-            raise ValueError("raw is for userData, which it sends with nothing added")
-        if self.raw and self.ssh_keys:
-            raise ValueError("with raw, nothing is added to the file: put the sshKeys into it")
-        return self
+            yield (), "give either type: kubeadm, k3s or rke2, or userData: FILE"
 
-    @model_validator(mode="after")
-    def _a_release_to_install(self) -> Self:
+    @rule
+    def _a_server_to_join(self) -> Mistakes:
+        if self.type and not self.api_server and not self.user_data:
+            yield ("type",), f"{self.type} needs apiServer, the HOST:PORT that machines can reach"
+        if self.type == "rke2" and str(self.api_server).endswith(":6443"):
+            problem = "RKE2's agents join on port 9345, not 6443: write that in apiServer"
+            yield ("apiServer",), problem
+
+    @rule
+    def _one_file(self) -> Mistakes:
+        if self.cloud_config and self.user_data:
+            problem = "cloudConfig adds to a built-in join: put its text into userData"
+            yield ("cloudConfig",), problem
+
+    @rule
+    def _raw_is_alone(self) -> Mistakes:
+        if self.raw and not self.user_data:
+            yield ("raw",), "raw is for userData, which it sends with nothing added"
+        elif self.raw and self.ssh_keys:
+            yield ("sshKeys",), "with raw, nothing is added to the file: put the sshKeys into it"
+
+    @rule
+    def _a_release_to_install(self) -> Mistakes:
         if self.version is None:
-            return self
+            return
         if self.type not in _RELEASES:
-            raise ValueError("version is for k3s and rke2; otherwise the image decides")
-        if not re.fullmatch(rf"v\d+\.\d+\.\d+(-rc\d+)?\+{self.type}r?\d+", self.version):
-            raise ValueError(f"write version as the server reports it: {_RELEASES[self.type]}")
-        return self
+            yield ("version",), "version is for k3s and rke2; otherwise the image decides"
+        elif not re.fullmatch(rf"v\d+\.\d+\.\d+(-rc\d+)?\+{self.type}r?\d+", self.version):
+            yield ("version",), f"write version as the server reports it: {_RELEASES[self.type]}"

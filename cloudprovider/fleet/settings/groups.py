@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
@@ -27,6 +27,7 @@ from cloudprovider.fleet.settings.bootstrap import Bootstrap
 from cloudprovider.fleet.settings.kubelet import DEFAULT_MAX_PODS, Kubelet
 from cloudprovider.fleet.settings.resize import Cpus, ResizePolicy
 from cloudprovider.fleet.settings.resources import Resources
+from cloudprovider.fleet.settings.rules import Mistakes, rule
 from cloudprovider.fleet.settings.standby import Capacity, Count, Schedule, Standby
 from cloudprovider.fleet.settings.upkeep import DisruptionPolicy, Repair, Rollout
 from cloudprovider.sdk import (
@@ -111,51 +112,83 @@ class GroupSettings(Settings):
             raise ValueError(f"{key} is set for you: remove it")
         return labels
 
-    @model_validator(mode="after")
-    def _kubelet_allows_the_cells(self) -> Self:
+    @rule
+    def _kubelet_allows_the_cells(self) -> Mistakes:
         policy, limit = self.kubelet.topology_manager_policy, self.kubelet.max_allowable_numa_nodes
         if policy != "none" and self.numa.cells > limit:
-            raise ValueError(
+            problem = (
                 f"kubelet would not start on {self.numa.cells} NUMA cells under the {policy} "
                 f"policy with a limit of {limit}: raise kubelet.maxAllowableNumaNodes"
             )
-        return self
+            yield ("numa", "cells"), problem
 
-    @model_validator(mode="after")
-    def _a_balloon_has_what_it_needs(self) -> Self:
-        if not self.balloons:
-            return self
-        if self.cpu is None:
-            raise ValueError(
+    @rule
+    def _a_balloon_has_a_size(self) -> Mistakes:
+        if self.balloons and self.cpu is None:
+            problem = (
                 "mode: balloon needs cpu and memory, the size that a node starts with, and is not "
                 "for adopted machines"
             )
-        if not self.kubelet.reserved("memory"):
-            raise ValueError(
+            yield ("resize", "mode"), problem
+
+    @rule
+    def _a_balloon_has_a_reserve(self) -> Mistakes:
+        if self.balloons and not self.kubelet.reserved("memory"):
+            problem = (
                 "mode: balloon needs kubelet.systemReserved.memory, such as 512Mi: kubelet cannot "
                 "see a ballooned node run short, so only that keeps the system's memory from pods"
             )
-        return self
+            yield ("resize", "mode"), problem
 
-    @model_validator(mode="after")
-    def _growth_is_possible(self) -> Self:
+    @rule
+    def _growth_is_possible(self) -> Mistakes:
         blocked = (
             self.resize and self.kubelet.has_static_manager and not self.resize.reset_manager_state
         )
         if self.grows and blocked and not self.balloons:
-            raise ValueError("with a static manager, resize.auto needs resize.resetManagerState")
-        return self
+            problem = "with a static manager, resize.auto needs resize.resetManagerState"
+            yield ("resize", "auto"), problem
 
-    @model_validator(mode="after")
-    def _counts_are_within_the_maximum(self) -> Self:
-        counts = [("standby.count", self.standby.count)]
-        for each in self.schedules:
-            counts += [("a schedule's minSize", each.min_size or 0)]
-            counts += [("a schedule's standby", each.standby or 0)]
-        for what, count in counts:
-            if count > self.max_size:
-                raise ValueError(f"{what} {count} is above maxSize {self.max_size}")
-        return self
+    @rule
+    def _min_size_fits(self) -> Mistakes:
+        yield from self._within_max_size(("minSize",), "minSize", self.min_size)
+
+    @rule
+    def _standby_fits(self) -> Mistakes:
+        yield from self._within_max_size(("standby", "count"), "standby.count", self.standby.count)
+
+    @rule
+    def _schedules_fit(self) -> Mistakes:
+        for index, each in enumerate(self.schedules):
+            for key, count in ("minSize", each.min_size), ("standby", each.standby):
+                what = f"a schedule's {key}"
+                yield from self._within_max_size(("schedules", index, key), what, count or 0)
+
+    def _within_max_size(self, key: tuple[str | int, ...], what: str, count: int) -> Mistakes:
+        if count > self.max_size:
+            yield key, f"{what} {count} is above maxSize {self.max_size}"
+
+    @rule
+    def _size_is_whole(self) -> Mistakes:
+        if (self.cpu is None) != (self.memory is None):
+            problem = "give both cpu and memory, or neither where an instance type sets them"
+            yield ("cpu" if self.cpu else "memory",), problem
+
+    @rule
+    def _memory_is_enough(self) -> Mistakes:
+        if self.memory is not None and self.memory < 128 * MiB:
+            yield ("memory",), f"memory {format_bytes(self.memory)} is below the minimum of 128Mi"
+
+    @rule
+    def _cpu_is_within_the_ceiling(self) -> Mistakes:
+        if self.resize and (limit := self.resize.max_cpu) is not None and limit < (self.cpu or 0):
+            yield ("resize", "maxCpu"), "resize.maxCpu is below cpu"
+
+    @rule
+    def _memory_is_within_the_ceiling(self) -> Mistakes:
+        limit = self.resize.max_memory if self.resize else None
+        if limit is not None and limit < (self.memory or 0):
+            yield ("resize", "maxMemory"), "resize.maxMemory is below memory"
 
     def capacity_under(self, schedules: Sequence[Schedule]) -> Capacity:
         """Where schedules overlap, the largest of each number counts."""
@@ -176,30 +209,27 @@ class GroupSettings(Settings):
         return bool(self.repair or self.rollout.auto or self.rollout.max_age)
 
     @property
+    def kubernetes_feature(self) -> tuple[str, ...] | None:
+        """The key of a setting that cannot work without the Kubernetes API, if there is one."""
+        if self.bootstrap and self.bootstrap.type:
+            return "bootstrap", "type"
+        if self.balloons:
+            return "resize", "mode"
+        if self.numa.publish_topology:
+            return "numa", "publishTopology"
+        if self.most_standby:
+            return ("standby",) if self.standby.count else ("schedules",)
+        if self.replaces_on_its_own:
+            return ("repair",) if self.repair else ("rollout",)
+        return ("resize", "auto") if self.grows else None
+
+    @property
     def mode(self) -> modes.Mode:
         return modes.named(self.resize.mode if self.resize else modes.DEFAULT)
 
     @property
     def balloons(self) -> bool:
         return self.mode.has_balloon
-
-    @model_validator(mode="after")
-    def _sizes_agree(self) -> Self:
-        if self.min_size > self.max_size:
-            raise ValueError(f"minSize {self.min_size} is above maxSize {self.max_size}")
-        if (self.cpu is None) != (self.memory is None):
-            raise ValueError(
-                "give both cpu and memory, or neither where an instance type sets them"
-            )
-        if self.cpu is None or self.memory is None:
-            return self
-        if self.memory < 128 * MiB:
-            raise ValueError(f"memory {format_bytes(self.memory)} is below the minimum of 128Mi")
-        if self.resize and self.resize.max_cpu is not None and self.resize.max_cpu < self.cpu:
-            raise ValueError("resize.maxCpu is below cpu")
-        if self.resize and (limit := self.resize.max_memory) is not None and limit < self.memory:
-            raise ValueError("resize.maxMemory is below memory")
-        return self
 
 
 @dataclass(frozen=True)
@@ -250,21 +280,6 @@ class Group:
     @property
     def joins_by_token(self) -> bool:
         return self.distribution is not None
-
-    @property
-    def kubernetes_feature(self) -> tuple[str, ...] | None:
-        """The key of a setting that cannot work without the Kubernetes API, if there is one."""
-        if self.joins_by_token:
-            return "bootstrap", "type"
-        if self.settings.balloons:
-            return "resize", "mode"
-        if self.settings.numa.publish_topology:
-            return "numa", "publishTopology"
-        if self.settings.most_standby:
-            return ("standby",) if self.settings.standby.count else ("schedules",)
-        if self.settings.replaces_on_its_own:
-            return ("repair",) if self.settings.repair else ("rollout",)
-        return ("resize", "auto") if self.settings.grows else None
 
     def describes_like(self, other: "Group | None") -> bool:
         mine = self.settings.backend, self.spec

@@ -2,10 +2,11 @@
 
 import math
 import struct
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator
 
+from cloudprovider.fleet.settings.rules import Mistakes, rule
 from cloudprovider.sdk import Settings
 from cloudprovider.sdk.units import parse_bytes, parse_quantity
 
@@ -76,13 +77,17 @@ class Kubelet(Settings):
                 raise ValueError(f"{signal}: {text!r} is not between 0% and 100%")
         return thresholds
 
-    @model_validator(mode="after")
-    def _kubelet_would_start(self) -> Self:
+    @rule
+    def _the_cpu_manager_would_start(self) -> Mistakes:
         if self.cpu_manager_policy == "static" and not self.reserved("cpu"):
-            raise ValueError("cpuManagerPolicy: static needs cpu in systemReserved or kubeReserved")
+            problem = "cpuManagerPolicy: static needs cpu in systemReserved or kubeReserved"
+            yield ("cpuManagerPolicy",), problem
+
+    @rule
+    def _the_memory_manager_would_start(self) -> Mistakes:
         if self.memory_manager_policy == "Static" and "%" in self.thresholds["memory.available"]:
-            raise ValueError("memoryManagerPolicy: Static needs an amount for memory.available")
-        return self
+            problem = "memoryManagerPolicy: Static needs an amount for memory.available"
+            yield ("memoryManagerPolicy",), problem
 
     @property
     def thresholds(self) -> dict[str, str]:

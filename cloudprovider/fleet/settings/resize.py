@@ -1,10 +1,11 @@
 """A group's `resize` section."""
 
-from typing import Annotated, Self
+from typing import Annotated
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field
 
 from cloudprovider.fleet import modes
+from cloudprovider.fleet.settings.rules import Mistakes, rule
 from cloudprovider.sdk import (
     Bytes,
     ResizeMode,
@@ -46,11 +47,10 @@ class ResizePolicy(Settings):
     shrink_after: Seconds | None = Field(default=10 * 60, gt=0)
     balloon_image: str = "registry.k8s.io/pause:3.10"
 
-    @model_validator(mode="after")
-    def _suits_the_mode(self) -> Self:
+    @rule
+    def _suits_the_mode(self) -> Mistakes:
         if mistake := modes.named(self.mode).mistake_in(self.spec, auto=self.auto):
-            raise ValueError(mistake)
-        return self
+            yield (), mistake
 
     @property
     def spec(self) -> ResizeSpec:

@@ -117,7 +117,11 @@ def test_a_label_value_is_what_was_typed(value):
             "needs cpu in systemReserved",
         ),
         ("cpu: 2", "cpu: 2\n    taints: ['a=b:NoSchedule']", "write a taint as {key:"),
-        ("cpu: 2", "cpu: 2\n    bootstrap: {apiServer: 'https://a:1'}", "with no https://"),
+        (
+            "cpu: 2",
+            "cpu: 2\n    bootstrap: {type: k3s, apiServer: 'https://a:1'}",
+            "with no https://",
+        ),
         ("cluster: lab", "cluster: lab\nmetrics: {listen: '127.0.0.1:8086'}", "a port of its own"),
         (
             "cpu: 2",
@@ -132,7 +136,7 @@ def test_a_label_value_is_what_was_typed(value):
         ("cluster: lab", "cluster: lab\nstateDir: ~no-one/s", "~no-one is not the home of a user"),
         (
             "cpu: 2",
-            "cpu: 2\n    bootstrap: {type: kubeadm, sshKeys: [~/.ssh/id.pub]}",
+            "cpu: 2\n    bootstrap: {type: kubeadm, apiServer: 'a:1', sshKeys: [~/.ssh/id.pub]}",
             "sshKeys: give each key itself",
         ),
         (
@@ -143,7 +147,9 @@ def test_a_label_value_is_what_was_typed(value):
         ("cpu: 2", "cpu: 2\n    resources: {hugepages-2M: 1Gi}", "such as hugepages-2Mi"),
         ("cpu: 2", "cpu: 2\n    resources: {hugepages-2048Ki: 1Gi}", "hugepages-2Mi: write that"),
         ("cpu: 2", "cpu: 2\n    resources: {hugepages-2Mi: 3Mi}", "not a whole number of pages"),
-        ("cpu: 2", "cpu: 2\n    resources: {hugepages-2Mi: 512}", "has no unit"),
+        ("cpu: 2", "cpu: 2\n    resources: {hugepages-2Mi: 512}", "for 512 pages, write 1Gi"),
+        ("cpu: 2", "cpu: 2\n    resources: {hugepages-2mi: 1Gi}", "hugepages-2Mi: write that"),
+        ("cpu: 2", "cpu: 2\n    resources: {memory: 1Gi}", "not an extended resource"),
         ("cluster: lab", f"cluster: lab\nlisten: unix:{'a' * 108}", "too long for a socket"),
         ("pool: a", "pool:", "labels.pool: has no value"),
         ("pool: a", "pool: <b>", "'<b>' is not a valid value"),
@@ -159,7 +165,7 @@ def test_a_label_value_is_what_was_typed(value):
         ),
         ("cluster: lab", "cluster: lab\nlisten: 8086", "is not HOST:PORT"),
         ("cluster: lab", "cluster: lab\nkubernetes:", "kubernetes: has no value"),
-        ("cluster: lab", "cluster: !Ref lab", "tag !Ref is not supported"),
+        ("cluster: lab", "cluster: !Ref lab", "tags are not supported"),
         ("hotnode/v1", "hotnode/v2", "must be 'hotnode/v1'"),
         ("    cpu", "\tcpu", "spaces, not tabs"),
         ("apiVersion: ", "apiVersion:\N{NO-BREAK SPACE}", "no-break space"),
@@ -170,9 +176,13 @@ def test_a_label_value_is_what_was_typed(value):
 )
 def test_a_mistake_gets_one_line_that_names_the_cause(old, new, message):
     with pytest.raises(config.ConfigError, match=re.escape(message)) as error:
-        parse(CLEAN.replace(old, new))
+        parse(CLEAN.replace(old, new) + ("kubernetes: {}" if _needs_kubernetes(new) else ""))
     assert str(error.value).startswith("c.yaml")
     assert "\n" not in str(error.value)
+
+
+def _needs_kubernetes(keys):
+    return "apiServer" in keys or "auto: on" in keys
 
 
 def test_all_mistakes_are_named_at_once_each_with_its_line():
