@@ -18,11 +18,17 @@ _TIMEOUT = 4
 _LIST_TIMEOUT = 60
 _PAGE = 500
 _SHORTEST_PAUSE = 0.2
+_CORRECT_IT = "correct kubernetes.kubeconfig"
+_RENEW = "renew the credentials of the kubeconfig's user, or make its exec command work by hand"
 
 
 class KubeError(Exception):
-    def __init__(self, message: str, status: int = 0, retry_after: float = 0) -> None:
+    def __init__(
+        self, message: str, status: int = 0, retry_after: float = 0, *, fix: str = ""
+    ) -> None:
         super().__init__(message)
+        self.fix = fix
+        """What to do about it, where the cause is known."""
         self.status = status
         """The HTTP status, or 0 where there was no answer that can be believed."""
         self.retry_after = retry_after
@@ -37,7 +43,7 @@ class Api:
             access = connection.read(kubeconfig) if kubeconfig else connection.in_cluster()
             self._http = connection.Session(access, _TIMEOUT)
         except connection.CredentialsError as error:
-            raise KubeError(f"cannot use {source}: {error}") from error
+            raise KubeError(f"cannot use {source}: {error}", fix=_CORRECT_IT) from error
         self.warnings = [f"{source}: {warning}" for warning in access.warnings]
         self.before_writing: Callable[[], None] = lambda: None
         self.namespace = namespace or access.namespace or "kube-system"
@@ -162,13 +168,17 @@ def _retry_after(reply: httpx.Response) -> float:
 def _check(reply: httpx.Response) -> None:
     if reply.is_success:
         return
+    fix = _RENEW if reply.status_code == 401 else ""
     try:
         message = json.loads(reply.read())["message"]
     except (ValueError, KeyError, TypeError):
         message = f"HTTP {reply.status_code}"
+        if reply.status_code == 400 and reply.url.scheme == "http":
+            message += ": the Kubernetes API was called without TLS, which it seems to need"
+            fix = "start the kubeconfig's server with https://"
     if reply.status_code == 401:
         message = f"the Kubernetes API does not accept our credentials: {message}"
-    raise KubeError(message, reply.status_code, _retry_after(reply))
+    raise KubeError(message, reply.status_code, _retry_after(reply), fix=fix)
 
 
 @contextmanager
@@ -176,8 +186,13 @@ def _translating() -> Iterator[None]:
     try:
         yield
     except connection.CredentialsError as error:
-        raise KubeError(f"there are no credentials for the Kubernetes API: {error}") from error
+        problem = f"there are no credentials for the Kubernetes API: {error}"
+        raise KubeError(problem, fix=_RENEW) from error
     except (httpx.HTTPError, OSError, ValueError) as error:
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            problem = f"the certificate of the Kubernetes API is not the one expected: {error}"
+            fix = "correct the kubeconfig's server, tls-server-name or certificate-authority"
+            raise KubeError(problem, fix=fix) from error
         raise KubeError(f"the Kubernetes API does not answer: {error}") from error
 
 

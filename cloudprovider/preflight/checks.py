@@ -138,7 +138,8 @@ def _kubernetes(config: Config) -> Iterator[Finding]:
             problem = "the NodeResourceTopology CRD (v1alpha2) is not installed"
             yield Finding("error", problem, "install it, or remove numa.publishTopology")
     except KubeError as error:
-        yield Finding("error", str(error), "correct kubernetes.kubeconfig, or start the API server")
+        fix = error.fix or "correct kubernetes.kubeconfig, or start the API server"
+        yield Finding("error", str(error), fix)
         return
     for right in missing:
         yield Finding("error", f"these credentials may not {right}", "grant that with RBAC")

@@ -8,7 +8,8 @@ import subprocess
 from datetime import datetime
 from typing import Any
 
-from pydantic import BaseModel, Field, ValidationError
+import yaml
+from pydantic import BaseModel, Field
 
 from cloudprovider.kube.connection.credentials import Credentials, authority, bearer
 from cloudprovider.kube.connection.kubeconfig import Access, CredentialsError
@@ -32,8 +33,8 @@ class _Answer(BaseModel):
 
 def ask(access: Access, plugin: Exec) -> Credentials:
     try:
-        status = _Answer.model_validate_json(_run(access, plugin)).status
-    except ValidationError:
+        status = _Answer.model_validate(yaml.load(_run(access, plugin), yaml.CSafeLoader)).status
+    except (yaml.YAMLError, ValueError):
         raise CredentialsError(f"exec {plugin.command} has not printed an ExecCredential") from None
     if bool(status.certificate) != bool(status.key) or not (status.token or status.key):
         raise CredentialsError(

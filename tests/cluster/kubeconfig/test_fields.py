@@ -90,6 +90,9 @@ WORKING = {
         lambda h: {"token": h.token}, BETA, apiVersion=BETA, interactiveMode=None
     ),
     "exec IfAvailable": lambda h: h.document(user=h.plugin(interactiveMode="IfAvailable")),
+    "exec that prints YAML": lambda h: h.document(
+        user=h.plugin(command="echo", args=[yaml.safe_dump(json.loads(h.text("answer.json")))])
+    ),
     "exec with a certificate": answering(a_pair),
     "a certificate over exec": lambda h: h.document(user=h.plugin(command="false") | CERTIFICATE),
     "namespace": lambda h: h.document(context={"namespace": "other"}),
@@ -164,6 +167,22 @@ def test_what_kubectl_refuses_is_refused_with_its_cause_and_no_secret(home, caus
     with pytest.raises(KubeError, match=cause) as refused:
         home.for_hotnode()
     assert home.token[-20:] not in str(refused.value)
+
+
+@pytest.mark.parametrize(
+    ("document", "problem", "fix"),
+    [
+        (lambda h: h.document({"server": h.plane.endpoint}), "without TLS", "with https://"),
+        (lambda h: h.document({"tls-server-name": "x"}), "not the one expected", "tls-server-name"),
+        (lambda h: h.document(user=h.plugin(command="false")), "no credentials", "renew"),
+        (lambda h: h.document(user={"token": "old"}), "does not accept", "renew"),
+    ],
+)
+def test_the_fix_suits_the_cause(home, document, problem, fix):
+    home.write(document(home))
+    with pytest.raises(KubeError, match=problem) as refused:
+        home.for_hotnode()
+    assert fix in refused.value.fix
 
 
 @pytest.mark.parametrize("field", TOLERATED)
