@@ -128,7 +128,9 @@ def installation(lab):
     with ExitStack() as stack:
         uri, secret = stack.enter_context(surroundings.ssh_host(lab))
         # Another hotnode makes the node, which then stands for one that is not hotnode's.
-        maker = stack.enter_context(lab.serving({"system": lab.group(ssh=True, memory="3Gi")}))
+        # On one emulated CPU, a leader that is starting does not get to renew its Lease.
+        system = lab.group(ssh=True, cpu=2, memory="3Gi")
+        maker = stack.enter_context(lab.serving({"system": system}))
         node = lab.add_node("system")
         maker.kill(signal.SIGTERM)
         lab.cluster.label(node, "hotnode/group", None)
