@@ -17,11 +17,13 @@ from pathlib import Path
 
 from cloudprovider.sdk import GiB, MachineState, Size
 from testbed.api import ApiError
+from testbed.tools import cache_directory
 from tests.support.balloons import BALLOONED, inflation
 from tests.support.cluster import NODES
 from tests.support.kubelets import Kubelets, sim_machines
 from tests.support.provider import Provider, hotnode_in_process
 from tests.support.waiting import until
+from tests.support.wheel import uv
 
 VARIABLE = "HOTNODE_OLD_RELEASE"
 RECORDING = Path(__file__).parents[1] / "fixtures/killed-0.1.0.jsonl"
@@ -79,11 +81,20 @@ def config(site, groups):
 
 
 def importing_from(source):
-    env = {"PYTHONPATH": str(source := Path(source).resolve())}
+    source = Path(source).resolve()
+    env = {"PYTHONPATH": f"{source}:{_libraries_of(source)}"}
     ask = [sys.executable, "-P", "-c", "import cloudprovider; print(cloudprovider.__file__)"]
     found = subprocess.run(ask, env=env, capture_output=True, text=True).stdout
     assert Path(found).is_relative_to(source), f"{VARIABLE}: {source} is not hotnode's source"
     return env
+
+
+def _libraries_of(source):
+    """Those that it had locked. We no longer use them all."""
+    libraries = cache_directory() / f"libraries-0.1.0-{sys.implementation.cache_tag}"
+    wanted = ["-r", source / "pyproject.toml", "-c", source / "requirements.lock"]
+    uv("pip", "install", "--python", sys.executable, "--target", libraries, *wanted)
+    return libraries
 
 
 def _begin_resizes(site):
