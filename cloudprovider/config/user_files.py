@@ -47,6 +47,9 @@ def doubts(group: Group) -> Iterator[tuple[str, str, str]]:
         problem = "hotnode adds them only once a Node has registered, so a pod could land first"
         fix = "pass ${hotnode.taints} or ${hotnode.kubeletArgs} to kubelet in the userData file"
         yield "taints", problem, fix
+    has_limit = settings.resize and "growth_limit" in settings.resize.model_fields_set
+    if has_limit and not settings.grows:
+        yield "resize", "growthLimit has no effect on a resize by hand", "set auto: true"
     is_raw = settings.bootstrap and settings.bootstrap.raw
     needs_hook = settings.resize and settings.resize.restart_kubelet
     if is_raw and needs_hook and settings.mode.has_guest_hook:

@@ -27,6 +27,8 @@ _WORDING = {
     "tuple_type": "expected a list, such as [a, b]",
     "list_type": "expected a list, such as [a, b]",
     "string_type": "expected a single value",
+    "too_short": "must not be empty",
+    "string_too_short": "must not be empty",
 }
 
 

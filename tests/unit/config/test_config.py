@@ -53,6 +53,13 @@ def test_however_it_was_saved_it_reads_the_same(content):
     assert parse(content).groups["workers"].spec.size == Size(2, 4 * GiB)
 
 
+@pytest.mark.parametrize(("auto", "warnings"), [("false", 1), ("true", 0)])
+def test_a_growth_limit_that_limits_nothing_gets_a_warning(auto, warnings):
+    resize = f"    resize: {{maxCpu: 4, auto: {auto}, growthLimit: {{max: 2}}}}\n"
+    doubts = parse(CLEAN + resize + "kubernetes: {}\n").doubts
+    assert sum("growthLimit has no effect" in each.problem for each in doubts) == warnings
+
+
 @pytest.mark.parametrize("value", ["yes", "no", "on", "true", "1.10", "010", "1e3", "2026-01-01"])
 def test_a_label_value_is_what_was_typed(value):
     parsed = parse(CLEAN.replace("pool: a", f"pool: {value}"))
@@ -69,6 +76,7 @@ def test_a_label_value_is_what_was_typed(value):
         ),
         ("4Gi", "4GB", "groups.workers.memory: '4GB' is not a quantity: write 4Gi"),
         ("4Gi", "4 gi", "write 4Gi"),
+        ("cluster: lab", "growth: {namespaces: []}", "growth.namespaces: must not be empty"),
         ("4Gi", "512m", "thousandths of a byte: write 512Mi"),
         ("4Gi", "-4Gi", "is negative"),
         ("4Gi", "1e99", "is too large"),
