@@ -62,7 +62,7 @@ def config_for(uri, **machine_settings):
 
 
 @contextmanager
-def running_stock_host(release):
+def running_stock_host(release, *, set_up=True):
     machine.require("qemu-system-x86_64", "ssh", "dnsmasq")
     image = stock_image.build(release)
     with ExitStack() as stack:
@@ -74,7 +74,8 @@ def running_stock_host(release):
         host = StockHost(directory, image, lan)
         stack.callback(host.power_off)
         host.power_on()
-        host.set_up()
+        if set_up:
+            host.set_up()
         yield host
 
 
