@@ -76,7 +76,7 @@ def test_a_label_value_is_what_was_typed(value):
         ),
         ("4Gi", "4GB", "groups.workers.memory: '4GB' is not a quantity: write 4Gi"),
         ("4Gi", "4 gi", "write 4Gi"),
-        ("cluster: lab", "growth: {namespaces: []}", "growth.namespaces: must not be empty"),
+        ("groups:", "growth: {namespaces: []}\ngroups:", "growth.namespaces: must not be empty"),
         ("4Gi", "512m", "thousandths of a byte: write 512Mi"),
         ("4Gi", "-4Gi", "is negative"),
         ("4Gi", "1e99", "is too large"),
