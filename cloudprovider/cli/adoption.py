@@ -22,11 +22,16 @@ from cloudprovider.rpc.generated import admin_pb2 as pb
     help="The group that it joins.",
 )
 @click.option(
-    "--node", default="", metavar="NAME", help="Its Node, if the system UUID does not find it."
+    "--node",
+    default="",
+    show_default=False,
+    metavar="NAME",
+    help="Its Node, if the system UUID does not find it.",
 )
 @click.option(
     "--host",
     default="",
+    show_default=False,
     metavar="NAME",
     shell_complete=options.names_of("hosts"),
     help="Its host, if several have one.",

@@ -13,6 +13,7 @@ _DRAIN_POLL = 1.5
 _group = click.option(
     "--group",
     default="",
+    show_default=False,
     metavar="NAME",
     shell_complete=options.names_of("groups"),
     help="Only this group.",

@@ -122,6 +122,11 @@ def test_a_config_file_and_the_files_that_it_names_keep_their_text(release, tmp_
     assert files.items() <= find(objects, "ConfigMap", "hotnode")["data"].items()
 
 
+def with_kvm(uri="qemu:///system", group=None):
+    backend = {"type": "libvirt", "hosts": [{"uri": uri}]}
+    return {"cluster": "main", "backends": {"kvm": backend}, "groups": {"g": group or {}}}
+
+
 @pytest.mark.parametrize(
     ("values", "complaint"),
     [
@@ -131,6 +136,16 @@ def test_a_config_file_and_the_files_that_it_names_keep_their_text(release, tmp_
         ({"config": f"{TEXT}\nkubernetes: {{kubeconfig: a}}"}, "remove kubernetes from config"),
         ({"config": f"{TEXT}\n---\n"}, "give one YAML document"),
         ({"image": {"repository": ""}}, "image.repository is not set"),
+        ({"image": {"repository": "example.com:5000/hotnode:0.2.0"}}, "image.tag"),
+        ({"config": with_kvm(group={"bootstrap": "kubeadm"})}, "groups.g.bootstrap needs keys"),
+        ({"config": with_kvm("qemu+ssh://h/system"), "libvirt": {"sshSecret": ""}}, "sshSecret"),
+        (
+            {
+                "config": with_kvm("qemu+ssh://h/system?keyfile=/root/key"),
+                "libvirt": {"sshSecret": "s"},
+            },
+            "which no pod has",
+        ),
         ({"tls": {"source": "none"}}, "cert-manager"),
         ({"replicaCount": 2}, "replicaCount"),
     ],

@@ -57,7 +57,7 @@ class Demo:
             self._start_with_one_node()
             self._grow()
             self._shrink()
-        self._heading("That is all. To drive it yourself: make run. For real VMs: docs/testbed.md")
+        self._heading("That is all. To drive it yourself: make run. For VMs: docs/first-node.md")
 
     def _start_with_one_node(self):
         self._heading("1. A group has one node of 2 CPUs and 4Gi, which may grow to 8 and 16Gi.")

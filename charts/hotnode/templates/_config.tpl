@@ -10,6 +10,7 @@ Helm would turn the label value 1.10 into 1.1, and so make every machine outdate
 {{- range list "cluster" "backends" "groups" -}}
   {{- if not (hasKey $given .) }}{{ fail (printf "config has no %s" .) }}{{ end -}}
 {{- end -}}
+{{- include "hotnode.checkConfig" (list $ $given) -}}
 {{- $fixed := include "hotnode.fixedKeys" . | fromYaml -}}
 {{- $added := dict -}}
 {{- range $key, $value := merge (dict "apiVersion" "hotnode/v1" "admin" (dict "clients" (list "operator"))) $fixed -}}
@@ -26,6 +27,29 @@ Helm would turn the label value 1.10 into 1.1, and so make every machine outdate
   {{- end -}}
 {{- end -}}
 {{- $text -}}
+{{- end }}
+
+{{/* What would break these templates, or works outside a pod only. Takes the root and the config. */}}
+{{- define "hotnode.checkConfig" -}}
+{{- $values := (first .).Values -}}
+{{- range $name, $group := (last .).groups -}}
+  {{- if not (kindIs "map" $group) }}{{ fail (printf "config: groups.%s needs keys and values" $name) }}{{ end -}}
+  {{- range $key := list "bootstrap" "resize" "numa" "standby" -}}
+    {{- if and (get $group $key) (not (kindIs "map" (get $group $key))) -}}
+      {{- fail (printf "config: groups.%s.%s needs keys and values" $name $key) -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+{{- /* With mounts of your own, the key may be anywhere. */ -}}
+{{- $backends := empty $values.extraVolumeMounts | ternary (toJson (last .).backends) "" -}}
+{{- if and (contains "qemu+ssh://" $backends) (not $values.libvirt.sshSecret) -}}
+  {{- fail "config has a qemu+ssh:// host: set libvirt.sshSecret" -}}
+{{- end -}}
+{{- range regexFindAll "keyfile=/[\\w./-]*" $backends -1 -}}
+  {{- if not (hasPrefix "keyfile=/etc/hotnode/" .) -}}
+    {{- fail (printf "config has %s, which no pod has: write keyfile=/etc/hotnode/libvirt-ssh/key" .) -}}
+  {{- end -}}
+{{- end -}}
 {{- end }}
 
 {{- define "hotnode.fixedKeys" -}}

@@ -1,5 +1,6 @@
 {{- $name := include "hotnode.name" . -}}
 {{- $repository := required "image.repository is not set: build the Dockerfile, push the image, and name it there" .Values.image.repository -}}
+{{- if contains ":" (base $repository) }}{{ fail "image.repository has a tag: give that as image.tag" }}{{ end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "hotnode.metadata" (list . "") | nindent 2 }}
