@@ -163,7 +163,8 @@ class GrowthSnapshot:
         if not slot.record.joined:
             return not slot.record.adopted
         node = self._context.node_of(slot) if self._is_new(slot) else None
-        return node is not None and not self._has_started(node)
+        # One that was healthy and has failed since is not on its way, however new.
+        return node is not None and not (self._has_started(node) or slot.health.problem)
 
     def _has_started(self, node: Node) -> bool:
         declared = self._fleet.growth.startup_taints

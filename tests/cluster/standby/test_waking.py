@@ -51,6 +51,17 @@ def test_stuck_pods_wake_as_few_as_they_need(site, cluster):
     assert (len(provider.wait_for(1)), launches(provider)) == (1, 4)
 
 
+def test_a_node_that_fails_soon_after_its_wake_is_not_waited_for(site, cluster):
+    provider = site.start(**pool(), maxSize=2)
+    names = asleep(provider, cluster, 2)
+    first = site.run_pod("first", cpu=LARGE)
+    refreshing(site, lambda: provider.machines("running"))
+    site.kubelets.set(first, ready=False)
+    site.event("Unhealthy", first)
+
+    assert sorted([first, site.run_pod("second", cpu=LARGE)]) == names
+
+
 def test_explain_says_why_each_sleeper_stays_asleep(site, cluster):
     provider = site.start(**pool())
     first, _ = asleep(provider, cluster, 2)
