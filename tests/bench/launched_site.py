@@ -60,7 +60,8 @@ class Site:
             self.stand_ins = StandIns(plane, shape, self.sim.directory, stack)
             self.stand_ins.start("kubelets")
 
-    def launch_and_keep(self):
+    def launch(self):
+        """Returns the calls, the CPU and the time that it took, and the memory before it."""
         process, client = self.provider.process, self.provider.client
         until(lambda: all(g["template"] != "unavailable" for g in self.provider.status()["groups"]))
         empty, _ = resident_mib(process)
@@ -68,7 +69,11 @@ class Site:
         client.refresh()
         calls = self._ask_for_machines()
         self._wait_until_launched(self._targets(calls))
-        launch = cpu_seconds(process) - before, time.monotonic() - began
+        return calls, cpu_seconds(process) - before, time.monotonic() - began, empty
+
+    def launch_and_keep(self):
+        process = self.provider.process
+        calls, *launch, empty = self.launch()
         _, peak = resident_mib(process)
         if self.plane:
             self.stand_ins.run("fill_nodes")

@@ -16,7 +16,7 @@ from tests.bench.usage import resident_mib
 
 MACHINES = int(os.environ.get("BENCH_MACHINES", 5000))
 LARGE, SMALL, ONE_HOST = Shape(MACHINES), Shape(MACHINES // 10), Shape(MACHINES, MACHINES)
-_PAIRS, _CALL_FOR = 3, 20
+_PAIRS, _SMALL_IN_A_ROW, _CALL_FOR = 3, 4, 20
 
 
 def row(work, figure, baseline, unit, most=None, or_below=0):
@@ -44,6 +44,14 @@ def cost_of(shape, *, kubernetes):
         return site.launch_and_keep()
 
 
+def small_launches():
+    def cpu():
+        with empty_site(SMALL, kubernetes=False) as site:
+            return site.launch()[1]
+
+    return [cpu() for _ in range(_SMALL_IN_A_ROW)]
+
+
 def ten_times(journal, large, small):
     heading(f"{LARGE.machines} machines against {SMALL.machines}, with the journal {journal}")
     failures(large.calls, small.calls)
@@ -57,9 +65,17 @@ def ten_times(journal, large, small):
 
 
 def without_kubernetes():
-    # The small launch takes two seconds, in which a shared machine's speed can differ by half.
-    pairs = [[cost_of(each, kubernetes=False) for each in (LARGE, SMALL)] for _ in range(_PAIRS)]
-    large, small = sorted(pairs, key=lambda p: p[0].launch_cpu / p[1].launch_cpu)[_PAIRS // 2]
+    # A small launch takes two seconds, in which a shared machine's speed can differ by half. So
+    # its figure is the mean of many, before and after each large one.
+    small_cpus, larges = small_launches(), []
+    for _ in range(_PAIRS):
+        larges.append(cost_of(LARGE, kubernetes=False))
+        small_cpus += small_launches()
+    large_cpus = [each.launch_cpu for each in larges]
+    for shape, cpus in ((LARGE, large_cpus), (SMALL, small_cpus)):
+        print(f"CPU seconds to launch {shape.machines}:", *(f"{each:.2f}" for each in cpus))
+    large = larges[-1]._replace(launch_cpu=statistics.mean(large_cpus))
+    small = cost_of(SMALL, kubernetes=False)._replace(launch_cpu=statistics.mean(small_cpus))
     one_host = cost_of(ONE_HOST, kubernetes=False)
     ten_times("on disk", large, small)
     heading(f"At rest on {len(LARGE.hosts)} hosts against one, with the journal on disk")
