@@ -85,6 +85,8 @@ def test_a_waking_node_whose_pod_went_elsewhere_serves_the_next(site, cluster):
     site.sim.faults({"effect": "hang", "operation": "wake"})
     cluster.create_pod("first", cpu="1500m")
     provider.wait_for(1, "waking")
+    # With an autoscaler about, the first pod's reservation stays until two more Refreshes.
+    site.client.refresh()
     cluster.delete_pod("first")
     cluster.create_pod("next", cpu="1500m")
     until(lambda: f"{name} was woken" in site.explain("next"))
