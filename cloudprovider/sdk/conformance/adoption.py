@@ -3,8 +3,6 @@
 from dataclasses import replace
 from functools import partial
 
-import pytest
-
 from cloudprovider.sdk import (
     Adoptee,
     Adoption,
@@ -15,33 +13,21 @@ from cloudprovider.sdk import (
     MachineState,
     RefusedError,
 )
-from cloudprovider.sdk.conformance.lab import Lab, reference
+from cloudprovider.sdk.conformance.lab import Lab, reference, with_protocol
 from cloudprovider.sdk.conformance.subject import AnyBackend
 from cloudprovider.sdk.conformance.verdicts import core_would
 
 _RECORD = {"group": "adopted", "step": "new", "note": ""}
 
 
-def _adopting(backend: AnyBackend) -> Adoption:
-    if not isinstance(backend, Adoption):
-        pytest.skip("the backend has no Adoption")
-    return backend
-
-
-def _with_headroom(backend: AnyBackend) -> Headroom:
-    if not isinstance(backend, Headroom):
-        pytest.skip("the backend has no Headroom")
-    return backend
-
-
 def by_hand(lab: Lab) -> str:
-    _adopting(lab.backend)
+    with_protocol(Adoption, lab.backend)
     return lab.enter_context(lab.need(lab.subject.handmade, "handmade hook")(lab.cluster))
 
 
 def _search(lab: Lab, name: str, backend: AnyBackend | None = None) -> list[Adoptee]:
     backend = backend or lab.backend
-    find = _adopting(backend).find_adoptee
+    find = with_protocol(Adoption, backend).find_adoptee
     found = (lab.persist(partial(find, host, name, lab.subject.group)) for host in backend.hosts())
     return [each for each in found if each]
 
@@ -54,7 +40,7 @@ def _find(lab: Lab, name: str) -> Adoptee:
 
 def adopt(lab: Lab, name: str) -> Machine:
     machine = _find(lab, name).machine
-    lab.persist(partial(_adopting(lab.backend).adopt, machine, _RECORD))
+    lab.persist(partial(with_protocol(Adoption, lab.backend).adopt, machine, _RECORD))
     return lab.wait_for(machine.name, "be listed once adopted", record=_RECORD)
 
 
@@ -84,7 +70,7 @@ class AdoptionRules:
         name = by_hand(lab)
         found, restarted = _find(lab, name).machine, lab.connect()
         for backend in lab.backend, restarted:
-            lab.persist(partial(_adopting(backend).adopt, found, _RECORD))
+            lab.persist(partial(with_protocol(Adoption, backend).adopt, found, _RECORD))
         listed = lab.wait_for(found.name, "be listed once adopted", lab.connect(), record=_RECORD)
         again = _find(lab, name).machine
         assert _essence(listed) == _essence(found) == _essence(again)
@@ -109,7 +95,7 @@ class AdoptionRules:
         name = by_hand(lab)
         before, machine = lab.resources(), adopt(lab, name)
         for backend in lab.backend, lab.connect():
-            lab.persist(partial(_adopting(backend).release, machine))
+            lab.persist(partial(with_protocol(Adoption, backend).release, machine))
         assert not lab.listed(machine.name), "still listed after its release"
         restarted = lab.connect()
         lab.until(lambda: not lab.listed(machine.name, restarted), "its mark to go")
@@ -123,26 +109,29 @@ class AdoptionRules:
         machine, stranger = adopt(lab, name), lab.stranger()
         assert not lab.listed(machine.name, stranger)
         lab.fails(RefusedError, partial(_search, lab, name, stranger))
-        lab.fails(RefusedError, partial(_adopting(stranger).adopt, machine, {"step": "stolen"}))
-        lab.attempt(partial(_adopting(stranger).release, machine))
+        lab.fails(
+            RefusedError,
+            partial(with_protocol(Adoption, stranger).adopt, machine, {"step": "stolen"}),
+        )
+        lab.attempt(partial(with_protocol(Adoption, stranger).release, machine))
         lab.attempt(partial(stranger.delete, reference(machine)))
         found = lab.wait_for(machine.name, "stay adopted", lab.connect(), record=_RECORD)
         assert _essence(found) == _essence(machine)
 
     @core_would("adopt a machine that an autoscaler may delete")
     def test_a_machine_that_a_cluster_made_cannot_be_adopted(self, lab: Lab) -> None:
-        _adopting(lab.backend)
+        with_protocol(Adoption, lab.backend)
         machine = lab.running()
         for backend in lab.backend, lab.stranger():
             lab.fails(RefusedError, partial(_search, lab, machine.name, backend))
 
     @core_would("restart an owner's machine and gain nothing, or forget that it is adopted")
     def test_a_boot_with_headroom_lets_an_adopted_machine_grow(self, lab: Lab) -> None:
-        _with_headroom(lab.backend)
+        with_protocol(Headroom, lab.backend)
         name, group = by_hand(lab), lab.subject.group
         machine = adopt(lab, name)
         assert _find(lab, name).headroom, "the handmade machine has room for its group already"
-        backends = _with_headroom(lab.backend), _with_headroom(lab.connect())
+        backends = with_protocol(Headroom, lab.backend), with_protocol(Headroom, lab.connect())
         for backend in backends:
             lab.persist(partial(backend.shut_down, machine))
         stopped = lab.wait_for(machine.name, "stop", state=MachineState.STOPPED)
@@ -161,9 +150,9 @@ class AdoptionRules:
 
     @core_would("change an owner's machine when it only means to start it again")
     def test_a_boot_without_a_group_adds_no_headroom(self, lab: Lab) -> None:
-        backend, name = _with_headroom(lab.backend), by_hand(lab)
+        backend, name = with_protocol(Headroom, lab.backend), by_hand(lab)
         machine = adopt(lab, name)
-        lab.attempt(partial(_with_headroom(lab.stranger()).shut_down, machine))
+        lab.attempt(partial(with_protocol(Headroom, lab.stranger()).shut_down, machine))
         assert lab.states(machine.name) == [MachineState.RUNNING]
         lab.persist(partial(backend.shut_down, machine))
         lab.persist(partial(backend.boot, replace(machine, state=MachineState.STOPPED), None))

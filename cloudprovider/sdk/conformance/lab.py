@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 from ipaddress import ip_address
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import pytest
 
@@ -30,6 +30,15 @@ from cloudprovider.sdk.conformance.verdicts import core_would
 T = TypeVar("T")
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.5
+
+
+def with_protocol(protocol: Callable[..., T], backend: AnyBackend) -> T:
+    """The backend as that protocol. A rule is skipped for one that does not have it."""
+    # Not `type[T]`, for which mypy accepts no protocol.
+    assert isinstance(protocol, type)
+    if not isinstance(backend, protocol):
+        pytest.skip(f"the backend has no {protocol.__name__}")
+    return cast(T, backend)
 
 
 class Lab(ExitStack):

@@ -2,22 +2,13 @@
 
 from functools import partial
 
-import pytest
-
 from cloudprovider.sdk import Machine, Notice, NoticeKind, Notices
-from cloudprovider.sdk.conformance.lab import Lab
-from cloudprovider.sdk.conformance.subject import AnyBackend
+from cloudprovider.sdk.conformance.lab import Lab, with_protocol
 from cloudprovider.sdk.conformance.verdicts import core_would
 
 
-def _noticing(backend: AnyBackend) -> Notices:
-    if not isinstance(backend, Notices):
-        pytest.skip("the backend has no Notices")
-    return backend
-
-
 def _warned(lab: Lab) -> Machine:
-    _noticing(lab.backend)
+    with_protocol(Notices, lab.backend)
     warn, machine = lab.need(lab.subject.warn, "warn hook"), lab.running()
     warn(machine)
     return machine
@@ -31,16 +22,16 @@ def _interruptions(source: Notices, machine: Machine) -> list[Notice]:
 class NoticeRules:
     @core_would("drain and replace a healthy node, or keep reporting that it cannot read notices")
     def test_a_machine_that_nothing_threatens_gets_no_interruption(self, lab: Lab) -> None:
-        source = _noticing(lab.backend)
+        source = with_protocol(Notices, lab.backend)
         assert not lab.persist(partial(_interruptions, source, lab.running()))
 
     @core_would("not replace a machine before the platform takes it away")
     def test_a_warning_comes_until_it_is_acknowledged(self, lab: Lab) -> None:
         machine = _warned(lab)
-        receive = partial(_interruptions, _noticing(lab.backend), machine)
+        receive = partial(_interruptions, with_protocol(Notices, lab.backend), machine)
         first = lab.until(receive, "an interruption with the machine's provider ID")[0]
         lab.assert_no_secret(first.message)
-        restarted = _noticing(lab.connect())
+        restarted = with_protocol(Notices, lab.connect())
         receive = partial(_interruptions, restarted, machine)
         with core_would("lose a warning if it is killed before it has acted on it"):
             pending = lab.until(receive, "it to come again")
@@ -57,4 +48,6 @@ class NoticeRules:
     @core_would("be sent other clusters' warnings, which it never acknowledges, again and again")
     def test_another_cluster_gets_no_notice_of_a_machine(self, lab: Lab) -> None:
         machine = _warned(lab)
-        assert not lab.persist(partial(_interruptions, _noticing(lab.stranger()), machine))
+        assert not lab.persist(
+            partial(_interruptions, with_protocol(Notices, lab.stranger()), machine)
+        )

@@ -25,7 +25,7 @@ from cloudprovider.sdk import (
     RestartResize,
     Size,
 )
-from cloudprovider.sdk.conformance.lab import Lab, living, reference
+from cloudprovider.sdk.conformance.lab import Lab, living, reference, with_protocol
 from cloudprovider.sdk.conformance.listing import room_on
 from cloudprovider.sdk.conformance.subject import AnyBackend
 from cloudprovider.sdk.conformance.tracing import Traced, Watcher
@@ -46,26 +46,12 @@ def one_step_larger(machine: Machine) -> Size:
     return size
 
 
-def _live(backend: AnyBackend) -> LiveResize:
-    if not isinstance(backend, LiveResize):
-        pytest.skip("the backend has no LiveResize")
-    return backend
-
-
-def _ballooning(backend: AnyBackend) -> Ballooning:
-    if not isinstance(backend, Ballooning):
-        pytest.skip("the backend has no Ballooning")
-    return backend
-
-
-def _restarting(backend: AnyBackend) -> RestartResize:
-    if not isinstance(backend, RestartResize):
-        pytest.skip("the backend has no RestartResize")
-    return backend
-
-
 def _resizer(backend: AnyBackend, mode: ResizeMode) -> Callable[[Machine, Size], None]:
-    return _ballooning(backend).balloon if mode is ResizeMode.BALLOON else _live(backend).resize
+    return (
+        with_protocol(Ballooning, backend).balloon
+        if mode is ResizeMode.BALLOON
+        else with_protocol(LiveResize, backend).resize
+    )
 
 
 def _resize_live(lab: Lab, mode: ResizeMode, machine: Machine, size: Size) -> Machine:
@@ -138,36 +124,39 @@ def _able_to_reach(lab: Lab, spec: ResizeSpec, ceiling: Size) -> Machine | None:
 class ResizeRules:
     @core_would("resize twice when it repeats a call, or lose the machine's record")
     def test_live_resize_sets_an_absolute_size(self, lab: Lab) -> None:
-        backend = _live(lab.backend)
+        backend = with_protocol(LiveResize, lab.backend)
         _resize_spec(lab, ResizeMode.HOTPLUG)
         machine = lab.running()
         size = one_step_larger(machine)
-        for resizer in backend, _live(lab.connect()):
+        for resizer in backend, with_protocol(LiveResize, lab.connect()):
             lab.persist(partial(resizer.resize, machine, size))
             grown = lab.wait_for(machine.name, f"have {size}", size=size)
             assert (grown.provider_id, grown.record) == (machine.provider_id, machine.record)
 
     @core_would("wait for each growth until its deadline, while the pod stays pending")
     def test_live_resize_grows_and_shrinks_without_a_restart(self, lab: Lab) -> None:
-        _live(lab.backend)
+        with_protocol(LiveResize, lab.backend)
         _there_and_back(lab, _resize_spec(lab, ResizeMode.HOTPLUG).mode, lab.running())
 
     @core_would("take a resize that cannot work for done, or resize another cluster's machine")
     def test_live_resize_refuses_what_is_out_of_limits_or_not_ours(self, lab: Lab) -> None:
-        backend = _live(lab.backend)
+        backend = with_protocol(LiveResize, lab.backend)
         _resize_spec(lab, ResizeMode.HOTPLUG)
         machine = lab.running()
         assert machine.limits
         largest = machine.limits.largest
         for excess in Size(1, 0), Size(0, machine.limits.memory_step):
             lab.fails(RefusedError, partial(backend.resize, machine, largest + excess))
-        lab.fails(BackendError, partial(_live(lab.stranger()).resize, machine, largest))
+        lab.fails(
+            BackendError,
+            partial(with_protocol(LiveResize, lab.stranger()).resize, machine, largest),
+        )
         assert [each.size for each in lab.listed(machine.name)] == [machine.size]
 
     @core_would("not learn that the host is full, and keep a pod waiting for a growth that fails")
     def test_a_resize_on_a_full_host_raises_no_capacity(self, lab: Lab) -> None:
         if not isinstance(lab.backend, Ballooning):
-            _live(lab.backend)
+            with_protocol(LiveResize, lab.backend)
         spec = _resize_spec(lab, ResizeMode.HOTPLUG, ResizeMode.BALLOON)
         resize, was_full = _resizer(lab.backend, spec.mode), False
         for ceiling, is_certain in _beyond_the_room(lab):
@@ -188,7 +177,7 @@ class ResizeRules:
 
     @core_would("promise pods memory that the guest lacks, or never give the host any back")
     def test_a_balloon_moves_both_ways_and_the_hosts_room_follows(self, lab: Lab) -> None:
-        backend = _ballooning(lab.backend)
+        backend = with_protocol(Ballooning, lab.backend)
         spec = _resize_spec(lab, ResizeMode.HOTPLUG, ResizeMode.BALLOON)
         group = replace(lab.subject.group, resize=replace(spec, mode=ResizeMode.BALLOON))
         shape = lab.persist(partial(lab.backend.describe, group))
@@ -231,7 +220,10 @@ class ResizeRules:
 
     @core_would("leave a drained node stopped, or at the wrong size, when it repeats a step")
     def test_each_step_of_a_restart_resize_can_be_repeated(self, lab: Lab) -> None:
-        backends = _restarting(lab.backend), _restarting(lab.connect())
+        backends = (
+            with_protocol(RestartResize, lab.backend),
+            with_protocol(RestartResize, lab.connect()),
+        )
         names, machine = _resize_spec(lab, ResizeMode.RESTART).types, lab.running()
         offered = lab.persist(partial(backends[0].types_for, machine, [machine.type, *names]))
         sizes = {each.name: each.size for each in offered}
@@ -253,9 +245,9 @@ class ResizeRules:
 
     @core_would("drain a node for a type that it cannot have, or stop another cluster's machine")
     def test_restart_resize_refuses_unknown_types_and_what_is_not_ours(self, lab: Lab) -> None:
-        backend = _restarting(lab.backend)
+        backend = with_protocol(RestartResize, lab.backend)
         _resize_spec(lab, ResizeMode.RESTART)
         machine = lab.running()
         lab.fails(RefusedError, partial(backend.types_for, machine, ["no.such-type"]))
-        lab.attempt(partial(_restarting(lab.stranger()).stop, machine))
+        lab.attempt(partial(with_protocol(RestartResize, lab.stranger()).stop, machine))
         assert lab.states(machine.name) == [MachineState.RUNNING]

@@ -4,22 +4,13 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-import pytest
-
 from cloudprovider.sdk import BackendError, Machine, MachineState, Size, Sleep, SleepMode
-from cloudprovider.sdk.conformance.lab import Lab, reference
-from cloudprovider.sdk.conformance.subject import AnyBackend
+from cloudprovider.sdk.conformance.lab import Lab, reference, with_protocol
 from cloudprovider.sdk.conformance.verdicts import core_would
 
 
-def _sleeping(backend: AnyBackend) -> Sleep:
-    if not isinstance(backend, Sleep):
-        pytest.skip("the backend has no Sleep")
-    return backend
-
-
 def _modes(lab: Lab) -> list[SleepMode]:
-    _sleeping(lab.backend)
+    with_protocol(Sleep, lab.backend)
     modes = []
     for mode in SleepMode:
         with suppress(ValueError):
@@ -31,13 +22,13 @@ def _modes(lab: Lab) -> list[SleepMode]:
 def _sleep(lab: Lab, machine: Machine, mode: SleepMode) -> Machine:
     """Each call is repeated by a backend that remembers nothing."""
     for backend in lab.backend, lab.connect():
-        lab.persist(partial(_sleeping(backend).sleep, machine, mode))
+        lab.persist(partial(with_protocol(Sleep, backend).sleep, machine, mode))
     return lab.wait_for(machine.name, "be listed as stopped", state=MachineState.STOPPED)
 
 
 def _wake(lab: Lab, machine: Machine) -> Machine:
     for backend in lab.connect(), lab.backend:
-        lab.persist(partial(_sleeping(backend).wake, machine))
+        lab.persist(partial(with_protocol(Sleep, backend).wake, machine))
     return lab.wait_for(machine.name, "run again", state=MachineState.RUNNING)
 
 
@@ -94,7 +85,7 @@ class SleepRules:
     @core_would("stop or start another cluster's machine")
     def test_another_cluster_cannot_put_a_machine_to_sleep_or_wake_it(self, lab: Lab) -> None:
         mode, machine = _modes(lab)[0], lab.running()
-        stranger = _sleeping(lab.stranger())
+        stranger = with_protocol(Sleep, lab.stranger())
         lab.fails(BackendError, partial(stranger.sleep, machine, mode))
         assert lab.states(machine.name) == [MachineState.RUNNING]
         asleep = _sleep(lab, machine, mode)

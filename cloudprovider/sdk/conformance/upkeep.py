@@ -3,8 +3,6 @@
 from dataclasses import replace
 from functools import partial
 
-import pytest
-
 from cloudprovider.sdk import (
     BackendError,
     LiveResize,
@@ -16,22 +14,9 @@ from cloudprovider.sdk import (
     ResizeMode,
 )
 from cloudprovider.sdk.conformance.adoption import adopt, by_hand
-from cloudprovider.sdk.conformance.lab import Lab, reference
+from cloudprovider.sdk.conformance.lab import Lab, reference, with_protocol
 from cloudprovider.sdk.conformance.resizing import one_step_larger
-from cloudprovider.sdk.conformance.subject import AnyBackend
 from cloudprovider.sdk.conformance.verdicts import core_would
-
-
-def _rebooting(backend: AnyBackend) -> Reboot:
-    if not isinstance(backend, Reboot):
-        pytest.skip("the backend has no Reboot")
-    return backend
-
-
-def _migrating(backend: AnyBackend) -> Migration:
-    if not isinstance(backend, Migration):
-        pytest.skip("the backend has no Migration")
-    return backend
 
 
 def _grown(lab: Lab) -> Machine:
@@ -62,7 +47,7 @@ def _runs_as_before(lab: Lab, before: Machine, host: str) -> Machine:
 
 def _move(lab: Lab, machine: Machine, target: str) -> Machine:
     """Each call is repeated by a backend that remembers nothing."""
-    backends = _migrating(lab.backend), _migrating(lab.connect())
+    backends = with_protocol(Migration, lab.backend), with_protocol(Migration, lab.connect())
     for backend in backends:
         lab.persist(partial(backend.migrate, machine, target))
     moved = _runs_as_before(lab, machine, target)
@@ -75,7 +60,7 @@ def _move(lab: Lab, machine: Machine, target: str) -> Machine:
 class UpkeepRules:
     @core_would("shrink or lose a node by repairing it, or wait for a restart that never began")
     def test_a_reboot_keeps_the_machine_and_its_size(self, lab: Lab) -> None:
-        backend, machine = _rebooting(lab.backend), _grown(lab)
+        backend, machine = with_protocol(Reboot, lab.backend), _grown(lab)
         lab.persist(partial(backend.reboot, machine))
         if machine.boot_id:
             lab.until(lambda: _boot_ids(lab, machine) - {machine.boot_id}, "a new boot_id")
@@ -83,7 +68,7 @@ class UpkeepRules:
 
     @core_would("replace a stopped machine that a start would have repaired")
     def test_a_reboot_starts_a_stopped_machine(self, lab: Lab) -> None:
-        backend = _rebooting(lab.backend)
+        backend = with_protocol(Reboot, lab.backend)
         power_off, machine = lab.need(lab.subject.power_off, "power_off hook"), _grown(lab)
         power_off(machine)
         stopped = lab.wait_for(machine.name, "stop", state=MachineState.STOPPED)
@@ -92,13 +77,13 @@ class UpkeepRules:
 
     @core_would("restart another cluster's machine")
     def test_another_cluster_cannot_reboot_a_machine(self, lab: Lab) -> None:
-        stranger, machine = _rebooting(lab.stranger()), lab.running()
+        stranger, machine = with_protocol(Reboot, lab.stranger()), lab.running()
         lab.fails(BackendError, partial(stranger.reboot, machine))
         _runs_as_before(lab, machine, machine.host)
 
     @core_would("lose, double or change a machine when it empties a host")
     def test_a_migrated_machine_is_the_same_and_its_old_host_is_cleared(self, lab: Lab) -> None:
-        _migrating(lab.backend)
+        with_protocol(Migration, lab.backend)
         before, machine = lab.resources(), _grown(lab)
         moved = _move(lab, machine, _another_host(lab, machine))
         assert set(machine.addresses) <= set(moved.addresses)
@@ -108,7 +93,7 @@ class UpkeepRules:
 
     @core_would("destroy the only disk of a running machine after a failed migration")
     def test_clearing_spares_the_host_that_has_the_machine(self, lab: Lab) -> None:
-        backend, machine = _migrating(lab.backend), _grown(lab)
+        backend, machine = with_protocol(Migration, lab.backend), _grown(lab)
         other, before = _another_host(lab, machine), lab.resources()
         # As after a migration that never began.
         lab.persist(partial(backend.clear_after_migration, machine, other))
@@ -119,7 +104,7 @@ class UpkeepRules:
 
     @core_would("stop a node, with no drain, by trying to move it")
     def test_a_migration_to_a_silent_host_leaves_the_machine_running(self, lab: Lab) -> None:
-        backend = _migrating(lab.backend)
+        backend = with_protocol(Migration, lab.backend)
         silence, machine = lab.need(lab.subject.silence, "silence hook"), _grown(lab)
         target, before = _another_host(lab, machine), lab.resources()
         with silence(target):
@@ -130,7 +115,7 @@ class UpkeepRules:
 
     @core_would("move another cluster's machine, or remove its disks")
     def test_another_cluster_cannot_migrate_a_machine(self, lab: Lab) -> None:
-        stranger, machine = _migrating(lab.stranger()), _grown(lab)
+        stranger, machine = with_protocol(Migration, lab.stranger()), _grown(lab)
         other, before = _another_host(lab, machine), lab.resources()
         lab.fails(BackendError, partial(stranger.migrate, machine, other))
         lab.attempt(
@@ -141,7 +126,7 @@ class UpkeepRules:
 
     @core_would("copy or destroy an owner's disks when it empties a host")
     def test_an_adopted_machines_disks_are_never_copied_or_removed(self, lab: Lab) -> None:
-        backend = _migrating(lab.backend)
+        backend = with_protocol(Migration, lab.backend)
         machine = adopt(lab, by_hand(lab))
         target, before = _another_host(lab, machine), lab.resources()
         try:
