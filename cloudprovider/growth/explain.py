@@ -84,7 +84,7 @@ def _why_not_stuck(pod: Pod) -> str:
 
 
 def _forecast(snapshot: GrowthSnapshot, fleet: Fleet, pod: Pod, volumes: Volumes) -> list[str]:
-    if pod.uid not in {wanting.uid for wanting in snapshot.wanting_growth}:
+    if not snapshot.wants_growth(pod):
         return ["A new node is on its way, and has room for it."]
     if reasons := snapshot.why_not(pod, volumes):
         if not snapshot.has_growing_nodes:

@@ -62,6 +62,9 @@ class GrowthSnapshot:
         """Stuck pods that have no reservation, were not given up on, and await no new node."""
         return [pod for pod in self.unserved() if pod.uid not in self._fleet.given_up]
 
+    def wants_growth(self, pod: Pod) -> bool:
+        return any(each.uid == pod.uid for each in self.wanting_growth)
+
     def unserved(self, also: Sequence[Pod] = ()) -> list[Pod]:
         """Of the pods with no reservation, and then of `also`, those that no new node takes."""
         free = sorted(self._unreserved, key=lambda pod: pod.uid not in self._fleet.given_up)

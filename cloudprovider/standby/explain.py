@@ -14,7 +14,7 @@ def explain_standby(context: Context, snapshot: GrowthSnapshot, pod: Pod) -> lis
     fleet = context.fleet
     if not (groups := [name for name in fleet.groups if fleet.capacity(name).standby]):
         return []
-    if pod.uid not in {wanting.uid for wanting in snapshot.wanting_growth}:
+    if not snapshot.wants_growth(pod):
         return ["A new or waking node is on its way, and has room for it."]
     if not (pool := [slot for group in groups for slot in fleet.pool(group)]):
         return ["No standby node can wake for it: there is none at present."]
