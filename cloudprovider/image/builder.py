@@ -28,7 +28,7 @@ _PACKAGES = (
     "linux-image-cloud-amd64,tiny-initramfs,grub-pc-bin,grub-efi-amd64-bin,"
     "systemd,systemd-sysv,systemd-resolved,systemd-timesyncd,udev,dbus,kmod,qemu-guest-agent,"
     "cloud-init,openssh-server,sudo,curl,ca-certificates,e2fsprogs,procps,busybox-static,"
-    "containerd,runc,containernetworking-plugins,iproute2,iptables,nftables,conntrack"
+    "containerd,runc,crun,containernetworking-plugins,iproute2,iptables,nftables,conntrack"
 )
 
 
