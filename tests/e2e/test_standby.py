@@ -1,13 +1,20 @@
-"""Real nodes sleep in both modes, through a restart of the provider, and wake for stuck pods."""
+"""Real nodes sleep in both modes, through a restart of the provider, and wake for stuck pods.
 
+`STANDBY_SLEEP=3900` adds so many seconds to the sleep, which then outlasts the DHCP leases.
+"""
+
+import os
 import subprocess
 import time
+
+import pytest
 
 from cloudprovider.fleet.k8s.names import GROUP_LABEL
 from tests.e2e.lab import eventually
 from tests.support.standby import is_suspended
 
 ASLEEP = {"saved": "shut off (saved)", "paused": "paused (user)"}
+SLEEP = int(os.environ.get("STANDBY_SLEEP", 0))
 IDENTITY = "cat /proc/sys/kernel/random/boot_id; hostname -I | cut -d' ' -f1"
 
 
@@ -49,27 +56,29 @@ def settle(lab):
     return names, identities
 
 
-def forget_connections(lab, name):
+def forget_connections(address):
     """Drop kubelet's connections without telling it, as happens in a long sleep."""
-    address = lab.lan.leases()[name]
     subprocess.run(["ip", "route", "add", "blackhole", address], check=True)
     subprocess.run(["ss", "--kill", "--tcp", "dst", address], check=True, capture_output=True)
     subprocess.run(["ip", "route", "delete", "blackhole", address], check=True)
 
 
+@pytest.mark.timeout(3600 + SLEEP)
 def test_sleepers_wake_as_they_were_and_run_pods(lab):
     with lab.serving(groups(lab)) as provider:
         names, identities = settle(lab)
+        addresses = lab.lan.leases()
         provider.wait_for(2, "standby", timeout=600)
         eventually(lambda: not lab.cluster.ready_nodes(), "both Nodes to fall silent")
         provider.restart()
+        time.sleep(SLEEP)
         provider.wait_for(2, "standby")
         assert provider.machines().keys() == identities.keys()
 
         for mode, name in names.items():
             assert state(lab, name) == ASLEEP[mode]
             assert is_suspended(lab.cluster.node(name))
-            forget_connections(lab, name)
+            forget_connections(addresses[name])
             leases = leases_granted(lab, name)
             lab.create_pod(mode, spec={"nodeSelector": {GROUP_LABEL: mode}})
             lab.wait_for_pod(mode)
