@@ -20,6 +20,8 @@ _PAGE = 500
 _SHORTEST_PAUSE = 0.2
 _CORRECT_IT = "correct kubernetes.kubeconfig"
 _RENEW = "renew the credentials of the kubeconfig's user, or make its exec command work by hand"
+_WITHOUT_TLS = "the Kubernetes API was called without TLS, which it seems to need"
+_USE_TLS = "start the kubeconfig's server with https://"
 
 
 class KubeError(Exception):
@@ -44,6 +46,7 @@ class Api:
             self._http = connection.Session(access, _TIMEOUT)
         except connection.CredentialsError as error:
             raise KubeError(f"cannot use {source}: {error}", fix=_CORRECT_IT) from error
+        self._has_tls = access.server.lower().startswith("https:")
         self.warnings = [f"{source}: {warning}" for warning in access.warnings]
         self.before_writing: Callable[[], None] = lambda: None
         self.namespace = namespace or access.namespace or "kube-system"
@@ -105,7 +108,7 @@ class Api:
         }
         timeout = httpx.Timeout(_TIMEOUT, read=seconds + 10)
         with (
-            _translating(),
+            _translating(self._has_tls),
             self._http.stream("GET", path, params=params, timeout=timeout) as reply,
         ):
             _check(reply)
@@ -128,7 +131,7 @@ class Api:
 
     def _send(self, method: str, path: str, **options: Any) -> Json:
         deadline = time.monotonic() + options.get("timeout", _TIMEOUT)
-        with _translating():
+        with _translating(self._has_tls):
             while True:
                 if method != "GET":
                     self.before_writing()
@@ -142,7 +145,7 @@ class Api:
             return body
 
     def _is_ready(self) -> bool:
-        with _translating():
+        with _translating(self._has_tls):
             ready: bool = self._http.request("GET", "/readyz").is_success
             return ready
 
@@ -174,15 +177,14 @@ def _check(reply: httpx.Response) -> None:
     except (ValueError, KeyError, TypeError):
         message = f"HTTP {reply.status_code}"
         if reply.status_code == 400 and reply.url.scheme == "http":
-            message += ": the Kubernetes API was called without TLS, which it seems to need"
-            fix = "start the kubeconfig's server with https://"
+            message, fix = f"{message}: {_WITHOUT_TLS}", _USE_TLS
     if reply.status_code == 401:
         message = f"the Kubernetes API does not accept our credentials: {message}"
     raise KubeError(message, reply.status_code, _retry_after(reply), fix=fix)
 
 
 @contextmanager
-def _translating() -> Iterator[None]:
+def _translating(has_tls: bool) -> Iterator[None]:
     try:
         yield
     except connection.CredentialsError as error:
@@ -193,6 +195,9 @@ def _translating() -> Iterator[None]:
             problem = f"the certificate of the Kubernetes API is not the one expected: {error}"
             fix = "correct the kubeconfig's server, tls-server-name or certificate-authority"
             raise KubeError(problem, fix=fix) from error
+        # It hangs up on such a request, which may cut off its answer.
+        if not has_tls and isinstance(error, httpx.ReadError | httpx.WriteError):
+            raise KubeError(f"{error}: {_WITHOUT_TLS}", fix=_USE_TLS) from error
         raise KubeError(f"the Kubernetes API does not answer: {error}") from error
 
 

@@ -1,12 +1,24 @@
-"""An API server that sheds load."""
+"""An API server that sheds load, or hangs up."""
 
 import json
+import socket
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from cloudprovider.kube import Api, KubeError
+
+
+def plain_api(directory, port):
+    kubeconfig = {
+        "current-context": "c",
+        "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
+        "clusters": [{"name": "c", "cluster": {"server": f"http://127.0.0.1:{port}"}}],
+        "users": [{"name": "u", "user": {"token": "t"}}],
+    }
+    (directory / "kubeconfig").write_text(json.dumps(kubeconfig))
+    return Api(directory / "kubeconfig")
 
 
 @pytest.fixture
@@ -25,15 +37,7 @@ def throttled(tmp_path):
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        address = f"http://127.0.0.1:{server.server_port}"
-        kubeconfig = {
-            "current-context": "c",
-            "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
-            "clusters": [{"name": "c", "cluster": {"server": address}}],
-            "users": [{"name": "u", "user": {"token": "t"}}],
-        }
-        (tmp_path / "kubeconfig").write_text(json.dumps(kubeconfig))
-        yield Api(tmp_path / "kubeconfig"), pauses
+        yield plain_api(tmp_path, server.server_port), pauses
         server.shutdown()
 
 
@@ -51,3 +55,16 @@ def test_a_pause_that_cannot_be_sat_out_is_a_refusal(throttled, pause, seconds):
     with pytest.raises(KubeError) as refused:
         api.create("/things", {})
     assert (refused.value.status, refused.value.retry_after) == (429, seconds)
+
+
+def test_a_reset_of_a_call_without_tls_points_to_tls(tmp_path):
+    def hang_up():
+        with server.accept()[0] as connection:
+            # To close with the rest unread is to reset.
+            connection.recv(1)
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=hang_up, daemon=True).start()
+        with pytest.raises(KubeError, match=r"reset.*without TLS") as refused:
+            plain_api(tmp_path, server.getsockname()[1]).get("/things")
+    assert "https://" in refused.value.fix
