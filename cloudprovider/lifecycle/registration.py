@@ -118,7 +118,8 @@ class Registration(Controller):
 
     def _wrong_type_labels(self, slot: Slot, node: Node) -> dict[str, str]:
         """Kubelet has none in a group of several types, and the old ones after a change of type."""
-        if not (slot.machine and slot.machine.type):
+        # A stopped machine may have a type that it will never start with.
+        if not (slot.machine and slot.machine.type) or slot.machine.state is MachineState.STOPPED:
             return {}
         group = self._context.fleet.groups.get(slot.record.group)
         keys = set(TYPE_LABELS) - set(group.settings.labels if group else ())

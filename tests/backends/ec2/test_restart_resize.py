@@ -130,6 +130,15 @@ def test_a_failed_start_goes_back_to_the_old_type_or_says_that_it_cannot(
     provider.wait_for(1, "stopped")
 
 
+def test_the_node_does_not_get_a_type_that_has_yet_to_start(ec2, cluster, provider, machine):
+    retyped = ec2.hold("ModifyInstanceAttribute")
+    provider.admin.Resize(admin_pb2.ResizeRequest(machine=machine["name"], cpu=4))
+    retyped.wait()
+    after_listings(ec2)
+    assert instances(ec2) == [("m5.xlarge", "stopped")]
+    assert node_facts(cluster, machine)[1] == "m5.large"
+
+
 def test_a_refusal_comes_before_the_cordon(ec2, cluster, provider, machine):
     ec2.aws.alter(machine["node"], tags={"aws:autoscaling:groupName": "web"})
     result = provider.cli("resize", machine["name"], "--cpu", 4, check=False)
