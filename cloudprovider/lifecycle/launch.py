@@ -1,5 +1,6 @@
 """Turns slots into machines: pick a placement, journal it, then create."""
 
+import math
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -29,6 +30,9 @@ from cloudprovider.sdk import (
 log = structlog.get_logger()
 
 _WAIT_FOR_LISTINGS = 3
+# Requests in a burst are answered sooner, and placed at less cost, if launches wait for its end.
+_BURST_ENDS_AFTER = 0.05
+_WAIT_FOR_BURST = 5
 _WAIT_FOR_SILENT_HOST = 60
 _WAIT_FOR_LIFE = 60
 _WAIT_FOR_CREATE = 15 * 60
@@ -43,6 +47,7 @@ class Launcher(Controller):
         """The launches that need a host, oldest first, and their backends."""
         self._asked_at: float | None = None
         self._may_ask_at = 0.0
+        self._burst_began = self._last_arrival = -math.inf
         self._sent_at: dict[str, float] = {}
         """The calls under way. Time in a queue or a pause is no fault of the host's."""
         self._lifeless_since: dict[str, float] = {}
@@ -58,7 +63,7 @@ class Launcher(Controller):
             self._context.state.set_problem(slot.name, Owner.CREATE, problem)
             return self._await_listing(slot) if problem else None
         if placement.needs_placing(fleet, slot):
-            self._unplaced[slot.name] = slot.backend
+            self._note_arrival(slot)
             return None
         self.forget(slot.name)
         if fleet.is_paused(slot.record.group):
@@ -83,11 +88,22 @@ class Launcher(Controller):
         if not self._unplaced:
             self._asked_at = None
             return None
-        if self._has_fresh_listings():
+        if self._has_fresh_listings() and self._has_burst_ended():
             for slot in self._context.state.commit(self._placed).slots:
                 if slot.failure:
                     self._context.report(slot, "LaunchFailed", slot.failure.message, warning=True)
         return SOON / 2
+
+    def _note_arrival(self, slot: Slot) -> None:
+        if slot.name not in self._unplaced:
+            self._last_arrival = self._context.now()
+        if not self._unplaced:
+            self._burst_began = self._last_arrival
+        self._unplaced[slot.name] = slot.backend
+
+    def _has_burst_ended(self) -> bool:
+        end = min(self._last_arrival + _BURST_ENDS_AFTER, self._burst_began + _WAIT_FOR_BURST)
+        return self._context.now() >= end
 
     def _may_be_a_node(self, slot: Slot) -> bool:
         """A journal from a backup can have a launch waiting that has long since joined."""

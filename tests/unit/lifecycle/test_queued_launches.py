@@ -49,3 +49,22 @@ def test_a_create_that_never_returns_fails_in_the_end():
     world.add()
     (error,) = world.client.failed("workers").values()
     assert error.errorMessage == "host a has not finished the launch"
+
+
+def asking_without_a_break(world, seconds):
+    for _ in range(int(seconds / 0.25)):
+        world.admin_requests.add("workers", 1)
+        world.run(0.25, step=0.25)
+
+
+def test_launches_wait_for_the_end_of_a_burst_of_requests():
+    world = World()
+    asking_without_a_break(world, 2)
+    assert not world.machines()
+    assert len(world.run().machines()) == 8
+
+
+def test_a_burst_that_goes_on_holds_them_up_only_for_seconds():
+    world = World(maxSize=30)
+    asking_without_a_break(world, 6)
+    assert world.machines()
