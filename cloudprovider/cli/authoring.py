@@ -23,8 +23,15 @@ hotnode init sim --no-kubernetes
 """
 
 
+def _installed_backends(_context: click.Context, _: click.Parameter, typed: str) -> list[str]:
+    from importlib.metadata import entry_points
+
+    names = entry_points(group="hotnode.backends").names
+    return sorted(name for name in names if name.startswith(typed))
+
+
 @click.command(short_help="Write a config for your hosts or region.", epilog=_EXAMPLES)
-@click.argument("backend")
+@click.argument("backend", shell_complete=_installed_backends)
 @click.argument("places", metavar="[HOST|REGION]...", nargs=-1)
 @click.option(
     "--config",

@@ -106,6 +106,7 @@ def test_bash_completes_commands_flags_and_the_providers_names(served, tmp_path)
     for words, expected in [
         (["res"], ["resize", "resume"]),
         (["status", "-o", "w"], ["wide"]),
+        (["init", "li"], ["libvirt"]),
         (["describe", "w"], list(served.machines())),
         (["host", "drain", ""], ["sim"]),
         (["add", "--address", f"unix:{tmp_path}/absent", ""], []),
