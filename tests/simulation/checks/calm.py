@@ -21,9 +21,9 @@ def disagreements(world, status):
     yield from world.standby.disagreements(status)
     yield from (f"'{request.about}' is not answered" for request in world.ledger.awaited)
     yield from (f"a call about {name} is in flight" for name in world.hosts.calls_in_flight)
-    yield from (
-        f"status warns: {text}" for text in status.warnings if "resized outside" not in text
-    )
+    for text in status.warnings:
+        if "resized outside" not in text and not world.standby.is_true_warning(text):
+            yield f"status warns: {text}"
     yield from (f"machine {name} is leaked" for name in sorted(vms.keys() - known.keys()))
     yield from (f"Node {name} is leaked" for name in sorted(nodes.keys() - vms.keys()))
     for name, machine in known.items():

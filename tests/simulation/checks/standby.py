@@ -1,6 +1,7 @@
 """A sleeping machine is no part of its group until it is asked for."""
 
 import json
+import re
 from collections import Counter
 
 from cloudprovider.sdk import MachineState
@@ -79,9 +80,16 @@ class Standby:
             ):
                 yield f"the Node of {machine.name} is not marked as suspended"
         for group in status.groups:
-            keys = site.groups.get(group.name, {})
-            wanted = keys.get("standby", {}).get("count", 0)
-            may_lack = site.is_tight or keys.get("machine", {}).get("static")
-            least = 0 if may_lack else min(wanted, group.max_size - group.size)
+            wanted = site.groups.get(group.name, {}).get("standby", {}).get("count", 0)
+            least = 0 if self._may_lack(group.name) else min(wanted, group.max_size - group.size)
             if not least <= group.standby <= wanted:
                 yield f"{group.name} has {group.standby} asleep, and should have {wanted}"
+
+    def is_true_warning(self, text):
+        """A pool that has no room says so for as long as that lasts."""
+        stalled = re.match(r"refilling the standby pool of (\S+) is stalled: .* has room", text)
+        return stalled and self._may_lack(stalled[1])
+
+    def _may_lack(self, group):
+        site = self._world.site
+        return site.is_tight or site.groups.get(group, {}).get("machine", {}).get("static")
