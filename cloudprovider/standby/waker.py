@@ -112,11 +112,13 @@ class Waker(Controller):
             context.report(slot, "WakeFailed", message, warning=True)
 
     def _finish(self, slot: Slot, message: str, *, warning: bool = False) -> None:
-        def finish(current: Slot) -> Slot:
-            done = replace(current, waking=None).without_problem(Owner.WAKE)
-            return done if self.wants(current) else current
+        def decide(fleet: Fleet) -> list[Slot]:
+            if not ((current := fleet.slots.get(slot.name)) and self.wants(current)):
+                return []
+            return [replace(current, waking=None).without_problem(Owner.WAKE)]
 
-        if self._context.state.update_slot(slot.name, finish):
+        # Journalled first: once in its group, its Node must not leave that again in a crash.
+        if self._context.state.commit_slots(decide):
             self._context.report(slot, "Woken", message, warning=warning)
 
 

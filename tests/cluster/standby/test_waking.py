@@ -51,6 +51,16 @@ def test_stuck_pods_wake_as_few_as_they_need(site, cluster):
     assert (len(provider.wait_for(1)), launches(provider)) == (1, 4)
 
 
+def test_a_woken_node_stays_in_its_group_through_a_crash(site, cluster):
+    provider = site.start(**pool(1), maxSize=1)
+    asleep(provider, cluster, 1)
+    woken = site.id_of(site.run_pod("web", cpu=LARGE))
+    refreshing(site, lambda: site.client.group_of(woken))
+
+    provider.restart()
+    assert site.client.refresh().group_of(woken) == "workers"
+
+
 def test_a_node_that_fails_soon_after_its_wake_is_not_waited_for(site, cluster):
     provider = site.start(**pool(), maxSize=2)
     names = asleep(provider, cluster, 2)
