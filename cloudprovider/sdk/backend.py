@@ -214,6 +214,7 @@ class Migration(Protocol):
         """Remove from `host` what a migration, whole or failed, has left of the machine.
 
         It is on `machine.host`. Check that, and remove a disk only with proof that it is a copy.
+        Raises RefusedError if it is gone.
         """
 
 

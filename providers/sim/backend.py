@@ -224,6 +224,8 @@ class SimBackend(Backend[SimSettings, SimMachine]):
         strike("after")
 
     def clear_after_migration(self, machine: Machine, host: str) -> None:
+        if self.store.get(machine.name) is None:
+            raise RefusedError(f"{machine.name} is on neither {machine.host} nor {host}")
         stored = self._ours(machine)
         self.faults.strike("clearAfterMigration", host, stored.group)
         if stored.host == host:

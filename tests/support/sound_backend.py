@@ -230,6 +230,8 @@ class Sound(Minimal):
                 self.settings.disks.add((machine.name, "copy on", source))
 
     def clear_after_migration(self, machine, host):
+        if self.key(machine.name) not in self.settings.machines:
+            raise RefusedError("it is gone")
         if self.host_of(machine) == host:
             raise RefusedError("it is there")
         self.settings.disks.discard((machine.name, "copy on", host))

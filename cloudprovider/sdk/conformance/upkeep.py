@@ -102,6 +102,13 @@ class UpkeepRules:
         _runs_as_before(lab, machine, machine.host)
         assert lab.resources() == before
 
+    @core_would("keep the Node of a machine that was destroyed in a migration for an hour")
+    def test_clearing_ends_for_a_machine_that_is_gone(self, lab: Lab) -> None:
+        backend, machine = with_protocol(Migration, lab.backend), _grown(lab)
+        other = _another_host(lab, machine)
+        lab.remove(reference(machine))
+        lab.attempt(partial(backend.clear_after_migration, machine, other), RefusedError)
+
     @core_would("stop a node, with no drain, by trying to move it")
     def test_a_migration_to_a_silent_host_leaves_the_machine_running(self, lab: Lab) -> None:
         backend = with_protocol(Migration, lab.backend)

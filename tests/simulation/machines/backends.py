@@ -220,6 +220,8 @@ class Metal(Simulated):
         name, host = machine.name, self._hosts[host]
 
         def clear():
+            if self._world.hosts.find(name) is None:
+                raise RefusedError(f"{name} is on neither {machine.host} nor {host.name}")
             if name not in self._hosts[machine.host].vms:
                 raise TryAgainError(f"{name} is not on {machine.host}")
             host.leftovers.discard(name)

@@ -2,9 +2,7 @@
 
 from dataclasses import replace
 
-from cloudprovider.sdk import (
-    RefusedError,
-)
+from cloudprovider.sdk import RefusedError, TryAgainError
 from tests.support.broken_backends.catalogue import breaks
 from tests.support.sound_backend import Sound
 from tests.support.vendor_backend import Vendor
@@ -54,6 +52,14 @@ class BelievesWhereItIsToldTheMachineIs(Sound):
     def clear_after_migration(self, machine, host):
         if self.host_of(machine) == host != machine.host:
             self.settings.disks.discard(self.key(machine.name))
+        super().clear_after_migration(machine, host)
+
+
+@breaks("a_machine_that_is_gone")
+class WaitsForALostMachine(Sound):
+    def clear_after_migration(self, machine, host):
+        if self.key(machine.name) not in self.settings.machines:
+            raise TryAgainError("it is not there")
         super().clear_after_migration(machine, host)
 
 
