@@ -19,6 +19,12 @@ from tests.support.waiting import until
 IMAGE = "node.qcow2"
 PATIENCE = 900
 """For anything that a guest does: it is emulated, on a machine that may be busy."""
+# What a network add-on would write. Without one, no Node is Ready.
+POD_NETWORK = """
+mkdir -p /etc/cni/net.d
+echo '{"cniVersion": "1.0.0", "name": "pods", "plugins": [{"type": "bridge"}]}' \
+    > /etc/cni/net.d/10-pods.conflist
+"""
 
 
 def eventually(condition, what=""):

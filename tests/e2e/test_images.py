@@ -5,17 +5,11 @@ import subprocess
 from contextlib import contextmanager, suppress
 
 from testbed import tools
-from tests.e2e.lab import eventually
+from tests.e2e.lab import POD_NETWORK, eventually
 from tests.support import cloud_image, machine
 from tests.support.cluster import find_tools
 from tests.support.provider import HOTNODE
 
-# What a network add-on would write. Without one, no Node is Ready.
-POD_NETWORK = """
-mkdir -p /etc/cni/net.d
-echo '{"cniVersion": "1.0.0", "name": "pods", "plugins": [{"type": "bridge"}]}' \
-    > /etc/cni/net.d/10-pods.conflist
-"""
 # The kernel brings memory online itself, and the initramfs has the driver that plugs it.
 EAGER = """
 sed -i '/^linux/s/$/ memhp_default_state=online/' /boot/grub/grub.cfg

@@ -62,7 +62,7 @@ def config_for(uri, **machine_settings):
 
 
 @contextmanager
-def running_stock_host(release, *, set_up=True):
+def running_stock_host(release, *, set_up=True, memory="6G"):
     machine.require("qemu-system-x86_64", "ssh", "dnsmasq")
     image = stock_image.build(release)
     with ExitStack() as stack:
@@ -71,7 +71,7 @@ def running_stock_host(release, *, set_up=True):
         run(["ip", "tuntap", "add", _TAP, "mode", "tap"])
         stack.callback(run, ["ip", "link", "delete", _TAP])
         run(["ip", "link", "set", _TAP, "master", lan.name, "up"])
-        host = StockHost(directory, image, lan)
+        host = StockHost(directory, image, lan, memory)
         stack.callback(host.power_off)
         host.power_on()
         if set_up:
@@ -82,10 +82,10 @@ def running_stock_host(release, *, set_up=True):
 class StockHost:
     """Its bridge br0 is on `lan`. It is reached by `ssh_uri`, as OPERATOR, and by `tls_uri`."""
 
-    def __init__(self, directory, image, lan):
+    def __init__(self, directory, image, lan, memory):
         self.directory, self.lan, self.key = directory, lan, image / "key"
         self.known_hosts = image / "known_hosts"
-        self._image, self._qemu = image, None
+        self._image, self._memory, self._qemu = image, memory, None
         self.pki = directory / "pki"
         self.ssh_uri = self.ssh_uri_with(self.key, self.known_hosts)
         self.tls_uri = f"qemu+tls://{ADDRESS}/system?pkipath={self.pki}"
@@ -108,7 +108,7 @@ class StockHost:
             *("-accel", "tcg", "-machine", "q35", "-cpu", "EPYC,+svm,+npt"),
             *(_IOMMU if iommu else ()),
             # With two CPUs, a guest that has two as well can hang this host's kernel.
-            *("-smp", "1", "-m", "6G", "-device", "virtio-rng-pci"),
+            *("-smp", "1", "-m", self._memory, "-device", "virtio-rng-pci"),
             *("-kernel", self._image / "vmlinuz", "-initrd", self._image / "initrd"),
             *("-append", kernel, "-drive", f"file={disk},if=virtio,cache=unsafe"),
             *("-nic", f"tap,ifname={_TAP},script=no,downscript=no,model=virtio-net-pci"),
