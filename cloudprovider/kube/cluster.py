@@ -122,6 +122,11 @@ class Cluster:
     def fetch_nodes(self) -> list[Node]:
         return [parse.node(item) for item in self.api.items(_NODES)]
 
+    def fetch_node(self, node: Node) -> Node | None:
+        """As the API server has it now. A list needs no right beyond those of the watch."""
+        found = self.api.items(_NODES, fieldSelector=f"metadata.name={node.name}")
+        return next(map(parse.node, found), None)
+
     def fetch_pods_on(self, node: Node) -> list[Pod]:
         """Ask the API server, for decisions that must not rest on a copy that lags."""
         selector = f"spec.nodeName={node.name},{_UNFINISHED}"

@@ -41,7 +41,9 @@ class Evictions:
             return f"Node {slot.name} has another provider ID; drain it yourself, and use --force"
         if kube is None or node is None:
             return None
-        if not node.unschedulable:
+        # The watch may still show the cordon of an earlier drain, which has been lifted since.
+        if not (node.unschedulable and (node := kube.fetch_node(node)) and node.unschedulable):
+            self._cordoned_at = None
             return "the Node is not cordoned yet"
         now = self._context.now()
         self._cordoned_at = self._cordoned_at or now

@@ -6,6 +6,7 @@ from typing import cast
 
 from cloudprovider.fleet import balloons
 from cloudprovider.fleet.errors import RefusalError
+from cloudprovider.fleet.k8s.nodes import Node
 from cloudprovider.fleet.phases import Phase
 from cloudprovider.fleet.records import Resize, Step
 from cloudprovider.fleet.slots import Owner, Slot
@@ -143,6 +144,10 @@ class Resizer(Controller):
     def _check_requests(self, slot: Slot) -> bool:
         kube, node = self._context.kube, self._context.node_of(slot)
         if kube and node:
+            # The watch may still show the taint of an earlier shrink, which has been lifted since.
+            if not ((node := kube.fetch_node(node)) and self._has_its_marks(slot, node)):
+                self._first_asked.pop(slot.name, None)
+                return False
             admission.check_requests(slot.record, node, kube.fetch_pods_on(node))
         resize, memory = slot.record.resize, slot.record.wanted.memory
         less = resize is not None and memory < resize.previous.memory
@@ -225,7 +230,10 @@ class Resizer(Controller):
 
     def _is_marked_rightly(self, slot: Slot) -> bool:
         node = self._context.node_of(slot)
-        return node is None or marks.patch_for(slot, node, self._context.balloon_of(slot)) is None
+        return node is None or self._has_its_marks(slot, node)
+
+    def _has_its_marks(self, slot: Slot, node: Node) -> bool:
+        return marks.patch_for(slot, node, self._context.balloon_of(slot)) is None
 
     def _time_out(self, slot: Slot, resize: Resize) -> None:
         context, host = self._context, self._context.fleet.host_of(slot)

@@ -209,6 +209,7 @@ def test_a_list_selects_by_namespace_label_and_field(server, api):
     server.set_phase(create_pod(api, "done", "a"), "Succeeded")
     unfinished = "spec.nodeName=a,status.phase!=Succeeded,status.phase!=Failed"
     assert names_in(api.items(ALL_PODS, fieldSelector=unfinished)) == ["here"]
+    assert names_in(api.items(PODS, fieldSelector="metadata.name=there")) == ["there"]
     assert names_in(api.items(PODS, labelSelector="app=web")) == ["here", "there"]
     assert names_in(api.items(PODS, labelSelector="app=web,tier=1")) == ["here"]
     assert names_in(api.items(f"/api/v1/namespaces/{NAMESPACE}/pods")) == []

@@ -1,5 +1,12 @@
 """What a drain does with awkward pods, and with volumes."""
 
+import time
+from dataclasses import replace
+from types import SimpleNamespace
+
+from cloudprovider.kube import Cluster
+from cloudprovider.kube.api import Api
+from cloudprovider.lifecycle.evictions import Evictions
 from tests.support.cluster import NODES
 from tests.support.waiting import until
 
@@ -61,3 +68,18 @@ def test_the_machine_stays_until_its_volumes_are_detached(site, cluster):
     assert name in site.sim.machines()
     attach()
     until(lambda: not cluster.node(name))
+
+
+def test_a_cordon_that_only_a_lagging_watch_shows_ends_no_drain(site, cluster):
+    site.start()
+    (name,) = site.add()
+    kube = Cluster(Api(cluster.kubeconfig), "test")
+    kube.start()
+    site.stack.callback(kube.stop)
+    until(lambda: kube.is_current)
+    stale = replace(kube.nodes.get(name), unschedulable=True)
+    drain = Evictions(SimpleNamespace(kube=kube, node_of=lambda _: stale, now=time.monotonic))
+
+    assert drain.advance(None, deadline=0) == "the Node is not cordoned yet"
+    cluster.api.patch(f"{NODES}/{name}", {"spec": {"unschedulable": True}})
+    assert drain.advance(None, deadline=0) is None

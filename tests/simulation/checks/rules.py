@@ -64,7 +64,8 @@ class Rules:
                 trace.note(f"the operator removes the first {vm.name}")
                 twin.host.remove(vm.name)
             elif twin is not vm and set(twin.addresses) & set(vm.addresses):
-                require(ledger.amnesia, f"{vm.name} has the address of {twin.name}")
+                allowed = ledger.amnesia or self._seems_gone(twin.name)
+                require(allowed, f"{vm.name} has the address of {twin.name}")
         self.made[vm.name], ledger.provider_ids[vm.provider_id] = vm, vm.name
         staying = [
             other.name
