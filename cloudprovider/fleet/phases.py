@@ -35,7 +35,7 @@ _LEAVING = frozenset({Phase.DRAINING, Phase.DELETING})
 # A listing can bring any launch to one of _MADE: a machine may be ahead of a restored journal.
 TRANSITIONS: Mapping[Phase, frozenset[Phase]] = {
     Phase.ABSENT: _MADE | _UNMADE | {Phase.DELETING, Phase.RELEASING},
-    Phase.HELD: _MADE | {Phase.PENDING, Phase.DELETING},
+    Phase.HELD: _MADE | {Phase.PENDING, Phase.DELETING, Phase.ABSENT},
     Phase.PENDING: _MADE | {Phase.CREATING, Phase.FAILED, Phase.DELETING},
     Phase.CREATING: _MADE | {Phase.PENDING, Phase.FAILED, Phase.DELETING, Phase.ABSENT},
     Phase.JOINING: _MADE | _LEAVING | {Phase.RELEASING, Phase.FAILED, Phase.ABSENT},

@@ -209,6 +209,13 @@ class Slot:
         return whole and self.launch is None
 
     @property
+    def may_have_been_made(self) -> bool:
+        """Whether a call may have made it, though none has answered and no listing shows it."""
+        if self.machine or not (launch := self.launch):
+            return False
+        return launch.restored or bool(launch.placement and not launch.unsent)
+
+    @property
     def leaving(self) -> bool:
         return self.phase in (Phase.DRAINING, Phase.DELETING, Phase.RELEASING)
 

@@ -168,7 +168,10 @@ def close(fleet: Fleet, uids: set[str]) -> Fleet:
     needless = [
         s for s in held if min(earliest.get(s.record.group, math.inf), for_any) > s.record.created
     ]
-    return replace(fleet, reservations=left).with_slots(replace(s, deleting=True) for s in needless)
+    # One from a backup may have been launched since. It is only dropped, so a listing finds it.
+    dropped = {slot.name: None for slot in needless if slot.may_have_been_made}
+    fleet = replace(fleet, reservations=left, slots=fleet.slots.updated(dropped))
+    return fleet.with_slots(replace(s, deleting=True) for s in needless if s.name not in dropped)
 
 
 def held_slots(fleet: Fleet) -> list[Slot]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import structlog
 
+from cloudprovider.fleet.k8s.names import GROUP_LABEL
 from cloudprovider.fleet.phases import Phase
 from cloudprovider.fleet.slots import Slot
 from cloudprovider.fleet.state import Fleet
@@ -65,9 +66,16 @@ class AutoscalerRequests:
         self._show(lambda view: (slot for slot in added if not view.slot_of("", slot.name)))
 
     def decrease(self, group_id: str, delta: int) -> None:
-        withdrawn = self._context.state.commit_slots(
-            lambda fleet: scaling.decrease(fleet, group_id, delta, self._has_node)
-        )
+        def decide(fleet: Fleet) -> list[Slot]:
+            # Where the backend picks the provider ID, only a listing can say whose such a Node is.
+            has_stray = self._may_have_stray_node(fleet, group_id)
+
+            def may_have_node(slot: Slot) -> bool:
+                return self._has_node(slot.id) or (has_stray and slot.may_have_been_made)
+
+            return scaling.decrease(fleet, group_id, delta, may_have_node)
+
+        withdrawn = self._context.state.commit_slots(decide)
         log.info("the autoscaler withdraws launches", group=group_id, count=len(withdrawn))
         self._show_deleting(lambda view: (view.fleet.slots.get(slot.name) for slot in withdrawn))
 
@@ -82,6 +90,14 @@ class AutoscalerRequests:
     def _has_node(self, provider_id: str) -> bool:
         kube = self._context.kube
         return bool(kube and kube.node_with_id(provider_id))
+
+    def _may_have_stray_node(self, fleet: Fleet, group: str) -> bool:
+        if (kube := self._context.kube) is None:
+            return False
+        return not kube.nodes.is_current or any(
+            node.labels.get(GROUP_LABEL) == group and not fleet.slots.with_id(node.provider_id)
+            for node in kube.nodes.all()
+        )
 
     def _id_of(self, node_name: str) -> str:
         kube = self._context.kube

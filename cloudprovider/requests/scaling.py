@@ -63,9 +63,9 @@ def check_replacement(fleet: Fleet, old: Slot) -> None:
 
 
 def decrease(
-    fleet: Fleet, group_id: str, delta: int, has_node: Callable[[str], bool]
+    fleet: Fleet, group_id: str, delta: int, may_have_node: Callable[[Slot], bool]
 ) -> list[Slot]:
-    """Withdraw up to `-delta` slots that have no machine, and whose id no Node has."""
+    """Withdraw up to `-delta` slots that have neither a machine nor a Node."""
     group = fleet.group(group_id.removesuffix(SIBLING_SUFFIX))
     if delta >= 0:
         raise InvalidRequestError(f"the decrease must be negative, not {delta}")
@@ -73,7 +73,7 @@ def decrease(
         slot
         for slot in fleet.members(group.name)
         if slot.group_id == group_id
-        and not has_node(slot.id)
+        and not may_have_node(slot)
         and (slot.machine is None or slot.machine.state is MachineState.INCOMPLETE)
     ]
     least_promising_first = sorted(

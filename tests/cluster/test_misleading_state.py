@@ -28,6 +28,25 @@ def test_a_host_that_lists_nothing_for_a_while_loses_no_node(site, cluster):
     assert node_uids() == before
 
 
+def test_a_decrease_spares_an_unanswered_launch_while_a_node_may_be_its_own(site, cluster):
+    provider = site.start()
+    cluster.create_node("i-0abc", "aws:///zone/i-0abc", labels={"hotnode/group": "workers"})
+    provider.restart()
+    site.sim.faults({"effect": "hang", "operation": "create"})
+    site.client.increase("workers", 1)
+    until(lambda: "creating" in provider.log())
+
+    site.client.decrease("workers", -1)
+    assert site.client.refresh().target("workers") == 1
+
+    def is_withdrawn():
+        site.client.decrease("workers", -1)
+        return site.client.refresh().target("workers") == 0
+
+    cluster.api.delete("/api/v1/nodes/i-0abc")
+    until(is_withdrawn)
+
+
 def test_a_pod_with_a_balloons_labels_counts_against_a_shrink(site):
     provider = site.start()
     (name,) = site.add()

@@ -85,6 +85,8 @@ class Kubelets:
             if vm.system_uuid:
                 node["spec"]["providerID"] = random.choice(("", f"k3s://{vm.name}"))
                 node["status"]["nodeInfo"]["systemUUID"] = vm.system_uuid
+            else:
+                node["metadata"]["labels"]["hotnode/group"] = vm.group
             keys = [objects.BALLOON_TAINT] * vm.ballooned
             keys += [objects.STANDBY_TAINT] * self._world.standby.is_unseen(vm.name)
             if keys:

@@ -107,6 +107,16 @@ def test_a_pod_that_fits_very_many_groups_is_asked_for_in_any():
     assert held_slots(close(site.fleet, {"reserved-0"})) == []
 
 
+def test_a_needless_slot_from_a_backup_is_dropped_so_that_its_machine_is_not_deleted():
+    site = Site([reserved("a", made=90)] * 2)
+    site.increase("a", 2)
+    restored, fresh = held_slots(site.fleet)
+    fleet = site.fleet.with_slots([restored.with_launch(restored=True)])
+    fleet = close(fleet, set(fleet.reservations))
+    assert [(slot.name, slot.deleting) for slot in fleet.slots.values()] == [(fresh.name, True)]
+    assert not fleet.departed
+
+
 def test_only_a_group_that_a_reservation_names_has_slots_held():
     site = Site([reserved("a")] * 2)
     assert (site.increase("b", 2), site.increase("a", 2)) == (0, 2)
