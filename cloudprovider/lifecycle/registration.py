@@ -7,7 +7,11 @@ from typing import Any
 
 from cloudprovider.bootstrap import TYPE_LABELS, redact
 from cloudprovider.fleet import templates
-from cloudprovider.fleet.k8s.names import INITIAL_RESOURCES_ANNOTATION, as_label_value
+from cloudprovider.fleet.k8s.names import (
+    BALLOON_NODE_LABEL,
+    INITIAL_RESOURCES_ANNOTATION,
+    as_label_value,
+)
 from cloudprovider.fleet.k8s.nodes import Node, NodeTaint
 from cloudprovider.fleet.k8s.taints import is_for_startup
 from cloudprovider.fleet.phases import Phase
@@ -111,6 +115,9 @@ class Registration(Controller):
                 labels = {k: v for k, v in group.node_labels(shape).items() if k not in node.labels}
             place = group.place_labels(shape, [slot.host or ""])
             labels |= {key: value for key, value in place.items() if node.labels.get(key) != value}
+        if slot.mode.has_balloon and BALLOON_NODE_LABEL not in node.labels:
+            # Also if it is outdated: with no balloon, the Node would stay tainted.
+            labels[BALLOON_NODE_LABEL] = slot.record.group
         labels |= retyped
         if is_new and (resources := slot.record.initial_resources):
             annotations[INITIAL_RESOURCES_ANNOTATION] = templates.annotation(resources)

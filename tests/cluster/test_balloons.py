@@ -78,3 +78,8 @@ def test_the_planner_grows_it_and_a_replacement_balloon_is_corrected_under_a_tai
     until(lambda: not site.taints(node))
     assert inflation(cluster, node) == (3, 12)
     assert site.size_of(node).cpu == 5, "a pending balloon must not cause growth"
+
+
+def test_a_node_that_has_lost_the_balloons_label_gets_it_back(cluster, node):
+    cluster.label(node, "hotnode/ballooned", None)
+    until(lambda: cluster.node(node)["metadata"]["labels"].get("hotnode/ballooned") == "workers")
