@@ -248,7 +248,9 @@ class Resizer(Controller):
         elif resize.step is Step.CONFIRM:
             why = confirmation.why_not_shown(slot, context.node_of(slot))
         else:
-            why = slot.error or slot.mode.why_unfinished(resize.step)
+            # These two tell why it was kept, some time ago.
+            present = slot.without_problem(Owner.DRAIN).without_problem(Owner.REPLACEMENT)
+            why = present.error or slot.mode.why_unfinished(resize.step)
         if confirmation.has_restarted(slot, context.node_of(slot)):
             why = f"{_RESTARTED}; {why}"
         self._fail(slot, f"timed out at {resize.step}: {why}")
