@@ -56,7 +56,7 @@ class Rules:
         self._sent.add(name)
 
     def after_create(self, vm):
-        ledger = self._ledger
+        ledger, causes = self._ledger, self._world.causes
         for twin in self._hosts.ours():
             if twin.name == vm.name and twin is not vm:
                 hosts = f"{twin.host.name} and {vm.host.name}"
@@ -64,7 +64,8 @@ class Rules:
                 trace.note(f"the operator removes the first {vm.name}")
                 twin.host.remove(vm.name)
             elif twin is not vm and set(twin.addresses) & set(vm.addresses):
-                allowed = ledger.amnesia or self._seems_gone(twin.name)
+                has_escaped = self._may_go(twin.name) and causes.happened("unlisted", twin.name)
+                allowed = ledger.amnesia or has_escaped or self._seems_gone(twin.name)
                 require(allowed, f"{vm.name} has the address of {twin.name}")
         self.made[vm.name], ledger.provider_ids[vm.provider_id] = vm, vm.name
         staying = [
