@@ -13,6 +13,11 @@ def pod(name):
     return parse.pod({"metadata": metadata, "spec": {"containers": []}, "status": {}})
 
 
+def cluster_with(pods, evict):
+    reads = {"fetch_node": lambda node: node, "fetch_pods_on": lambda _: list(pods)}
+    return SimpleNamespace(is_current=True, evict=evict, **reads)
+
+
 @pytest.mark.parametrize(
     ("refusal", "tried_at"),
     [
@@ -31,7 +36,7 @@ def test_a_refused_eviction_waits_as_it_is_told_and_the_others_go_on(refusal, tr
         pods.remove(each)
 
     node = Node(name="n", resources=NodeResources({}, {}), unschedulable=True)
-    kube = SimpleNamespace(is_current=True, evict=evict, fetch_pods_on=lambda _: list(pods))
+    kube = cluster_with(pods, evict)
     evictions = Evictions(SimpleNamespace(kube=kube, node_of=lambda _: node, now=lambda: second))
     for second in range(21):  # noqa: B007
         assert str(refusal) in evictions.advance(None, deadline=600)
@@ -42,7 +47,7 @@ def test_a_refused_eviction_waits_as_it_is_told_and_the_others_go_on(refusal, tr
 def test_a_pod_that_is_bound_just_after_the_cordon_is_evicted_too():
     pods, second = [], 100
     node = Node(name="n", resources=NodeResources({}, {}), unschedulable=True)
-    kube = SimpleNamespace(is_current=True, evict=pods.remove, fetch_pods_on=lambda _: list(pods))
+    kube = cluster_with(pods, pods.remove)
     evictions = Evictions(SimpleNamespace(kube=kube, node_of=lambda _: node, now=lambda: second))
     assert evictions.advance(None, deadline=600)
     pods.append(pod("late"))
