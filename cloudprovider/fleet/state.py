@@ -16,6 +16,8 @@ from cloudprovider.fleet.slots import Departed, HostKey, Reservation, Slot
 from cloudprovider.sdk import Shape, Size
 
 _NOT_YET = "it has not answered yet"
+# The journal has room for only so many.
+_MOST_RELEASED = 200
 
 ALL, DELETIONS = "everything", "deletions"
 """The scopes of a pause, beside `group_scope`."""
@@ -146,7 +148,10 @@ class Fleet:
         # The Node of an adopted machine is not ours to delete.
         gone = {name: _departure(s, now) for name, s in going.items() if not s.record.adopted}
         let_go = {name: s.record.created for name, s in going.items() if s.releasing}
-        released = {**self.released, **let_go} if let_go else self.released
+        released = self.released
+        if let_go:
+            earlier = [each for each in released.items() if each[0] not in let_go]
+            released = dict([*earlier, *let_go.items()][-_MOST_RELEASED:])
         return replace(self, slots=kept, departed={**self.departed, **gone}, released=released)
 
     def group(self, name: str) -> Group:

@@ -26,7 +26,7 @@ FORMAT = 1
 _SHARDS = 16
 _COMPACT_ABOVE = 200
 _SETS = ("miscopied", "tokens", "given_up", "pauses", "cordons", "drains", "forgotten", "heard")
-_MAPS = ("recorded", "stranded", "copied", "setbacks")
+_MAPS = ("recorded", "stranded", "copied", "setbacks", "released")
 JOURNALLED = (*_SETS, *_MAPS, "departed", "reservations", "deletions")
 """The fleet's fields that are kept, beside its slots."""
 
@@ -59,6 +59,7 @@ class _Head(_Shard):
     copied: dict[str, str] = field(default_factory=dict)
     drains: list[HostKey] = field(default_factory=list)
     setbacks: dict[str, Setback] = field(default_factory=dict)
+    released: dict[str, int] = field(default_factory=dict)
 
 
 class _AdoptedSlot(bytes):

@@ -64,6 +64,8 @@ def _obstacle(fleet: Fleet, slot: Slot, node: Node | None) -> str | None:
         return "has not been created"
     if not fleet.host_of(slot).answering:
         return f"is on host {slot.host}, which does not answer"
+    if slot.missing_since:
+        return f"is not listed by host {slot.host}"
     if slot.machine.state is not MachineState.RUNNING:
         return f"is {slot.machine.state}"
     if fleet.tracks_nodes and not (node and slot.record.initial_resources):

@@ -171,11 +171,14 @@ def test_release_lets_it_go_as_it_is_whenever_the_provider_crashes(world, passes
     assert not world.fleet.departed
 
 
-def test_a_stale_listing_does_not_bring_a_released_machine_back(world):
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_stale_listing_does_not_bring_a_released_machine_back(world, restarts):
     adopt(world)
     stale = {host: world.run().sim.list_machines(host) for host in "ab"}
     release(world)
     world.run(20).sim.list_machines = stale.get
+    if restarts:
+        world.restart()
     assert all(slot.releasing for slot in world.run().fleet.slots.values())
     del world.sim.list_machines
     assert not world.run(20).fleet.slots
