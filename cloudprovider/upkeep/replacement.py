@@ -59,7 +59,9 @@ def begin(
 def _successor(
     fleet: Fleet, old: Slot, reason: Reason, now: float, new_suffix: NewSuffix
 ) -> Slot | None:
-    """None where it is to be added only after the old machine has gone."""
+    """None where it is to be added only after the old machine has gone, or is not needed."""
+    if reason is Reason.INTERRUPTION and _is_extra(fleet, old):
+        return None
     group = fleet.groups[old.record.group]
     members = fleet.members(group.name)
     spares = sorted((slot for slot in members if _is_spare(fleet, slot, old)), key=lambda s: s.name)
@@ -79,6 +81,14 @@ def _successor(
     else:
         return None
     return replace(chosen, replaces=old.name, succession=_succession(fleet, old, reason))
+
+
+def _is_extra(fleet: Fleet, slot: Slot) -> bool:
+    """The machine that it was added for is still there, and will get another successor."""
+    if not ((added_for := fleet.slots.get(slot.replaces)) and added_for.is_kept):
+        return False
+    going = added_for.disruption
+    return not (going and going.reason is Reason.INTERRUPTION and going.successor == slot.name)
 
 
 def _is_spare(fleet: Fleet, slot: Slot, old: Slot) -> bool:
@@ -125,7 +135,9 @@ def hand_over(fleet: Fleet, old: Slot, now: float, new_suffix: NewSuffix) -> Fle
     assert old.disruption
     going = replace(old, deleting=True).without_problem(Owner.DRAIN)
     group = fleet.groups.get(old.record.group)
-    if old.disruption.successor or not (group and group.launches):
+    # An interruption has its successor from the start, if it needs one.
+    is_served = old.disruption.successor or old.disruption.reason is Reason.INTERRUPTION
+    if is_served or not (group and group.launches):
         return fleet.with_slots([going])
     (new,) = new_slots(fleet, group, 1, now, new_suffix)
     succession = replace(_succession(fleet, old, old.disruption.reason), queued=True)

@@ -4,8 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from cloudprovider.fleet.disruptions import Reason
 from cloudprovider.journal import DirectoryStore
 from cloudprovider.sdk import GiB, Size
+from cloudprovider.upkeep import replacement
 from providers.sim.store import DiskStore
 from tests.support.world import World
 
@@ -44,6 +46,19 @@ def test_a_successor_goes_where_there_is_room_for_the_old_size():
     world.run().admin_requests.replace(old.name, force=True, timeout=60)
     (new,) = world.run(30).machines().values()
     assert (old.host, new.host, new.size.cpu) == ("a", "c", 6)
+
+
+@pytest.mark.parametrize("first_reason", [Reason.OUTDATED, Reason.INTERRUPTION])
+def test_a_group_keeps_its_size_if_a_successor_is_taken_away_too(first_reason):
+    world, suffixes = World(), map(str, itertools.count()).__next__
+    (old,) = world.add()
+    fleet = replacement.begin(world.fleet, old, first_reason, 60, 0, suffixes)
+    name = fleet.slots[old.name].disruption.successor
+    fleet = replacement.begin(fleet, fleet.slots[name], Reason.INTERRUPTION, 60, 0, suffixes)
+    fleet = replacement.hand_over(fleet, fleet.slots[name], 0, suffixes)
+    if first_reason is Reason.INTERRUPTION:
+        fleet = replacement.hand_over(fleet, fleet.slots[old.name], 0, suffixes)
+    assert len(fleet.members("workers")) == 1
 
 
 def test_stored_upkeep_opens_whole_and_is_finished(tmp_path):
