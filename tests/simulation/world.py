@@ -32,7 +32,8 @@ from tests.simulation.site import Site
 
 _STORMS = 3
 _LULLS = 0.2
-_TIME_TO_SETTLE = 20 * 60
+# A stored deadline of 15 minutes is later by as much as the wall clock has since been set back.
+_TIME_TO_SETTLE = 45 * 60
 
 
 class World:
