@@ -62,6 +62,11 @@ def _obstacle(fleet: Fleet, slot: Slot, node: Node | None) -> str | None:
         return f"is already being resized to {slot.record.wanted}"
     if slot.machine is None or slot.failure:
         return "has not been created"
+    return _why_not_up(fleet, slot, node)
+
+
+def _why_not_up(fleet: Fleet, slot: Slot, node: Node | None) -> str | None:
+    assert slot.machine
     if not fleet.host_of(slot).answering:
         return f"is on host {slot.host}, which does not answer"
     if slot.missing_since:
