@@ -63,7 +63,7 @@ def is_unavailable(slot: Slot) -> bool:
     restarting = slot.record.resize is not None and not slot.mode.is_live
     worked_on = slot.disruption is not None and slot.disruption.stage is not Stage.ADD
     going = slot.phase in (Phase.DRAINING, Phase.DELETING)
-    return bool(slot.health.problem) or restarting or worked_on or going
+    return bool(slot.health.problem) or slot.health.down or restarting or worked_on or going
 
 
 def why_closed(windows: Sequence[Window], wall_time: float) -> str:

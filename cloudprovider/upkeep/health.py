@@ -31,10 +31,11 @@ def assess(fleet: Fleet, slot: Slot, node: Node | None, now: float) -> Health:
     problem, down = _symptom(fleet, slot, node)
     if not problem:
         return replace(_HEALTHY, restarted_at=was.restarted_at) if was.restarted_at else _HEALTHY
-    # A resize restarts kubelet or the machine, and a migration pauses it. Both have a deadline.
-    expected = not was.problem and (slot.record.resize or slot.is_migrating)
-    if expected or now < starting_until(fleet, slot):
+    if now < starting_until(fleet, slot):
         return was
+    if not was.problem and (slot.record.resize or slot.is_migrating):
+        # Both are expected to do this, and have a deadline. If they fail, it is down at once.
+        return replace(was, down=down)
     since = (was.since or now) if fleet.host_of(slot).answering else None
     return replace(was, problem=problem, down=down, since=since)
 
