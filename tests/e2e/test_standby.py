@@ -6,16 +6,22 @@
 import os
 import subprocess
 import time
+from functools import partial
 
 import pytest
 
 from cloudprovider.fleet.k8s.names import GROUP_LABEL
 from tests.e2e.lab import eventually
 from tests.support.standby import is_suspended
+from tests.support.waiting import until
 
 ASLEEP = {"saved": "shut off (saved)", "paused": "paused (user)"}
 SLEEP = int(os.environ.get("STANDBY_SLEEP", 0))
 IDENTITY = "cat /proc/sys/kernel/random/boot_id; hostname -I | cut -d' ' -f1"
+ONE_WAY_TO_SET_THE_CLOCK = {
+    "paused": "systemctl mask --now qemu-guest-agent",
+    "saved": "sed -i '/^ *set_clock$/d' /etc/hotnode/wake.sh; systemctl restart hotnode-wake",
+}
 
 
 def groups(lab):
@@ -47,9 +53,7 @@ def settle(lab):
         for name in lab.cluster.ready_nodes().keys() - identities.keys():
             group = lab.cluster.node(name)["metadata"]["labels"][GROUP_LABEL]
             names[group], identities[name] = name, lab.shell(name, IDENTITY)
-            if group == "paused":
-                # This one has only the wake hook to set its clock.
-                lab.shell(name, "systemctl mask --now qemu-guest-agent")
+            lab.shell(name, ONE_WAY_TO_SET_THE_CLOCK[group])
         return len(names) == len(ASLEEP)
 
     eventually(have_all_joined, "both machines to join")
@@ -85,7 +89,7 @@ def test_sleepers_wake_as_they_were_and_run_pods(lab):
 
             assert lab.cluster.pod(mode)["spec"]["nodeName"] == name
             assert lab.shell(name, IDENTITY) == identities[name]
-            assert clock_is_right(lab, name)
+            until(partial(clock_is_right, lab, name), "the right time")
             assert leases_granted(lab, name) > leases
             assert lab.kubelet_starts(name) == 1
             assert name in lab.host.virsh("list", "--autostart", "--name").split()

@@ -14,6 +14,9 @@ from providers.libvirt.errors import is_disconnect, kind_of, partly_done
 from providers.libvirt.host import Host
 from providers.libvirt.reboot import refuse_unless_startable
 
+_SECONDS_FOR_THE_HOOK = 1
+_SECONDS_LEFT_TO_NTP = 2
+
 
 def wake(host: Host, machine: Machine) -> None:
     with host.connections.use() as connection:
@@ -53,8 +56,10 @@ def _start(handle: libvirt.virDomain) -> None:
 
 
 def _set_clock(host: Host, uuid: str) -> None:
-    """It stood still. Without a guest agent, the wake hook sets it from the hardware clock."""
+    """The wake hook goes first: the agent runs hwclock, which takes a CPU from pods for 1 s."""
+    time.sleep(_SECONDS_FOR_THE_HOOK)
     with host.connections.use() as connection:
         handle = connection.lookupByUUIDString(uuid)
-        seconds, nanoseconds = divmod(time.time_ns(), 10**9)
-        handle.setTime({"seconds": seconds, "nseconds": nanoseconds})
+        if abs(handle.getTime()["seconds"] - int(time.time())) > _SECONDS_LEFT_TO_NTP:
+            seconds, nanoseconds = divmod(time.time_ns(), 10**9)
+            handle.setTime({"seconds": seconds, "nseconds": nanoseconds})
