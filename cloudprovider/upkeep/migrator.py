@@ -39,7 +39,8 @@ class Migrator(Controller):
                 context.jobs.submit(slot, Owner.MIGRATE, self._migrate)
         elif is_overdue or (slot.backend, _other_host(slot)) not in context.fleet.hosts:
             self._finish(slot, trouble)
-        elif context.fleet.is_current(slot):
+        elif context.fleet.is_current(slot) or (slot.releasing and slot.missing_since):
+            # No listing will bring one that has lost our mark, and its release waits for this.
             context.jobs.submit(slot, Owner.MIGRATE, self._clear)
         return RETRY
 

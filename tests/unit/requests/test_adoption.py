@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from cloudprovider.fleet import records
+from cloudprovider.fleet.disruptions import Disruption, Reason, Stage
 from cloudprovider.fleet.errors import RefusalError
 from cloudprovider.fleet.k8s.nodes import identities
 from cloudprovider.requests.adoption import AdoptionRequests, Wish
@@ -254,3 +255,21 @@ def test_a_uuid_is_found_in_either_byte_order():
     ours = identities(system_uuid="00112233-4455-6677-8899-aabbccddeeff")
     assert ours == identities(system_uuid="33221100-5544-7766-8899-AABBCCDDEEFF")
     assert ours != identities(system_uuid="00112233-4455-6677-8899-aabbccddee00")
+
+
+def test_a_release_does_not_wait_for_the_migration_of_a_machine_that_has_lost_its_mark(world):
+    slot = adopt(world).slot
+    world.run().sim.release(slot.machine)
+    world.sim.list_machines = lambda _: Listing(machines=())
+    (other,) = {"a", "b"} - {slot.host}
+    move = Disruption(
+        reason=Reason.HOST_DRAIN, stage=Stage.CLEAR, began=0, source=other, target=slot.host
+    )
+    context = world.provider.context
+
+    def as_in_a_backup(slot):
+        missing = {"missing_since": context.state.tick(), "missing_at": context.now()}
+        return replace(slot, disruption=move, releasing=True, **missing)
+
+    context.state.update_slot(slot.name, as_in_a_backup)
+    assert not world.run(8).fleet.slots
