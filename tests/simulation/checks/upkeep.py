@@ -99,7 +99,7 @@ class Upkeep:
         holds = {
             Reason.INTERRUPTION: name in self.warned,
             Reason.REQUEST: name in self._ledger.replacements,
-            Reason.REPAIR: "repair" in group and (self._has_ailed(name) or not vm),
+            Reason.REPAIR: "repair" in group and self._needs_repair(name, vm),
             Reason.HOST_DRAIN: slot.host in self.drained_hosts,
             Reason.OUTDATED: rollout.get("auto") and (not vm or vm.image != self._image(group)),
             Reason.EXPIRED: "maxAge" in rollout and (not vm or self._is_old(vm, rollout)),
@@ -156,6 +156,10 @@ class Upkeep:
     def _peers(self, fleet, slot):
         return [s for s in fleet.slots.in_group(slot.record.group) if not s.record.standby]
 
+    def _needs_repair(self, name, vm):
+        # Launched a second time after a restore, it may never join.
+        return not vm or self._has_ailed(name) or (self._ledger.amnesia and not vm.joined_at)
+
     def _has_ailed(self, name, for_at_least=REPAIR_AFTER - 2):
         first, last = self._ailed.get(name, (math.inf, -math.inf))
         return first + for_at_least <= scheduler.now < last + _LAG
@@ -174,7 +178,7 @@ class Upkeep:
     def before_reboot(self, name):
         vm = self._world.hosts.find(name)
         wanted = not vm or self._site.groups.get(vm.group, {}).get("repair", {}).get("restartFirst")
-        require(wanted and (self._has_ailed(name) or not vm), f"{name} is restarted with no cause")
+        require(wanted and self._needs_repair(name, vm), f"{name} is restarted with no cause")
 
     def disagreements(self, status):
         """In a calm, all upkeep ends, or says what it is that only time or a person can change."""
