@@ -1,9 +1,11 @@
 """From a new pod to a running one: by a new VM, hot-plug, balloon and standby, on real guests.
 
 Three machines boot, one at a time, and each then grows three times. Three more for each mode of
-standby sleep until their Nodes are NotReady, and are woken one at a time, each for its first pod.
-The baseline is flattered: IncreaseSize is called the moment the pod is unschedulable, where the
-autoscaler would first finish its scan interval. The balloon machine's boot includes its balloon's.
+standby settle with one DaemonSet pod, as kube-proxy would be, unless BENCH_BARE is set. They sleep
+until their Nodes are NotReady, and are woken one at a time.
+The baseline is flattered: a new VM has no such pod to start, and IncreaseSize is called the moment
+the pod is unschedulable, where the autoscaler would first finish its scan interval. The balloon
+machine's boot includes its balloon's.
 """
 
 import http.client
@@ -142,6 +144,10 @@ class Bench:
     def fill_pools(self):
         """Two machines at a time: six emulated boots at once come close to joinTimeout."""
         lab = self._lab
+        if not os.environ.get("BENCH_BARE"):
+            agent = {"name": "main", "image": WORKLOAD_IMAGE, "imagePullPolicy": "Never"}
+            everywhere = {"hostNetwork": True, "tolerations": [{"operator": "Exists"}]}
+            lab.cluster.create_workload("DaemonSet", "agent", containers=[agent], **everywhere)
         for count in range(1, RUNS + 1):
             lab.provider.config["groups"] |= {m: standby_group(lab, m, count) for m in SLEEPS}
             lab.provider.restart()
