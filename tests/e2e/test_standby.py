@@ -6,14 +6,12 @@
 import os
 import subprocess
 import time
-from functools import partial
 
 import pytest
 
 from cloudprovider.fleet.k8s.names import GROUP_LABEL
 from tests.e2e.lab import eventually
 from tests.support.standby import is_suspended
-from tests.support.waiting import until
 
 ASLEEP = {"saved": "shut off (saved)", "paused": "paused (user)"}
 SLEEP = int(os.environ.get("STANDBY_SLEEP", 0))
@@ -89,7 +87,7 @@ def test_sleepers_wake_as_they_were_and_run_pods(lab):
 
             assert lab.cluster.pod(mode)["spec"]["nodeName"] == name
             assert lab.shell(name, IDENTITY) == identities[name]
-            until(partial(clock_is_right, lab, name), "the right time")
+            assert clock_is_right(lab, name)
             assert leases_granted(lab, name) > leases
             assert lab.kubelet_starts(name) == 1
             assert name in lab.host.virsh("list", "--autostart", "--name").split()
