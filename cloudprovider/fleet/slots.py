@@ -210,7 +210,7 @@ class Slot:
 
     @property
     def may_have_been_made(self) -> bool:
-        """Whether a call may have made it, though none has answered and no listing shows it."""
+        """Whether a call may have made it, though we know of no machine."""
         if self.machine or not (launch := self.launch):
             return False
         return launch.restored or bool(launch.placement and not launch.unsent)
